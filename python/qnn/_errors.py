@@ -1,0 +1,51 @@
+"""The errors that input can cause."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+class QnnError(Exception):
+    """A problem with a model, a file, an option or a feed."""
+
+    __module__ = "qnn"
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output. A dimension is a number, a symbolic name, or None if unknown."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+
+
+class NeedsSpecialization(QnnError):
+    """The model imports only once more is known about its inputs."""
+
+    def __init__(
+        self, message: str, inputs: Sequence[TensorSpec] = (), outputs: Sequence[TensorSpec] = ()
+    ) -> None:
+        super().__init__(message)
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(outputs)
+
+
+class NeedsShapes(NeedsSpecialization):
+    """Some dimension cannot stay symbolic."""
+
+
+class NeedsValues(NeedsSpecialization):
+    """The values of the inputs in `names` decide shapes or control flow."""
+
+    def __init__(
+        self,
+        message: str,
+        names: Sequence[str] = (),
+        inputs: Sequence[TensorSpec] = (),
+        outputs: Sequence[TensorSpec] = (),
+    ) -> None:
+        super().__init__(message, inputs, outputs)
+        self.names = tuple(names)
