@@ -1,0 +1,17 @@
+"""The `qnn-opt` command, which is a native program inside the package."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    from qnn import _native
+
+    path = os.fspath(_native.opt_path())
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
+    try:
+        os.execv(path, ["qnn-opt", *sys.argv[1:]])
+    except OSError as error:
+        sys.exit(f"qnn-opt: error: cannot start {path}: {error.strerror}")

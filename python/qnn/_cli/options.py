@@ -1,0 +1,180 @@
+"""Options and inputs that several commands share."""
+
+import argparse
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import qnn
+from qnn._errors import QnnError, TensorSpec
+
+if TYPE_CHECKING:
+    from qnn._model import Model
+
+Feeds = dict[str, NDArray[Any]]
+Shapes = dict[str, tuple[int | None, ...]]
+
+
+def add_model(parser: argparse.ArgumentParser, compiled: bool = False) -> None:
+    """Add `args.model`. With `compiled`, the help says that a .qnn file will do."""
+    formats = ".onnx, .tflite, *-symbol.json" + (", .mlir or .qnn" if compiled else " or .mlir")
+    parser.add_argument("model", metavar="MODEL", type=Path, help=f"a model file: {formats}")
+
+
+def add_shape(parser: argparse.ArgumentParser) -> None:
+    """Add `args.shape`; read it with `shapes`."""
+    parser.add_argument(
+        "--shape",
+        metavar="NAME=1x128",
+        type=_named_shape,
+        action="append",
+        default=[],
+        help="pin an input's shape; ? leaves a dimension open (repeatable)",
+    )
+
+
+def add_inputs(parser: argparse.ArgumentParser, required: bool = False) -> None:
+    """Add `args.inputs`; read it with `read_feeds`."""
+    parser.add_argument(
+        "--inputs",
+        metavar="IN.npz",
+        type=Path,
+        required=required,
+        help="arrays named after the model's inputs" + ("" if required else " (default: random)"),
+    )
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target",
+        default="host",
+        help="host (default), generic, x86-64, avx2, avx-vnni, avx512-vnni, aarch64, neon-dot "
+        "or neon-i8mm",
+    )
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threads", metavar="N", type=positive_int, help="default: the cores this process may use"
+    )
+
+
+def add_cut(parser: argparse.ArgumentParser) -> None:
+    """Add `args.cut`, the `outputs` of `qnn.compile`."""
+    parser.add_argument(
+        "--cut",
+        metavar="TENSOR",
+        action="append",
+        help="end the graph at this tensor, which becomes an output (repeatable)",
+    )
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
+    return int(text)
+
+
+def positive_float(text: str) -> float:
+    try:
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
+
+
+def shapes(args: argparse.Namespace, feeds: Mapping[str, NDArray[Any]] | None = None) -> Shapes:
+    """The shapes of `feeds` and those given with --shape, which take precedence."""
+    return {name: array.shape for name, array in (feeds or {}).items()} | dict(args.shape)
+
+
+def read_feeds(path: Path) -> Feeds:
+    advice = "write it with numpy.savez(path, NAME=array, ...)"
+    try:
+        with open(path, "rb") as file:
+            if not zipfile.is_zipfile(file):
+                raise QnnError(f"{path} is not a complete .npz file; {advice}")
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as archive:
+                return {name: np.asarray(archive[name]) for name in archive.files}
+    except OSError as error:
+        raise QnnError(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise QnnError(f"cannot read {path}: {error}; {advice}") from None
+
+
+def random_feeds(inputs: Sequence[TensorSpec], pinned: Shapes | None = None, seed: int = 0) -> Feeds:
+    """Seeded feeds for `inputs`. An open dimension is 1 if it comes first, else must be pinned."""
+    pinned = pinned or {}
+    known = {
+        dim: size
+        for spec in inputs
+        for dim, size in zip(spec.shape or (), pinned.get(spec.name, ()), strict=False)
+        if isinstance(dim, str) and size is not None
+    }
+    generator = np.random.default_rng(seed)
+    return {
+        spec.name: _random_array(generator, _concrete(spec, pinned, known), spec.dtype)
+        for spec in inputs
+    }
+
+
+def model_and_feeds(args: argparse.Namespace) -> tuple["Model", Feeds]:
+    """Load `args.model`, or compile it for the shapes of its feeds: --inputs, or random ones."""
+    from qnn._runtime.file_format import is_compiled_file
+
+    feeds = read_feeds(args.inputs) if args.inputs else None
+    cut = getattr(args, "cut", None)
+    if is_compiled_file(args.model):
+        if cut or args.target != "host":
+            raise QnnError(f"{args.model} is already compiled, so --target and --cut do not apply")
+        model = qnn.load(args.model, args.threads)
+    else:
+        model = qnn.compile(args.model, shapes(args, feeds), args.target, args.threads, cut)
+    return model, random_feeds(model.inputs, shapes(args)) if feeds is None else feeds
+
+
+def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:
+    name, _, shape = text.rpartition("=")
+    dims = shape.replace(",", "x").split("x") if shape else []
+    if not name or not all(dim == "?" or dim.isdecimal() for dim in dims):
+        raise argparse.ArgumentTypeError(f"expected NAME=1x128 or NAME=?x128, got {text!r}")
+    return name, tuple(None if dim == "?" else int(dim) for dim in dims)
+
+
+def _concrete(spec: TensorSpec, pinned: Shapes, known: Mapping[str, int]) -> list[int]:
+    advice = f"give --shape {spec.name}=... or --inputs"
+    given = pinned.get(spec.name)
+    declared = spec.shape if spec.shape is not None else given
+    if declared is None:
+        raise QnnError(f"the model does not state the shape of input {spec.name!r}; {advice}")
+    if given is not None and len(given) != len(declared):
+        raise QnnError(f"input {spec.name!r} has {len(declared)} dimensions, not {len(given)}")
+    shape = []
+    for axis, dim in enumerate(declared):
+        size = given[axis] if given else None
+        if size is None:
+            size = known.get(dim) if isinstance(dim, str) else dim
+        if size is None and axis > 0:
+            label = f" ({dim})" if dim else ""
+            raise QnnError(f"dimension {axis}{label} of input {spec.name!r} is open; {advice}")
+        shape.append(1 if size is None else size)
+    return shape
+
+
+def _random_array(
+    generator: np.random.Generator, shape: list[int], dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    if dtype.kind in "iu" and dtype.itemsize <= 2:
+        limits = np.iinfo(dtype)
+        return np.asarray(generator.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+    if dtype.kind == "b" or "int" in dtype.name:
+        # Wide integers are token ids, masks or segments, and 0 and 1 are valid for all of them.
+        return np.asarray(generator.integers(0, 2, shape)).astype(dtype)
+    return np.asarray(generator.standard_normal(shape, np.float32)).astype(dtype)
