@@ -1,0 +1,130 @@
+#!/usr/bin/env python3
+"""Serve 1,000 sentences of mixed length beside ONNX Runtime, then see what a larger batch costs."""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import catalog
+import contest
+import engines
+import measure
+import report
+from catalog import Feeds
+from resize import Resizer
+
+ENGINES = ["qnn", "ort"]
+SENTENCES, TURN = 1000, 100
+MEDIAN_LENGTH, SHORTEST, LONGEST = 20, 3, 256
+BATCHES, BATCH_LENGTH = (3, 30), 64
+
+_run: engines.Runner
+_idle_mb: float
+
+
+def _load(engine: str, path: Path, threads: int) -> None:
+    global _run, _idle_mb
+    engines.import_libraries(engine)
+    _idle_mb = measure.resident_mb()
+    _run = engines.LOADERS[engine](path, engines.Settings(threads))
+
+
+def _serve(requests: list[Feeds]) -> tuple[list[float], float]:
+    times = [measure.once_ms(partial(_run, feeds)) for feeds in requests]
+    return times, measure.resident_mb() - _idle_mb
+
+
+def _batch_cost(path: Path, threads: int, smallest: Feeds, feeds: Feeds) -> tuple[float, float]:
+    run = engines.load_qnn(path, engines.Settings(threads))
+    run(smallest)  # brings the weights in
+    before = measure.resident_mb()
+    output = run(feeds)
+    megabytes = measure.resident_mb() - before
+    del output
+    return measure.median_ms(partial(run, feeds), 0.5, least=3), megabytes
+
+
+def sentence_lengths() -> np.ndarray:
+    """The longest comes first, so that any later growth of memory is a leak."""
+    lengths = np.random.default_rng(0).lognormal(np.log(MEDIAN_LENGTH), 0.7, SENTENCES)
+    lengths[0] = LONGEST
+    return lengths.round().clip(SHORTEST, LONGEST).astype(int)
+
+
+def serving_rows(path: Path, resize: Resizer, threads: int) -> list[list[str]]:
+    requests = [resize(batch=1, sequence=length) for length in sentence_lengths()]
+    times: dict[str, list[float]] = {name: [] for name in ENGINES}
+    memory: dict[str, list[float]] = {name: [] for name in ENGINES}
+    with measure.new_process() as ours, measure.new_process() as theirs:
+        processes = dict(zip(ENGINES, (ours, theirs), strict=True))
+        for loading in [processes[name].submit(_load, name, path, threads) for name in ENGINES]:
+            loading.result()
+        for start in range(0, SENTENCES, TURN):
+            for name, process in processes.items():
+                time.sleep(contest.SETTLE_SECONDS)
+                turn, megabytes = process.submit(_serve, requests[start : start + TURN]).result()
+                times[name] += turn
+                memory[name].append(megabytes)
+    return [
+        [
+            f"`{path.stem}`",
+            engines.TITLES[name],
+            *map(report.figure, [sum(times[name]) / 1e3, *np.percentile(times[name], [50, 99])]),
+            *map(report.figure, [memory[name][0], memory[name][-1]]),
+        ]
+        for name in ENGINES
+    ]
+
+
+def batch_row(path: Path, resize: Resizer, threads: int) -> list[str]:
+    smallest = resize(batch=1, sequence=1)
+    costs = [
+        measure.isolated(
+            _batch_cost, path, threads, smallest, resize(batch=b, sequence=BATCH_LENGTH)
+        )
+        for b in BATCHES
+    ]
+    row = [f"`{path.stem}`"]
+    for small, large in zip(*costs, strict=True):
+        growth = report.ratio(large / small) if small > 0 else "–"
+        row += [report.figure(small), report.figure(large), growth]
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    catalog.add_arguments(parser, default="text")
+    report.add_arguments(parser)
+    parser.add_argument("--threads", type=int, default=1, metavar="N")
+    args = parser.parse_args()
+    serving, batches = [], []
+    for path in catalog.locate(args):
+        print(path.stem, flush=True)
+        resize = Resizer(path)
+        with measure.empty_cache():
+            serving += serving_rows(path, resize, args.threads)
+            batches.append(batch_row(path, resize, args.threads))
+
+    serving_header = ["Model", "Engine", "Total, s", "Median, ms", "99th percentile, ms"]
+    serving_header += [f"MB after {TURN}", f"MB after {SENTENCES:,}"]
+    batch_header = ["Model"]
+    for unit in ("ms", "MB"):
+        batch_header += [*(f"Batch {batch}, {unit}" for batch in BATCHES), "Growth"]
+    method = (
+        f"{report.provenance(ENGINES, 'sentences.py')} Each engine loads a model once, with "
+        f"symbolic shapes, and runs {SENTENCES:,} single sentences on "
+        f"{report.thread_count(args.threads)}, in turns of {TURN}. Their lengths are seeded "
+        f"log-normal draws (median {MEDIAN_LENGTH} tokens, {SHORTEST} to {LONGEST}, the longest "
+        "first), filled from one sample text. Memory is what is resident beyond the engine's "
+        f"libraries. The second table is qnn at {BATCH_LENGTH} tokens; its memory is what the "
+        "call adds, outputs included."
+    )
+    tables = [report.table(serving_header, serving, labels=2), report.table(batch_header, batches)]
+    report.publish("sentences", [*tables, method], args.write)
+
+
+if __name__ == "__main__":
+    main()
