@@ -1,0 +1,90 @@
+"""Applies the `shapes=` and `outputs=` options, alike for every format."""
+
+import difflib
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from qnn._errors import QnnError, TensorSpec
+from qnn._graph.dims import format_shape
+
+Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
+
+
+def pin_shapes(inputs: Sequence[TensorSpec], shapes: Shapes | None) -> list[TensorSpec]:
+    """The inputs with `shapes` applied. Pinning a named size pins it in every input."""
+    if shapes is None:
+        return list(inputs)
+    if not isinstance(shapes, Mapping):
+        raise QnnError(f"shapes must map input names to tuples, got {shapes!r}")
+    declared = {spec.name: spec.shape for spec in inputs}
+    pinned: dict[str, tuple[int, str]] = {}
+    for name, given in shapes.items():
+        if name not in declared:
+            known = ", ".join(map(repr, declared)) or "none"
+            raise QnnError(f"shapes names {name!r}, which is no input; the inputs are {known}")
+        declared[name] = _merge(name, declared[name], _checked(name, given), pinned)
+
+    def size_of(size: int | str | None) -> int | str | None:
+        return pinned[size][0] if isinstance(size, str) and size in pinned else size
+
+    merged = [(spec, declared[spec.name]) for spec in inputs]
+    return [
+        s if sizes is None else replace(s, shape=tuple(map(size_of, sizes))) for s, sizes in merged
+    ]
+
+
+def _checked(name: str, shape: Sequence[int | None]) -> list[int | None]:
+    try:
+        sizes = [None if size is None else operator.index(size) for size in shape]
+        if all(size is None or size >= 0 for size in sizes):
+            return sizes
+    except TypeError:
+        pass
+    raise QnnError(
+        f"the shape of {name!r} must be a tuple of sizes, with None for an open one; got {shape!r}"
+    )
+
+
+def _merge(
+    name: str,
+    declared: Sequence[int | str | None] | None,
+    given: Sequence[int | None],
+    pinned: dict[str, tuple[int, str]],
+) -> tuple[int | str | None, ...]:
+    if declared is None:
+        return tuple(given)
+    if len(declared) != len(given) or any(
+        isinstance(a, int) and b not in (a, None) for a, b in zip(declared, given, strict=True)
+    ):
+        raise QnnError(
+            f"input {name!r} has shape {format_shape(declared)}, "
+            f"which {format_shape(given)} does not fit"
+        )
+    for symbol, size in zip(declared, given, strict=True):
+        if isinstance(symbol, str) and size is not None:
+            earlier, other = pinned.setdefault(symbol, (size, name))
+            if earlier != size:
+                raise QnnError(
+                    f"{symbol} is {earlier} in input {other!r} but {size} in input {name!r}; "
+                    "they must be equal"
+                )
+    return tuple(a if b is None else b for a, b in zip(declared, given, strict=True))
+
+
+def choose_outputs(
+    wanted: Iterable[str] | None, default: Sequence[str], tensors: Collection[str]
+) -> list[str]:
+    """The names of the results: `wanted` if given, checked against the graph's `tensors`."""
+    if wanted is None:
+        return list(dict.fromkeys(default))
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    if not names:
+        raise QnnError("outputs is empty; name at least one tensor, or pass None")
+    for name in names:
+        if not isinstance(name, str) or name not in tensors:
+            near = difflib.get_close_matches(str(name), [t for t in tensors if isinstance(t, str)])
+            hint = f"; the nearest are {', '.join(map(repr, near))}" if near else ""
+            raise QnnError(f"outputs names {name!r}, which is no tensor of the model{hint}")
+    return list(dict.fromkeys(names))

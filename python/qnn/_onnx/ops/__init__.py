@@ -1,0 +1,1 @@
+"""Converters for ONNX operators. The registry imports every module here."""
