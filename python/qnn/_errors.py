@@ -31,6 +31,7 @@ class NeedsSpecialization(QnnError):
         super().__init__(message)
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
+        self.overridable: tuple[str, ...] = ()  # initializers that a feed may replace
 
 
 class NeedsShapes(NeedsSpecialization):

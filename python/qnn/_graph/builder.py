@@ -74,7 +74,7 @@ class Builder:
             self.sizes.location = outer
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str | None]) -> Tensor:
-        """Adds an argument. A size is a number, a symbol's name, or None for a symbol of its own."""
+        """Adds an argument. A size is a number, a symbol's name, or None for a new symbol."""
         if name in self.inputs:
             raise QnnError(f"two inputs are named {name!r}; rename one")
         named = tuple(f"{name}_dim{i}" if size is None else size for i, size in enumerate(shape))
@@ -142,11 +142,12 @@ class Builder:
         name: str,
         operands: Sequence[Tensor],
         types: Sequence[tuple[Sequence[Size], DType]],
+        fold: bool = True,
         **attributes: Any,
     ) -> tuple[Tensor, ...]:
         attributes = {key: value for key, value in attributes.items() if value is not None}
         results = self._append(name, tuple(operands), attributes, types)
-        return folding.fold(self, results[0].op) or results
+        return (fold and folding.fold(self, results[0].op)) or results
 
     def _append(
         self,
@@ -166,6 +167,13 @@ class Builder:
             op.results += (Tensor(self, op, shape, dtype),)
         return op.results
 
+    def require_known(self, tensors: Sequence[Tensor | None], what: str) -> None:
+        """Raises `NeedsValues` with every input whose data any of `tensors` depends on."""
+        needed = folding.inputs_of(x for x in tensors if x is not None)
+        if needed:
+            names = ", ".join(map(repr, needed))
+            raise NeedsValues(f"{what} depends on the values of {names}", needed)
+
     def evaluate(self, tensor: Tensor, what: str = "an operand") -> Array:
         """The elements of a tensor that must be known now. Raises `NeedsSpecialization`."""
         if tensor.is_constant:
@@ -176,10 +184,7 @@ class Builder:
     def evaluate_sizes(self, tensor: Tensor, what: str = "a shape") -> list[Size]:
         """The elements of an integer tensor, which may depend on symbols but not on data."""
         if tensor.elements is None and not tensor.is_constant:
-            needed = folding.inputs_of(tensor)
-            if needed:
-                names = ", ".join(map(repr, needed))
-                raise NeedsValues(f"{what} depends on the values of {names}", needed)
+            self.require_known([tensor], what)
             tensor = folding.refold_with_assumptions(tensor, what)
         if tensor.size > folding.MAX_SIZES:
             raise QnnError(f"{what} has {tensor.size} elements, which is too many")

@@ -102,7 +102,7 @@ def average_pool(
     pads: Sequence[int] | None = None,
     counted_pads: Sequence[int] | None = None,
 ) -> Tensor:
-    """Averages `[N, spatial..., C]`. `counted_pads` is the part of `pads` that the divisor counts."""
+    """Averages `[N, spatial..., C]`. The divisor counts the `counted_pads` part of `pads`."""
     wide, rank = widen(x), x.rank - 2
     total = pool("sum", wide, window, strides=strides, dilations=dilations, pads=pads)
     counted = list(counted_pads or [0] * 2 * rank)

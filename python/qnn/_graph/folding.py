@@ -37,8 +37,8 @@ def ancestors(tensors: Iterable[Tensor], stop: Callable[[Tensor], bool] | None =
     return sorted(seen, key=lambda op: op.position)
 
 
-def inputs_of(tensor: Tensor) -> list[str]:
-    return [op.attributes["name"] for op in ancestors([tensor]) if op.name == "input"]
+def inputs_of(tensors: Iterable[Tensor]) -> list[str]:
+    return [op.attributes["name"] for op in ancestors(tensors) if op.name == "input"]
 
 
 def fold(builder: Builder, op: Op, assume: bool = False) -> tuple[Tensor, ...] | None:
@@ -73,9 +73,11 @@ def _is_worth_folding(builder: Builder, op: Op) -> bool:
         return False
     if _products(op) > _MAX_FOLDED_PRODUCTS:
         return False
+    if builder.folds_only_exactly and unfolded:
+        return False
     if builder.folds_only_exactly and is_float(op.results[0].dtype):
         is_sum = op.name in ("matmul", "conv", "pool", "reduce")
-        return not is_sum and op.attributes.get("function") not in _POLYNOMIALS and not unfolded
+        return not is_sum and op.attributes.get("function") not in _POLYNOMIALS
     return True
 
 
@@ -139,12 +141,9 @@ def _fold_sizes(builder: Builder, op: Op, assume: bool) -> tuple[Tensor, ...] | 
     result = op.results[0]
     if any(x.size > MAX_SIZES for x in (result, *op.operands)):
         return None
-    if any(x.elements is None for x in op.operands):
+    if any(x.is_constant and x.dtype not in (I32, I64, BOOL) for x in op.operands):
         return None
-    operands = [x.elements for x in op.operands if x.elements is not None]
-    for tensor, array in zip(op.operands, operands, strict=True):
-        if tensor.dtype not in (I32, I64, BOOL) and array.dtype != object:
-            return None
+    operands = [evaluate(x) if x.elements is None else x.elements for x in op.operands]
     operands = [array.astype(object) for array in operands]
     elements = _move(op, operands)
     if elements is None:

@@ -9,7 +9,7 @@ import onnx
 from onnx import AttributeProto
 
 from qnn._errors import QnnError
-from qnn._graph import Array, Builder, DType, Size, Tensor, is_integer
+from qnn._graph import Array, Builder, DType, Size, Tensor, check_scale, check_shape, is_integer
 from qnn._onnx.tensors import TensorReader, dtype_of, text
 
 _T = TypeVar("_T")
@@ -97,7 +97,7 @@ class Node:
         value: onnx.GraphProto = self._get(name, AttributeProto.GRAPH, lambda a: a.g, _REQUIRED)
         return value
 
-    # An input that decides a shape must be known now. These make the driver specialize if it is not.
+    # An input that decides a shape must be known now, or these make the driver specialize.
 
     def value_of(self, tensor: Tensor, what: str) -> Array:
         return self.builder.evaluate(tensor, what)
@@ -114,3 +114,18 @@ class Node:
     def axes(self, tensor: Tensor | None) -> list[builtins.int] | None:
         """Axes from the input of newer opsets or the attribute of older ones, if there are any."""
         return self.ints("axes", None) if tensor is None else self.ints_of(tensor, "the axes")
+
+    def shape_of(self, tensor: Tensor) -> list[Size]:
+        """The elements of an input that is the shape of a result."""
+        shape = self.sizes_of(tensor, "the shape")
+        check_shape(shape)
+        for size in shape:
+            self.builder.sizes.require_at_most(0, size, "a size is not negative")
+        return shape
+
+    def scale(self, scale: Tensor, position: builtins.int, divides: bool = False) -> Tensor:
+        """Checks the scale at that input position, naming it if it is a constant unfit for use."""
+        if scale.is_constant and scale.value is None:
+            scale = self.builder.constant(self.builder.evaluate(scale))
+        check_scale(scale, divides, self.input_names[position])
+        return scale

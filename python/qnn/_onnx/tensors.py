@@ -9,10 +9,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from qnn._errors import QnnError
+from qnn._frontends import LFS_POINTER
 from qnn._graph import Array, DType, check_shape, format_shape
 from qnn._graph.dtypes import BOOL, SUPPORTED
 
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 MAX_SPARSE_ELEMENTS = 2**28
 
 _PACKED_BITS: dict[int, int] = {

@@ -1,0 +1,111 @@
+"""Takes MLIR text and modules as models."""
+
+import io
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from qnn import _graph as g
+from qnn import _ir
+from qnn._errors import QnnError, TensorSpec
+from qnn._graph.emit import describe_diagnostics
+from qnn._native import ir
+
+# MLIR's parser recurses on brackets and on the operators of an affine expression.
+MAX_NESTING = 100
+MAX_MAP_LENGTH = 20_000
+
+_STRINGS_AND_COMMENTS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*')
+_BRACKETS = re.compile(rb"->|>=|<=|[][(){}<>]")
+_AFFINE = re.compile(rb"affine_(?:map|set)\s*<[^>]*>[^>]*")
+
+
+def parse_text(data: bytes) -> ir.Module:
+    code = _STRINGS_AND_COMMENTS.sub(b"", data)
+    depth = 0
+    for bracket in _BRACKETS.findall(code):
+        depth = max(depth + (bracket in b"[({<") - (bracket in b"])}>"), 0)
+        if depth > MAX_NESTING:
+            raise QnnError(f"the IR is nested more than {MAX_NESTING} deep")
+    if any(match.end() - match.start() > MAX_MAP_LENGTH for match in _AFFINE.finditer(code)):
+        raise QnnError(f"the IR has an affine map of more than {MAX_MAP_LENGTH:,} characters")
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        raise QnnError(f"the IR is not UTF-8 text: byte {error.start} is invalid") from None
+    return _parse(data)
+
+
+def copy_module(module: ir.Module) -> ir.Module:
+    """A copy in a context of its own, so that compiling leaves the caller's module alone."""
+    try:
+        module.operation.verify()
+    except ir.MLIRError as error:
+        raise QnnError(describe_diagnostics(error)) from None
+    buffer = io.BytesIO()
+    module.operation.write_bytecode(buffer)
+    return _parse(buffer.getvalue())
+
+
+def _parse(data: bytes) -> ir.Module:
+    try:
+        return ir.Module.parse(data, ir.Context())
+    except ir.MLIRError as error:
+        raise QnnError(describe_diagnostics(error)) from None
+    except UnicodeDecodeError:
+        raise QnnError("the IR does not parse") from None
+
+
+def specialize(
+    module: ir.Module, shapes: g.Shapes | None, outputs: Iterable[str] | None
+) -> ir.Module:
+    """The module built again with some sizes pinned, or cut at the nodes named in `outputs`."""
+    function, builder = _ir.main_function(module), g.Builder()
+    symbols, arguments = _ir.symbols_of(function), _ir.inputs_of(function)
+    specs = [_ir.spec_of(name, value.type, symbols) for name, value in arguments.items()]
+    tensors: dict[ir.Value, g.Tensor] = {}
+    known: dict[object, g.Size] = {}
+    for spec, pinned in zip(specs, g.pin_shapes(specs, shapes), strict=True):
+        tensor = tensors[arguments[spec.name]] = _input(builder, pinned)
+        known.update(zip(spec.shape or (), tensor.shape, strict=True))
+    if missing := [symbol for symbol in symbols if symbol not in known]:
+        raise QnnError(f"the symbol {missing[0]!r} is no size of any input")
+    sizes: list[Any] = [known[symbol] for symbol in symbols]
+
+    named = {name: tensors[value] for name, value in arguments.items()}
+    for op in list(_ir.body_of(function).operations)[:-1]:
+        with builder.at(_ir.node_name(op)):
+            results = _rebuild(builder, op, [tensors[x] for x in op.operands], sizes)
+        tensors.update(zip(op.results, results, strict=True))
+        if results:
+            named[_ir.node_name(op)] = results[0]
+    returned = {name: tensors[value] for name, value in _ir.outputs_of(function).items()}
+    named |= returned
+    return builder.finish({n: named[n] for n in g.choose_outputs(outputs, list(returned), named)})
+
+
+def _input(builder: g.Builder, spec: TensorSpec) -> g.Tensor:
+    if spec.shape is None or None in spec.shape:
+        raise QnnError(f"each size of input {spec.name!r} must be a number or one symbol")
+    return builder.input(spec.name, spec.dtype, spec.shape)
+
+
+def _rebuild(
+    builder: g.Builder, op: ir.OpView, operands: list[g.Tensor], sizes: list[Any]
+) -> tuple[g.Tensor, ...]:
+    dialect, _, name = op.operation.name.partition(".")
+    if dialect != "qnn" or name in ("empty", "weights", "buffer", "dispatch", "read", "write"):
+        raise QnnError(f"shapes= and outputs= apply only to the qnn stage, not to {dialect}.{name}")
+    attributes = _ir.attributes_of(op, sizes)
+    attributes.pop("operandSegmentSizes", None)
+    match name:
+        case "constant":
+            return (builder.constant(attributes["value"]),)
+        case "size":
+            return (builder.of_sizes(attributes["value"][0]),)
+        case "require":
+            for size in attributes["non_negative"]:
+                builder.sizes.require_at_most(0, size, attributes["message"])
+            return ()
+    types = [(_ir.shape_of(result.type, sizes), _ir.dtype_of(result.type)) for result in op.results]
+    return builder.op_with_results(name, operands, types, fold=False, **attributes)
