@@ -14,6 +14,7 @@ from qnn._errors import NeedsShapes, QnnError
 # Function bodies can square a size at every node, so growth is bounded.
 MAX_TERMS = 64
 MAX_DEGREE = 16
+MAX_FACTOR = 2**47
 MAX_QUOTIENT_DEPTH = 24
 
 
@@ -64,7 +65,7 @@ class Dim:
             len(terms) > MAX_TERMS
             or max(map(len, terms)) > MAX_DEGREE
             or self.depth > MAX_QUOTIENT_DEPTH
-            or max(map(abs, terms.values())) >= 2**63
+            or max(map(abs, terms.values())) >= MAX_FACTOR
         ):
             raise NeedsShapes("a size is too complex to stay symbolic")
 
@@ -120,11 +121,10 @@ class Dim:
             raise NeedsShapes(f"({self}) // ({other}) cannot stay symbolic")
         if other < 0:
             return -self // -other
-        whole = _collect((m, c // other) for m, c in self.terms if c % other == 0)
+        # The dialect's verifiers normalize a quotient in the same way.
+        whole = _collect((m, c // other) for m, c in self.terms if c % other == 0 or not m)
         rest = self - whole * other
-        if isinstance(rest, Dim):
-            return whole + Dim.of(Quotient(rest, int(other)))
-        return whole + rest // other
+        return whole + Dim.of(Quotient(rest, int(other))) if isinstance(rest, Dim) else whole
 
     def __rfloordiv__(self, other: int) -> Size:
         return 0 if other == 0 else self._needs_value()

@@ -8,9 +8,9 @@ import numpy as np
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
-BOOL, I8, U8, I16, U16, I32, U32, I64, U64 = map(
-    np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
-)
+BOOL = np.dtype(np.bool_)
+I8, I16, I32, I64 = map(np.dtype, (np.int8, np.int16, np.int32, np.int64))
+U8, U16, U32, U64 = map(np.dtype, (np.uint8, np.uint16, np.uint32, np.uint64))
 F16, BF16, F32, F64 = map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
 I2, U2, I4, U4 = map(np.dtype, (ml_dtypes.int2, ml_dtypes.uint2, ml_dtypes.int4, ml_dtypes.uint4))
 E8M0 = np.dtype(ml_dtypes.float8_e8m0fnu)

@@ -132,8 +132,9 @@ def _move(op: Op, operands: list[Array]) -> Array | None:
             return np.concatenate(operands, op.attributes["axis"])
         case "slice":
             axes = zip(op.attributes["starts"], op.attributes["steps"], strict=True)
-            rest = operands[0][(..., *(slice(start, None, step) for start, step in axes))]
-            return rest[(..., *map(slice, shape))]
+            from_starts: Any = (..., *(slice(start, None, step) for start, step in axes))
+            to_lengths: Any = (..., *map(slice, shape))
+            return np.asarray(operands[0][from_starts][to_lengths])
     return None
 
 

@@ -85,7 +85,7 @@ class Node:
 
     def dtype(self, name: str, default: _T = _REQUIRED) -> DType | _T:
         """An attribute that names an element type. Zero stands for the default."""
-        code = self.int(name, _REQUIRED if default is _REQUIRED else 0)
+        code: builtins.int = self.int(name) if default is _REQUIRED else self.int(name, 0)
         return dtype_of(code) if code or default is _REQUIRED else default
 
     def array(self, name: str, default: _T = _REQUIRED) -> Array | _T:

@@ -136,7 +136,7 @@ class Walker:
         value = owner.values[name]
         if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
             is_dense = isinstance(value, onnx.TensorProto)
-            array = (self.reader.read if is_dense else self.reader.read_sparse)(value)  # type: ignore[arg-type]
+            array = (self.reader.read if is_dense else self.reader.read_sparse)(value)
             with self.builder.at(name):
                 value = owner.values[name] = self.builder.constant(array)
         return value

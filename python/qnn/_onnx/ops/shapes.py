@@ -18,7 +18,7 @@ def reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
 
 
 def _without_ambiguity(x: Tensor, target: list[g.Size]) -> list[g.Size]:
-    """Beside a size of 0, any size would do for -1. Takes the one that a larger batch would give."""
+    """Beside a size of 0, any size would do for -1. Takes the one that a larger batch gives."""
     if target.count(-1) != 1 or 0 not in target or x.size != 0:
         return target
     have = g.product(size for size in x.shape if size != 0)
@@ -55,7 +55,8 @@ def unsqueeze(node: Node, x: Tensor, axes: Tensor | None) -> Tensor:
 
 @onnx_op("Transpose")
 def transpose(node: Node, x: Tensor) -> Tensor:
-    return x.transpose(node.ints("perm", None) or range(x.rank)[::-1])
+    permutation = node.ints("perm", None)
+    return x.transpose(permutation or range(x.rank)[::-1])
 
 
 @onnx_op("Expand", since=8)
