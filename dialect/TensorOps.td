@@ -69,7 +69,6 @@ def Qnn_TransposeOp : Qnn_ViewOp<"transpose"> {
     - (C3) Axis `i` of `result` has the size of axis `permutation[i]` of `input`.
   }];
   let arguments = (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$permutation);
-  let hasCanonicalizeMethod = 1;
 }
 
 def Qnn_BroadcastOp : Qnn_ViewOp<"broadcast"> {

@@ -1,0 +1,232 @@
+#include "dialect/Dim.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace qnn {
+
+bool Dim::Atom::operator<(const Atom &other) const {
+  if (!numerator != !other.numerator)
+    return !numerator;
+  if (number != other.number || !numerator)
+    return number < other.number;
+  return std::tie(numerator->constant, numerator->terms) <
+         std::tie(other.numerator->constant, other.numerator->terms);
+}
+
+void Dim::addTerm(const Monomial &monomial, int64_t coefficient) {
+  if ((terms[monomial] += coefficient) == 0)
+    terms.erase(monomial);
+}
+
+Dim operator+(Dim lhs, const Dim &rhs) {
+  lhs.constant += rhs.constant;
+  for (const auto &[monomial, coefficient] : rhs.terms)
+    lhs.addTerm(monomial, coefficient);
+  return lhs;
+}
+
+Dim operator*(const Dim &lhs, const Dim &rhs) {
+  Dim result(lhs.constant * rhs.constant);
+  for (const auto &[monomial, coefficient] : rhs.terms)
+    result.addTerm(monomial, coefficient * lhs.constant);
+  for (const auto &[left, a] : lhs.terms) {
+    result.addTerm(left, a * rhs.constant);
+    for (const auto &[right, b] : rhs.terms) {
+      Dim::Monomial both;
+      std::merge(left.begin(), left.end(), right.begin(), right.end(), std::back_inserter(both));
+      result.addTerm(both, a * b);
+    }
+  }
+  return result;
+}
+
+Dim Dim::floorDiv(int64_t divisor) const {
+  Dim whole(llvm::divideFloorSigned(constant, divisor));
+  Dim rest(llvm::mod(constant, divisor));
+  for (const auto &[monomial, coefficient] : terms) {
+    if (coefficient % divisor == 0)
+      whole.addTerm(monomial, coefficient / divisor);
+    else
+      rest.addTerm(monomial, coefficient);
+  }
+  if (!rest.isStatic())
+    whole.addTerm({Atom{divisor, std::make_shared<Dim>(rest)}}, 1);
+  return whole;
+}
+
+Dim Dim::ceilDiv(int64_t divisor) const { return (*this + (divisor - 1)).floorDiv(divisor); }
+
+bool Dim::isNeverNegative() const {
+  auto atomIsSafe = [](const Atom &atom) {
+    return !atom.numerator || atom.numerator->isNeverNegative();
+  };
+  return constant >= 0 && llvm::all_of(terms, [&](const auto &term) {
+           return term.second > 0 && llvm::all_of(term.first, atomIsSafe);
+         });
+}
+
+bool Dim::isMultipleOf(int64_t divisor) const { return floorDiv(divisor) * divisor == *this; }
+
+/// A bound on the degree of `expression`, or none if it is no polynomial.
+static std::optional<int> degree(AffineExpr expression) {
+  constexpr int64_t largestConstant = int64_t{1} << 48;
+  constexpr unsigned mostSymbols = 1024;
+  if (auto constant = dyn_cast<AffineConstantExpr>(expression)) {
+    bool fits = constant.getValue() > -largestConstant && constant.getValue() < largestConstant;
+    return fits ? std::optional(0) : std::nullopt;
+  }
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expression))
+    return symbol.getPosition() < mostSymbols ? std::optional(1) : std::nullopt;
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expression);
+  if (!binary)
+    return std::nullopt;
+  std::optional<int> lhs = degree(binary.getLHS()), rhs = degree(binary.getRHS());
+  if (!lhs || !rhs)
+    return std::nullopt;
+  if (binary.getKind() == AffineExprKind::Add)
+    return std::max(*lhs, *rhs);
+  if (binary.getKind() == AffineExprKind::Mul)
+    return *lhs + *rhs;
+  auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  return divisor && divisor.getValue() > 0 ? lhs : std::nullopt;
+}
+
+bool Dim::accepts(AffineExpr expression) {
+  constexpr int highestDegree = 16;
+  return degree(expression).value_or(highestDegree + 1) <= highestDegree;
+}
+
+Dim Dim::from(AffineExpr expression) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expression))
+    return constant.getValue();
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expression)) {
+    Dim result;
+    result.addTerm({Atom{symbol.getPosition(), nullptr}}, 1);
+    return result;
+  }
+  auto binary = cast<AffineBinaryOpExpr>(expression);
+  Dim lhs = from(binary.getLHS()), rhs = from(binary.getRHS());
+  switch (binary.getKind()) {
+  case AffineExprKind::Add:
+    return lhs + rhs;
+  case AffineExprKind::Mul:
+    return lhs * rhs;
+  case AffineExprKind::FloorDiv:
+    return lhs.floorDiv(rhs.value());
+  case AffineExprKind::CeilDiv:
+    return lhs.ceilDiv(rhs.value());
+  default:
+    return lhs - lhs.floorDiv(rhs.value()) * rhs;
+  }
+}
+
+AffineExpr Dim::toExpr(MLIRContext *context) const {
+  AffineExpr sum = getAffineConstantExpr(0, context);
+  for (const auto &[monomial, coefficient] : terms) {
+    AffineExpr term = getAffineConstantExpr(1, context);
+    for (const Atom &atom : monomial)
+      term = term * (atom.numerator ? atom.numerator->toExpr(context).floorDiv(atom.number)
+                                    : getAffineSymbolExpr(atom.number, context));
+    sum = sum + term * coefficient;
+  }
+  return sum + constant;
+}
+
+Dim product(ArrayRef<Dim> dims) {
+  Dim result = 1;
+  for (const Dim &dim : dims)
+    result = result * dim;
+  return result;
+}
+
+Shape rowMajorStrides(ArrayRef<Dim> shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis)
+    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+  return strides;
+}
+
+std::string toString(ArrayRef<Dim> dims, MLIRContext *context) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::interleaveComma(dims, stream, [&](const Dim &dim) { stream << dim.toExpr(context); });
+  return "[" + text + "]";
+}
+
+bool holdsDims(AffineMap map) {
+  return map.getNumDims() == 0 && llvm::all_of(map.getResults(), Dim::accepts);
+}
+
+Shape dimsOf(AffineMap map) { return llvm::map_to_vector<4>(map.getResults(), Dim::from); }
+
+AffineMap mapOf(ArrayRef<Dim> dims, MLIRContext *context) {
+  SmallVector<AffineExpr> results;
+  unsigned symbols = 0;
+  for (const Dim &dim : dims) {
+    results.push_back(dim.toExpr(context));
+    results.back().walk([&](AffineExpr part) {
+      if (auto symbol = dyn_cast<AffineSymbolExpr>(part))
+        symbols = std::max(symbols, symbol.getPosition() + 1);
+    });
+  }
+  return AffineMap::get(0, symbols, results, context);
+}
+
+Shape shapeOf(Type type) {
+  auto tensor = cast<RankedTensorType>(type);
+  if (auto encoding = dyn_cast_or_null<AffineMapAttr>(tensor.getEncoding()))
+    return dimsOf(encoding.getValue());
+  return Shape(tensor.getShape().begin(), tensor.getShape().end());
+}
+
+RankedTensorType tensorType(ArrayRef<Dim> shape, Type element) {
+  auto sizes =
+      llvm::map_to_vector(shape, [](const Dim &dim) { return dim.valueOr(ShapedType::kDynamic); });
+  if (!ShapedType::isDynamicShape(sizes))
+    return RankedTensorType::get(sizes, element);
+  return RankedTensorType::get(sizes, element,
+                               AffineMapAttr::get(mapOf(shape, element.getContext())));
+}
+
+bool broadcastsTo(ArrayRef<Dim> from, ArrayRef<Dim> to) {
+  return from.size() <= to.size() &&
+         llvm::all_of(llvm::zip(from, to.take_back(from.size())), [](const auto &pair) {
+           return std::get<0>(pair) == 1 || std::get<0>(pair) == std::get<1>(pair);
+         });
+}
+
+Shape withRank(ArrayRef<Dim> shape, int64_t rank) {
+  Shape result(rank - shape.size(), 1);
+  llvm::append_range(result, shape);
+  return result;
+}
+
+Shape broadcastShapes(ArrayRef<Dim> lhs, ArrayRef<Dim> rhs) {
+  auto rank = static_cast<int64_t>(std::max(lhs.size(), rhs.size()));
+  Shape result = withRank(lhs, rank), other = withRank(rhs, rank);
+  for (int64_t axis = 0; axis < rank; ++axis)
+    if (result[axis] == 1)
+      result[axis] = other[axis];
+  return result;
+}
+
+SmallVector<AxisGroup> groupAxes(ArrayRef<Dim> from, ArrayRef<Dim> to) {
+  SmallVector<AxisGroup> groups;
+  AxisGroup next{0, 0, 0, 0};
+  for (size_t i = 1; i <= from.size(); ++i) {
+    Dim count = product(from.slice(next.fromBegin, i - next.fromBegin));
+    for (size_t j = next.toBegin + 1; count != 1 && j <= to.size(); ++j) {
+      if (product(to.slice(next.toBegin, j - next.toBegin)) == count) {
+        groups.push_back({next.fromBegin, i, next.toBegin, j});
+        next = {i, i, j, j};
+        break;
+      }
+    }
+  }
+  if (next.fromBegin < from.size() || next.toBegin < to.size())
+    groups.push_back({next.fromBegin, from.size(), next.toBegin, to.size()});
+  return groups;
+}
+
+} // namespace qnn

@@ -1,0 +1,42 @@
+// The names of the attributes by which passes talk to later passes and to the driver.
+
+#ifndef QNN_LOWERING_ATTRIBUTES_H
+#define QNN_LOWERING_ATTRIBUTES_H
+
+#include "llvm/ADT/StringRef.h"
+
+namespace qnn::names {
+
+// On a linalg.generic:
+/// A product on a packed right-hand side: its tile, as `Tile::asArray` gives it.
+constexpr llvm::StringLiteral tile = "qnn.tile";
+/// What tuning records call that product.
+constexpr llvm::StringLiteral signature = "qnn.signature";
+/// A depthwise product whose weights are 16-bit values in 32-bit lanes with zero upper halves.
+constexpr llvm::StringLiteral wideDot = "qnn.wide_dot";
+/// A reduction along the last axis in the order of `qnn.reduce {interleaved}`.
+constexpr llvm::StringLiteral interleaved = "qnn.interleaved";
+/// Reductions of a whole tensor that start at +0 and only grow in magnitude, so that threads can
+/// merge them in any order by comparing bits.
+constexpr llvm::StringLiteral range = "qnn.range";
+
+// On a kernel:
+/// Which emitter it needs: "matmul", "window", "rows", "map" or "serial".
+constexpr llvm::StringLiteral kind = "qnn.kind";
+/// Once vectorized, its number of tasks and its bytes of scratch memory per thread.
+constexpr llvm::StringLiteral work = "qnn.work";
+
+// On a qnn.dispatch: what the driver reports about that step.
+constexpr llvm::StringLiteral step = "qnn.step";
+
+// On the model's function:
+constexpr llvm::StringLiteral symbols = "qnn.symbols";
+/// Once kernels are formed, how many of its arguments are inputs; the rest are outputs.
+constexpr llvm::StringLiteral inputs = "qnn.inputs";
+
+// On the module:
+constexpr llvm::StringLiteral tuning = "qnn.tuning";
+
+} // namespace qnn::names
+
+#endif // QNN_LOWERING_ATTRIBUTES_H

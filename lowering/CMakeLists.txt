@@ -1,0 +1,23 @@
+set(LLVM_TARGET_DEFINITIONS Passes.td)
+mlir_tablegen(Passes.h.inc -gen-pass-decls -name Qnn)
+add_public_tablegen_target(QnnPassesIncGen)
+add_dependencies(QnnCompiler QnnPassesIncGen)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+target_sources(QnnCompiler PRIVATE ${sources})
+target_link_libraries(QnnCompiler PUBLIC
+  MLIRArithToLLVM
+  MLIRBuiltinToLLVMIRTranslation
+  MLIRControlFlowToLLVM
+  MLIRFuncToLLVM
+  MLIRLinalgDialect
+  MLIRLLVMToLLVMIRTranslation
+  MLIRMathToLLVM
+  MLIRMemRefToLLVM
+  MLIROptLib
+  MLIRReconcileUnrealizedCasts
+  MLIRSCFToControlFlow
+  MLIRTransforms
+  MLIRUBToLLVM
+  MLIRVectorToLLVM
+  LLVM)

@@ -1,0 +1,52 @@
+// Everything that passes know about a CPU. They read a row and never test its name.
+
+#ifndef QNN_LOWERING_TARGETS_H
+#define QNN_LOWERING_TARGETS_H
+
+#include "mlir/IR/Operation.h"
+
+namespace qnn {
+using namespace mlir;
+
+/// An instruction that adds `depth` products of narrow integers to each 32-bit lane.
+struct DotInstruction {
+  /// Empty if plain vector code is the best there is.
+  StringRef intrinsic;
+  /// Whether it takes the accumulator, or an add follows it.
+  bool accumulates;
+  /// 8, or 16 when operands are widened first.
+  unsigned operandBits;
+  /// The right-hand side is always signed.
+  bool unsignedLhs;
+  int depth;
+  /// 2 if it multiplies two rows by two columns in each 128 bits.
+  int rows;
+};
+
+struct Target {
+  StringRef name, triple, features;
+  /// The CPU whose scheduling model LLVM uses. It adds no features.
+  StringRef tuneCpu;
+  int vectorBits;
+  /// How many vector registers a tile may use for sums.
+  int accumulators;
+  /// The widest register tile, in columns.
+  int columns;
+  DotInstruction dot;
+  /// The instruction for depthwise convolutions, with operands of 16 bits.
+  DotInstruction wideDot;
+  /// Without these, fused multiply-adds and rounding are emulated exactly.
+  bool hasFmaAndRounding;
+
+  int lanes() const { return vectorBits / 32; }
+};
+
+/// Best first within each architecture.
+ArrayRef<Target> allTargets();
+const Target *findTarget(StringRef name);
+/// Reports an unknown name as an error at `op`.
+const Target *findTarget(StringRef name, Operation *op);
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_TARGETS_H

@@ -1,0 +1,41 @@
+# The upstream bindings, built under a private prefix so that they can share a process with any
+# other copy of MLIR.
+include(MLIRDetectPythonEnv)
+mlir_configure_python_dev_packages()
+set(MLIR_PYTHON_PACKAGE_PREFIX qnn._mlir)
+set(MLIR_BINDINGS_PYTHON_NB_DOMAIN qnn)
+set(MLIR_BINDINGS_PYTHON_INSTALL_PREFIX qnn/_mlir)
+add_compile_definitions(MLIR_PYTHON_PACKAGE_PREFIX=qnn._mlir.)
+include(AddMLIRPython)
+
+add_mlir_public_c_api_library(QnnCAPI bindings/CApi.cpp PARTIAL_SOURCES_INTENDED
+  DEPENDS QnnDialectIncGen QnnPassesIncGen
+  LINK_LIBS PUBLIC QnnCompiler MLIRCAPIIR)
+
+declare_mlir_python_sources(QnnSources)
+declare_mlir_python_sources(QnnSources.Initializer ADD_TO_PARENT QnnSources
+  ROOT_DIR ${CMAKE_CURRENT_SOURCE_DIR}/bindings SOURCES _mlir_libs/_site_initialize_0.py)
+declare_mlir_dialect_python_bindings(ADD_TO_PARENT QnnSources
+  ROOT_DIR ${CMAKE_CURRENT_SOURCE_DIR}/bindings TD_FILE dialects/QnnBindings.td
+  DIALECT_NAME qnn GEN_ENUM_BINDINGS)
+declare_mlir_python_extension(QnnSources.Extension MODULE_NAME _qnn ADD_TO_PARENT QnnSources
+  ROOT_DIR ${CMAKE_CURRENT_SOURCE_DIR}/bindings SOURCES Module.cpp
+  EMBED_CAPI_LINK_LIBS QnnCAPI MLIRCAPITransforms)
+
+set(sources QnnSources MLIRPythonSources.Core MLIRPythonSources.Dialects.builtin
+  MLIRPythonSources.Dialects.func)
+set(package ${CMAKE_BINARY_DIR}/python/qnn/_mlir)
+add_mlir_python_common_capi_library(QnnPythonCAPI
+  INSTALL_COMPONENT QnnPython INSTALL_DESTINATION qnn/_mlir/_mlir_libs
+  OUTPUT_DIRECTORY ${package}/_mlir_libs RELATIVE_INSTALL_ROOT ../../..
+  DECLARED_SOURCES ${sources})
+# Exporting only the C API lets the linker drop the parts of MLIR that qnn does not use.
+target_link_options(QnnPythonCAPI PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+add_mlir_python_modules(QnnPython
+  ROOT_PREFIX ${package} INSTALL_PREFIX qnn/_mlir
+  DECLARED_SOURCES ${sources} COMMON_CAPI_LINK_LIBS QnnPythonCAPI)
+install(FILES $<TARGET_FILE:LLVM> DESTINATION qnn/_mlir/_mlir_libs COMPONENT QnnPython)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/CMakeLists.txt AND NOT QNN_SKIP_RUNTIME)
+  add_subdirectory(runtime)
+endif()

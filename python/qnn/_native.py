@@ -1,0 +1,54 @@
+"""The compiler's native half: MLIR's bindings, constants, targets and machine code."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qnn._mlir import ir
+from qnn._mlir._mlir_libs import _qnn
+from qnn._mlir.passmanager import PassManager
+
+__all__ = [
+    "PassManager",
+    "constant_bytes",
+    "emit_assembly",
+    "emit_objects",
+    "ir",
+    "make_constant",
+    "opt_path",
+    "targets",
+]
+
+
+def make_constant(array: np.ndarray[Any, Any], tensor_type: ir.Type) -> ir.Attribute:
+    """Copies an array into an attribute: `dense` if it is small, else `dense_resource`."""
+    return _qnn.make_constant(np.ascontiguousarray(array).reshape(-1).view(np.uint8), tensor_type)
+
+
+def constant_bytes(value: ir.Attribute) -> memoryview:
+    """The elements in row-major order, valid while the context lives. ValueError if elided."""
+    view: memoryview = _qnn.constant_bytes(value)
+    return view
+
+
+def targets() -> list[dict[str, str]]:
+    """The rows of the target table, best first within each architecture."""
+    fields = _qnn.target_fields()
+    rows = zip(fields[0::3], fields[1::3], fields[2::3], strict=True)
+    return [{"name": name, "triple": triple, "features": flags} for name, triple, flags in rows]
+
+
+def emit_objects(module: ir.Module, target: str, parts: int = 1) -> list[bytes]:
+    """Compiles a module in the LLVM dialect to ELF objects, one thread for each."""
+    objects: list[bytes] = _qnn.emit(module, target, parts, False)
+    return objects
+
+
+def emit_assembly(module: ir.Module, target: str) -> str:
+    text: bytes = _qnn.emit(module, target, 1, True)[0]
+    return text.decode()
+
+
+def opt_path() -> Path:
+    return Path(_qnn.__file__).with_name("qnn-opt")
