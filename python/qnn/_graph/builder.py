@@ -50,6 +50,7 @@ class Builder:
         # Set while the operands come from input sizes, which may or may not be pinned. Ops whose
         # last bits are open are then left to the kernels, so that both give the same bits.
         self.folds_only_exactly = False
+        self.runtime_ranges: dict[str, None] = {}
         self._positions = count()
 
     @contextmanager
@@ -72,6 +73,10 @@ class Builder:
             raise error from error.__cause__
         finally:
             self.sizes.location = outer
+
+    def note_runtime_range(self) -> None:
+        """Records, for `qnn explain`, that the current node takes a range from the data."""
+        self.runtime_ranges[self.sizes.location] = None
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str | None]) -> Tensor:
         """Adds an argument. A size is a number, a symbol's name, or None for a new symbol."""

@@ -77,6 +77,7 @@ class _Emitter:
         lists = {
             "qnn.symbols": [symbol.name for symbol in sizes.symbols],
             "qnn.overridable": list(overridable),
+            "qnn.runtime_ranges": list(builder.runtime_ranges),
             "qnn.assumptions": [r.message for r in sizes.requirements.values() if r.is_assumed],
         }
         attributes |= {key: _strings(texts) for key, texts in lists.items() if texts}
