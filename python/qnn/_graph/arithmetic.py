@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from qnn._errors import QnnError
 from qnn._graph.dims import product
-from qnn._graph.dtypes import BOOL, E8M0, F32, I64, U8, U64, arithmetic_type, is_float
+from qnn._graph.dtypes import BOOL, E8M0, F64, I64, U8, U64, arithmetic_type, is_float
 from qnn._graph.tensor import Operand, Tensor, normalize_axes, same_dtype
 
 _POLYNOMIALS = frozenset({"exp", "log", "erf", "tanh", "sin", "cos", "pow"})
@@ -49,7 +49,11 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
     if function in (_INTEGER_ONLY if is_float(dtype) else _FLOAT_ONLY):
         raise QnnError(f"{function} is not defined on {dtype}")
     shape = builder.sizes.broadcast(*(x.shape for x in tensors))
-    work = F32 if function in _POLYNOMIALS else arithmetic_type(dtype)
+    if function in _POLYNOMIALS and dtype == F64:
+        from qnn._graph import doubles  # which is built from this module
+
+        return doubles.FUNCTIONS[function](*tensors)
+    work = arithmetic_type(dtype)
     tensors = [cast(x, work) for x in tensors]
     if function in _COMPARISONS:
         return builder.op("elementwise", tensors, shape, BOOL, function=function)

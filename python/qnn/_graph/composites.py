@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from qnn._graph.arithmetic import erf, exp, log, maximum, reduce, sqrt, tanh, where, widen
+from qnn._graph.arithmetic import equal, erf, exp, maximum, reduce, sqrt, tanh, where, widen
 from qnn._graph.dims import product
 from qnn._graph.movement import pad
 from qnn._graph.products import pool
+from qnn._graph.special import log1p
 from qnn._graph.tensor import Operand, Tensor
 
 
@@ -50,7 +51,11 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     wide = widen(x)
     shifted = wide - reduce("max", wide, [axis])
-    return (shifted - log(reduce("sum", exp(shifted), [axis]))).cast(x.dtype)
+    # The maximum's own term of 1 is kept apart, or it would swallow a sum of tiny ones.
+    is_peak = equal(shifted, 0)
+    ties = reduce("sum", is_peak.cast(wide.dtype), [axis]) - 1
+    others = reduce("sum", where(is_peak, 0, exp(shifted)), [axis])
+    return (shifted - log1p(others + ties)).cast(x.dtype)
 
 
 def standardize(

@@ -1,4 +1,4 @@
-"""Functions that the dialect lacks, composed so that they stay within a few units in the last place.
+"""Functions that the dialect lacks, composed to within a few units in the last place.
 
 They take and return float32 or float64.
 """
@@ -22,7 +22,7 @@ def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     return y
 
 
-def _odd(x: Tensor, of_magnitude: Tensor) -> Tensor:
+def odd(x: Tensor, of_magnitude: Tensor) -> Tensor:
     """An odd function of `x`, given its value at `abs(x)`."""
     return where(x < 0, -of_magnitude, where(equal(x, 0), x, of_magnitude))
 
@@ -58,7 +58,7 @@ def atan(x: Tensor) -> Tensor:
     terms = 20 if x.dtype == F64 else 9
     series = z * polynomial(z * z, [(-1) ** n / (2 * n + 1) for n in range(terms)])
     y = where(is_large, series + math.pi / 2, where(is_middle, series + math.pi / 4, series))
-    return _odd(x, y)
+    return odd(x, y)
 
 
 def asin(x: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ def _half_exp(x: Tensor) -> Tensor:
 def sinh(x: Tensor) -> Tensor:
     a = abs(x)
     grown = expm1(a)
-    return _odd(x, where(a > 20, _half_exp(a), (grown + grown / (grown + 1)) * 0.5))
+    return odd(x, where(a > 20, _half_exp(a), (grown + grown / (grown + 1)) * 0.5))
 
 
 def cosh(x: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ def cosh(x: Tensor) -> Tensor:
 def asinh(x: Tensor) -> Tensor:
     a = abs(x)
     moderate = log1p(a + a * a / (1 + sqrt(a * a + 1)))
-    return _odd(x, where(a > _HUGE, log(a) + math.log(2), moderate))
+    return odd(x, where(a > _HUGE, log(a) + math.log(2), moderate))
 
 
 def acosh(x: Tensor) -> Tensor:
@@ -99,4 +99,4 @@ def acosh(x: Tensor) -> Tensor:
 
 def atanh(x: Tensor) -> Tensor:
     a = abs(x)
-    return _odd(x, log1p((a + a) / (1 - a)) * 0.5)
+    return odd(x, log1p((a + a) / (1 - a)) * 0.5)

@@ -8,6 +8,7 @@ import numpy as np
 from qnn import _graph as g
 from qnn._errors import QnnError
 from qnn._graph import Tensor, special
+from qnn._graph.doubles import whole_power
 from qnn._onnx.checks import numeric, real
 from qnn._onnx.node import Node
 from qnn._onnx.registry import onnx_op
@@ -129,10 +130,6 @@ def _constant_power(x: Tensor, exponent: float) -> Tensor | None:
 
 
 def _integer_power(x: Tensor, exponent: Tensor) -> Tensor:
-    """Square and multiply. Only 0, 1 and -1 have powers beyond 63 that fit, or below 0."""
+    """Only 0, 1 and -1 have powers beyond 63 that fit, or below 0."""
     bits = g.where((exponent < 0) | (exponent > 63), (exponent & 1) + 62, exponent)
-    result, factor = x.builder.constant(1, x.dtype), x
-    for bit in range(6):
-        result = g.where((bits & 1 << bit) > 0, result * factor, result)
-        factor = factor * factor
-    return g.where((exponent < 0) & ~g.equal(abs(x), 1), 0, result)
+    return g.where((exponent < 0) & ~g.equal(abs(x), 1), 0, whole_power(x, bits))

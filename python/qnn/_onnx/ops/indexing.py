@@ -5,10 +5,10 @@ from qnn._errors import QnnError
 from qnn._graph import Tensor
 from qnn._onnx.checks import check_rank, check_shape, integers, numeric, scalar
 from qnn._onnx.node import Node
-from qnn._onnx.positions import along, element_offsets, flat_index, gather_elements, positions
+from qnn._onnx.positions import along, element_offsets, flat_index, gather_elements
 from qnn._onnx.registry import onnx_op
 
-_COMBINERS = {"none": "replace", "add": "sum", "mul": "product", "max": "max", "min": "min"}
+_COMBINERS = {"none": "replace", "add": "sum", "mul": "product"}
 
 
 @onnx_op("GatherElements", since=11)
@@ -44,11 +44,27 @@ def _scatter(combiner: str, rows: Tensor, offsets: Tensor, updates: Tensor) -> T
     check_shape(updates, (*offsets.shape, *rows.shape[1:]), "the updates")
     count, width = offsets.size, g.product(rows.shape[1:])
     matrix = rows.reshape([rows.shape[0], width])
-    return g.scatter(combiner, matrix, offsets.reshape([count]), updates.reshape([count, width]))
+    offsets, updates = offsets.reshape([count]), updates.reshape([count, width])
+    if combiner == "mean":
+        return _scatter_mean(matrix, offsets, updates)
+    return g.scatter(combiner, matrix, offsets, updates)
+
+
+def _scatter_mean(matrix: Tensor, offsets: Tensor, updates: Tensor) -> Tensor:
+    """The old value counts as one of the terms, and integers round down."""
+    builder, work = matrix.builder, g.F64 if g.is_float(matrix.dtype) else g.I64
+    total = g.scatter("sum", numeric(matrix).cast(work), offsets, numeric(updates).cast(work))
+    old, new = (builder.full([x.shape[0], 1], 1, work) for x in (matrix, updates))
+    terms = g.scatter("sum", old, offsets, new)
+    mean = total / terms
+    if work == g.I64:
+        mean = g.where(mean * terms > total, mean - 1, mean)
+    return mean.cast(matrix.dtype)
 
 
 def _combiner(node: Node) -> str:
-    return _COMBINERS[node.choice("reduction", list(_COMBINERS))]
+    reduction = node.choice("reduction", [*_COMBINERS, "max", "min", "mean"])
+    return _COMBINERS.get(reduction, reduction)
 
 
 @onnx_op("ScatterND", since=11)
