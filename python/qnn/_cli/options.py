@@ -109,7 +109,9 @@ def read_feeds(path: Path) -> Feeds:
         raise QnnError(f"cannot read {path}: {error}; {advice}") from None
 
 
-def random_feeds(inputs: Sequence[TensorSpec], pinned: Shapes | None = None, seed: int = 0) -> Feeds:
+def random_feeds(
+    inputs: Sequence[TensorSpec], pinned: Shapes | None = None, seed: int = 0
+) -> Feeds:
     """Seeded feeds for `inputs`. An open dimension is 1 if it comes first, else must be pinned."""
     pinned = pinned or {}
     known = {

@@ -1,0 +1,51 @@
+"""`qnn run`."""
+
+import argparse
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from qnn._cli import options
+from qnn._files import refuse_overwrite, replacing
+from qnn._runtime.feeds import format_shape
+
+HELP = "run a model on the arrays in an .npz file"
+
+_SHOWN_VALUES = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser, compiled=True)
+    options.add_inputs(parser)
+    parser.add_argument("--outputs", metavar="OUT.npz", type=Path, help="write the outputs here")
+    options.add_shape(parser)
+    options.add_cut(parser)
+    options.add_target(parser)
+    options.add_threads(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.outputs:
+        refuse_overwrite(args.outputs, args.model, args.inputs or args.model)
+    model, feeds = options.model_and_feeds(args)
+    outputs = model.run(feeds)
+    if args.outputs:
+        _write_npz(args.outputs, outputs)
+    if not args.inputs and feeds:
+        print("on random inputs; give your own with --inputs")
+    for name, array in outputs.items():
+        values = " ".join(f"{value:.6g}" for value in array.ravel()[:_SHOWN_VALUES].astype(float))
+        more = " ..." if array.size > _SHOWN_VALUES else ""
+        print(f"{name}: {array.dtype} {format_shape(array.shape)} [{values}{more}]")
+    return 0
+
+
+def _write_npz(path: Path, arrays: options.Feeds) -> None:
+    """numpy.savez would take an output named `file` or `allow_pickle` for its own argument."""
+    with replacing(path) as partial, zipfile.ZipFile(partial, "x") as archive:
+        for name, array in arrays.items():
+            if array.dtype.type.__module__ == "ml_dtypes":  # .npy files cannot name these types
+                array = array.astype(np.float32 if "float" in array.dtype.name else np.int8)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)

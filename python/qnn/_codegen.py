@@ -1,0 +1,207 @@
+"""From a module in the qnn dialect to an artifact. This is where the compiler's libraries load."""
+
+import functools
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qnn import _host, _installation, _ir, _targets
+from qnn._errors import QnnError
+from qnn._native import PassManager, constant_bytes, emit_assembly, emit_objects, ir
+from qnn._progress import Progress
+from qnn._runtime.artifact import Artifact, Description, Port, StepInfo
+from qnn._runtime.pages import Pages
+from qnn._runtime.sizes import Size
+from qnn._targets import Target
+
+STAGES = ("qnn", "fused", "linalg", "vector", "llvm")
+
+Tuning = Mapping[str, Sequence[int]]
+
+_RUNTIME_PARTS = ("interface", "entry", "arena", "pool", "waiting", "executor")
+_OPERATIONS = {
+    ir.AffineAddExpr: "+",
+    ir.AffineMulExpr: "*",
+    ir.AffineFloorDivExpr: "floordiv",
+    ir.AffineCeilDivExpr: "ceildiv",
+    ir.AffineModExpr: "mod",
+}
+# Roughly how much of a compilation is over when each stage is reached.
+_PROGRESS = {"qnn": 0.15, "fused": 0.2, "linalg": 0.3, "vector": 0.35, "llvm": 0.5}
+
+
+def to_bytecode(module: ir.Module) -> bytes:
+    stream = io.BytesIO()
+    module.operation.write_bytecode(stream)
+    return stream.getvalue()
+
+
+def lower_in_place(
+    module: ir.Module,
+    to: str,
+    target: Target,
+    tuning: Tuning,
+    portable: bool = False,
+    progress: Progress | None = None,
+) -> None:
+    """Runs the pipeline stage by stage, so that Python can see Ctrl-C between them."""
+    if to not in STAGES:
+        raise QnnError(f"unknown stage {to!r}; choose {', '.join(STAGES[1:])}")
+    with module.context:
+        if tuning and "qnn.tuning" not in module.operation.attributes:
+            tiles = {name: ir.DenseI64ArrayAttr.get(list(tile)) for name, tile in tuning.items()}
+            module.operation.attributes["qnn.tuning"] = ir.DictAttr.get(tiles)
+    for index in range(STAGES.index(to)):
+        start, end = STAGES[index : index + 2]
+        if progress:
+            progress.update(_PROGRESS[start], f"lowering to {end}")
+        options = f"from={start} to={end} target={target.name} portable={str(portable).lower()}"
+        _run_passes(module, f"qnn-lower{{{options}}}")
+
+
+def build(
+    module: ir.Module, target: Target, tuning: Tuning, portable: bool, progress: Progress
+) -> Artifact:
+    """Compiles `module`, which is used up."""
+    function = _ir.main_function(module)
+    symbols = _distinct(_ir.symbols_of(function))
+    inputs, outputs = _read_ports(function)
+    overridable = _strings(function.attributes, "qnn.overridable")
+    lower_in_place(module, "llvm", target, tuning, portable, progress)
+    progress.update(_PROGRESS["llvm"], "generating machine code")
+    return package(module, target, symbols, inputs, outputs, overridable)
+
+
+def package(
+    module: ir.Module,
+    target: Target,
+    symbols: list[str],
+    inputs: list[Port],
+    outputs: list[Port],
+    overridable: list[str],
+) -> Artifact:
+    """The artifact of a module at the llvm stage."""
+    attributes = module.operation.attributes
+    weights = Pages.allocate(attributes["qnn.weight_bytes"].value)
+    view = weights.view()
+    offsets = set()
+    for entry in attributes["qnn.weights"]:
+        offset, data = entry["offset"].value, constant_bytes(entry["value"])
+        view[offset : offset + len(data)] = data
+        offsets.add(offset)
+    description = Description(
+        target,
+        symbols,
+        inputs,
+        outputs,
+        overridable,
+        _strings(attributes, "qnn.requirements"),
+        [_read_step(step) for step in attributes["qnn.steps"]],
+        sorted(offsets),
+    )
+    objects = emit_objects(module, target.name, _host.cores())
+    return Artifact(description, runtime_object(target.architecture), objects, weights)
+
+
+def assembly(module: ir.Module, target: Target) -> str:
+    return emit_assembly(module, target.name)
+
+
+def compile_support(parts: Sequence[str], architecture: str, generated: str = "") -> bytes:
+    """An object that any CPU of `architecture` runs, from files of the run-time's source."""
+    folder = _installation.runtime_folder()
+    texts = [(folder / f"{part}.mlir").read_text("utf-8") for part in parts]
+    module = ir.Module.parse("\n".join([*texts, generated]), ir.Context())
+    _run_passes(module, "convert-qnn-to-llvm")
+    return emit_objects(module, _targets.plainest(architecture).name)[0]
+
+
+@functools.cache
+def runtime_object(architecture: str) -> bytes:
+    return compile_support([*_RUNTIME_PARTS, architecture], architecture)
+
+
+def diagnose(error: ir.MLIRError) -> QnnError:
+    """The compiler's diagnostics, each led by the source nodes that it is about."""
+    lines = []
+    for diagnostic in error.error_diagnostics:
+        nodes = list(dict.fromkeys(_ir.node_names(diagnostic.location)))
+        if nodes:
+            place = f"node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}: "
+        elif diagnostic.location.is_a_file():
+            place = f"line {diagnostic.location.start_line}: "
+        else:
+            place = ""
+        lines.append(place + diagnostic.message)
+    return QnnError("\n".join(dict.fromkeys(lines)) or error.message)
+
+
+def _run_passes(module: ir.Module, pipeline: str) -> None:
+    try:
+        PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
+    except ir.MLIRError as error:
+        raise diagnose(error) from None
+
+
+def _read_ports(function: ir.OpView) -> tuple[list[Port], list[Port]]:
+    signature = function.attributes["function_type"].value
+    inputs = _ports(function, "arg_attrs", signature.inputs, "input")
+    names = [port.name for port in inputs]
+    for name in names:
+        if names.count(name) > 1:
+            raise QnnError(f"two inputs are named {name!r}; rename one")
+    return inputs, _ports(function, "res_attrs", signature.results, "output")
+
+
+def _ports(function: ir.OpView, key: str, types: Sequence[ir.Type], role: str) -> list[Port]:
+    listed = list(function.attributes[key]) if key in function.attributes else [{}] * len(types)
+    ports = []
+    for index, (attributes, type_) in enumerate(zip(listed, types, strict=True)):
+        name = attributes["qnn.name"].value if "qnn.name" in attributes else f"{role}{index}"
+        if not isinstance(type_, ir.RankedTensorType) or not (
+            type_.has_static_shape or isinstance(type_.encoding, ir.AffineMapAttr)
+        ):
+            raise QnnError(
+                f"{role} {name!r} has type {type_}; it must be a tensor whose shape is static or "
+                "spelled out in its encoding"
+            )
+        shape = [_read_size(dimension) for dimension in _ir.dimensions(type_)]
+        ports.append(Port(name, _ir.dtype_of(type_).name, shape))
+    return ports
+
+
+def _read_size(expression: ir.AffineExpr) -> Size:
+    if isinstance(expression, ir.AffineConstantExpr):
+        return int(expression.value)
+    if isinstance(expression, ir.AffineSymbolExpr):
+        return ["symbol", int(expression.position)]
+    if type(expression) not in _OPERATIONS:
+        raise QnnError(f"the size {expression} is not an expression in the model's symbols")
+    return [_OPERATIONS[type(expression)], _read_size(expression.lhs), _read_size(expression.rhs)]
+
+
+def _read_step(step: ir.DictAttr) -> StepInfo:
+    return StepInfo(
+        step["kernel"].value,
+        step["kind"].value,
+        _strings(step, "nodes"),
+        _strings(step, "errors"),
+        _read_size(step["macs"].value.results[0]) if "macs" in step else 0,
+        bool(step["integer"].value) if "integer" in step else None,
+        step["signature"].value if "signature" in step else None,
+        [getattr(entry, "value", entry) for entry in step["tile"]] if "tile" in step else None,
+    )
+
+
+def _strings(attributes: Any, key: str) -> list[str]:
+    return [item.value for item in attributes[key]] if key in attributes else []
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Feeds are checked by the names of symbols, so two symbols must not share one."""
+    result: list[str] = []
+    for name in names:
+        while name in result:
+            name += "'"
+        result.append(name)
+    return result

@@ -1,0 +1,133 @@
+"""`qnn.compile` and `qnn.lower`."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from qnn import _driver, _host, _targets, _tuning_records
+from qnn._driver import Options, Shapes
+from qnn._errors import NeedsSpecialization, QnnError
+from qnn._model import Model
+from qnn._runtime.file_format import is_compiled_file
+from qnn._source import KeptSource, Source, is_module
+from qnn._specialize import Needs, Recipe
+
+if TYPE_CHECKING:
+    import onnx
+
+    from qnn._native import ir
+
+ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto | ir.Module"
+
+
+def compile(
+    source: ModelSource,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    target: str = "host",
+    threads: int | None = None,
+    outputs: Sequence[str] | None = None,
+) -> Model:
+    """Compile a model to native code, or fetch that code from the cache on disk.
+
+    Args:
+        source: The path of an .onnx, .tflite, MXNet *-symbol.json or .mlir file, the bytes of a
+            model, an `onnx.ModelProto`, or a module in the qnn dialect.
+        shapes: Pins the shapes of inputs. A dimension given as None stays open.
+        target: "host", "generic", or the name of a target such as "avx2" or "neon-dot".
+        threads: How many threads a call uses; by default, the cores this process may use.
+        outputs: Names of tensors at which to cut the graph.
+
+    Raises:
+        QnnError: The model or an option is invalid or unsupported.
+    """
+    return compile_model(source, shapes, target, threads, outputs)
+
+
+def compile_model(
+    source: ModelSource,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    target: str = "host",
+    threads: int | None = None,
+    outputs: Sequence[str] | None = None,
+    *,
+    portable: bool = False,
+    tuning: Mapping[str, Sequence[int]] | None = None,
+    cache: bool = True,
+) -> Model:
+    """`compile`, with options for tests and tuning. `tuning` replaces the stored records."""
+    _host.thread_count(threads)
+    origin = Source(source)
+    if origin.path and is_compiled_file(origin.path):
+        raise QnnError(f"{origin.value} is a compiled model; open it with qnn.load")
+    options = Options(
+        _check_shapes(shapes),
+        _check_target(target),
+        _check_outputs(outputs),
+        portable=portable,
+        tuning=tuning,
+        cache=cache,
+    )
+    try:
+        artifact, companions = _driver.obtain(origin, options)
+    except NeedsSpecialization as need:
+        if not need.inputs:
+            raise
+        kept = KeptSource(origin, origin.companions()).with_content()
+        return Model(None, Recipe(kept, options, Needs.of(need, options)), threads)
+    can_override = artifact.description.overridable and not is_module(source)
+    recipe = Recipe(KeptSource(origin, companions), options, None) if can_override else None
+    return Model(artifact, recipe, threads)
+
+
+def lower(module: "ir.Module", to: str = "linalg", target: str = "host") -> "ir.Module":
+    """Return a copy of `module`, lowered to the stage "fused", "linalg", "vector" or "llvm"."""
+    from qnn import _codegen
+    from qnn._mlir_source import copy_module
+
+    if not is_module(module):
+        raise QnnError(
+            f"qnn.lower takes a module, not {type(module).__name__}; get one from qnn.import_model"
+        )
+    row = _targets.resolve(_check_target(target))
+    lowered = copy_module(module)
+    _codegen.lower_in_place(lowered, to, row, _tuning_records.load(row.name))
+    return lowered
+
+
+def _check_shapes(shapes: Any) -> Shapes:
+    if shapes is None:
+        return {}
+    if not isinstance(shapes, Mapping) or not all(isinstance(name, str) for name in shapes):
+        raise QnnError(f"shapes must be a dict from input names to tuples, not {shapes!r}")
+    return {name: _check_shape(name, shape) for name, shape in shapes.items()}
+
+
+def _check_shape(name: str, shape: Any) -> tuple[int | None, ...]:
+    try:
+        dims = tuple(None if dim is None else operator.index(dim) for dim in shape)
+        if all(dim is None or dim >= 0 for dim in dims):
+            return dims
+    except TypeError:
+        pass
+    raise QnnError(
+        f"the shape of input {name!r} must be a tuple of sizes, with None for a size that stays "
+        f"open, not {shape!r}"
+    )
+
+
+def _check_target(target: object) -> str:
+    if not isinstance(target, str):
+        raise QnnError(f"target must be a name such as 'host' or 'avx2', not {target!r}")
+    return target
+
+
+def _check_outputs(outputs: object) -> tuple[str, ...] | None:
+    if outputs is None:
+        return None
+    if isinstance(outputs, str):
+        return (outputs,)
+    names = tuple(outputs) if isinstance(outputs, Iterable) else ()
+    if not names or not all(isinstance(name, str) for name in names):
+        raise QnnError(f"outputs must be a list of tensor names, not {outputs!r}")
+    return names

@@ -1,0 +1,117 @@
+"""Gets the artifact for a source and a set of options: from the cache, or by compiling."""
+
+import contextlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import xxhash
+
+from qnn import _cache, _host, _installation, _targets, _tuning_records
+from qnn._progress import Progress
+from qnn._runtime.artifact import Artifact
+from qnn._runtime.feeds import Array
+from qnn._runtime.pages import trim_heap
+from qnn._source import Source
+
+Shapes = dict[str, tuple[int | None, ...]]
+
+
+@dataclass(frozen=True)
+class Options:
+    shapes: Shapes = field(default_factory=dict)
+    target: str = "host"
+    outputs: tuple[str, ...] | None = None
+    values: dict[str, Array] = field(default_factory=dict)
+    runtime_initializers: tuple[str, ...] = ()
+    portable: bool = False
+    tuning: Mapping[str, Sequence[int]] | None = None
+    cache: bool = True
+
+
+class Built(NamedTuple):
+    artifact: Artifact
+    companions: list[str]
+
+
+def obtain(source: Source, options: Options) -> Built:
+    """Raises NeedsSpecialization if the options do not say enough about the inputs."""
+    digest = source.digest() if options.cache and _cache.limit_bytes() else None
+    key = _key(source, digest, options) if digest else None
+    if key and (found := _cache.lookup(key)):
+        # External data is listed in the entry, because finding it would mean parsing the model.
+        artifact, companions = found
+        if source.digests_of(list(companions)) == companions:
+            return Built(artifact, list(companions))
+
+    with Progress(f"compiling {source.name}", total=1) as progress:
+        progress.update(0, "importing")
+        try:
+            companions = source.digests_of(source.companions())
+            artifact = _compile(source, options, progress)
+        finally:
+            trim_heap()
+        # A file that was rewritten meanwhile may not be the one that was compiled.
+        if key and (source.path is None or _is_unchanged(source, digest, companions)):
+            _cache.store(key, artifact, companions)
+    return Built(artifact, list(companions))
+
+
+def _compile(source: Source, options: Options, progress: Progress) -> Artifact:
+    from qnn import _codegen
+    from qnn._frontends import import_source
+
+    target = _targets.resolve(options.target)
+    module = import_source(
+        source.value,
+        options.shapes or None,
+        None if options.outputs is None else list(options.outputs),
+        options.values or None,
+        options.runtime_initializers,
+    )
+    trim_heap()
+    tuning = _tuning_records.load(target.name) if options.tuning is None else options.tuning
+    return _codegen.build(module, target, tuning, options.portable, progress)
+
+
+def _is_unchanged(source: Source, digest: str | None, companions: dict[str, str | None]) -> bool:
+    return source.digest() == digest and source.digests_of(list(companions)) == companions
+
+
+def _key(source: Source, digest: str, options: Options) -> str:
+    """Resolving `host` would load the compiler, so the key has the CPU's features instead."""
+    on_host = options.target in ("host", "generic")
+    parts: list[Any] = [
+        _installation.fingerprint(),
+        digest,
+        _origin(source),
+        sorted(options.shapes.items()),
+        options.target,
+        [_host.architecture(), *sorted(_host.features())] if on_host else None,
+        options.outputs,
+        [
+            [name, array.dtype.name, array.shape, xxhash.xxh3_128_hexdigest(array.tobytes())]
+            for name, array in sorted(options.values.items())
+        ],
+        options.runtime_initializers,
+        options.portable,
+        _stored_tuning() if options.tuning is None else sorted(options.tuning.items()),
+    ]
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts, default=repr).encode())
+
+
+def _origin(source: Source) -> list[Any]:
+    """What decides, besides its content, how a source is read."""
+    if source.path is None:
+        return []
+    # Which parameters an MXNet symbol uses depends on the files beside it.
+    return [source.name, source.companions() if source.path.suffix == ".json" else None]
+
+
+def _stored_tuning() -> list[str]:
+    digests = []
+    with contextlib.suppress(OSError):
+        for path in sorted((_cache.directory() / "tuning").glob("*.json")):
+            digests.append(path.name + xxhash.xxh3_128_hexdigest(path.read_bytes()))
+    return digests

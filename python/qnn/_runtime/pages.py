@@ -1,0 +1,106 @@
+"""Memory straight from the kernel.
+
+Python's mmap can neither align a mapping nor change its protection, and holds a file descriptor
+for as long as a mapping lives.
+"""
+
+import ctypes
+import mmap
+import os
+from typing import Any, Self
+
+HUGE_PAGE = 2 << 20
+
+libc = ctypes.CDLL(None, use_errno=True)
+libc.mmap.restype = ctypes.c_void_p
+libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+libc.mprotect.argtypes = libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+_MAP_FAILED = ctypes.c_void_p(-1).value
+_READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
+
+
+def round_up(value: int, alignment: int) -> int:
+    return -(-value // alignment) * alignment
+
+
+class _Mapping:
+    def __init__(self, size: int, protection: int, flags: int, descriptor: int) -> None:
+        self._unmap = libc.munmap  # module globals may be gone when __del__ runs
+        self._size = 0
+        self.address: int = libc.mmap(None, size, protection, flags, descriptor, 0)
+        if self.address == _MAP_FAILED:
+            raise _last_error()
+        self._size = size
+
+    def __del__(self) -> None:
+        if self._size:
+            self._unmap(self.address, self._size)
+
+
+class Pages:
+    """A range of mapped memory, which stays mapped while it, a part or a view of it lives."""
+
+    def __init__(self, mapping: _Mapping, address: int, size: int) -> None:
+        self._mapping = mapping
+        self.address = address
+        self.size = size
+
+    @classmethod
+    def allocate(cls, size: int) -> Self:
+        """Zeroed memory. As much of it as fills huge pages is on them, if the system has any."""
+        alignment = HUGE_PAGE if size >= HUGE_PAGE else mmap.PAGESIZE
+        try:
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+            mapping = _Mapping(size + alignment, _READ_WRITE, flags, -1)
+        except OSError:
+            raise MemoryError(f"cannot allocate {size} bytes") from None
+        return cls(mapping, round_up(mapping.address, alignment), size)._prefer_huge_pages()
+
+    @classmethod
+    def copy_of(cls, data: bytes | memoryview) -> Self:
+        pages = cls.allocate(len(data))
+        pages.view()[:] = data
+        return pages
+
+    @classmethod
+    def map_file(cls, descriptor: int, size: int) -> Self:
+        """The first `size` bytes of an open file, which must have them. Not for writing."""
+        mapping = _Mapping(max(size, 1), mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor)
+        return cls(mapping, mapping.address, size)._prefer_huge_pages()
+
+    def part(self, offset: int, size: int) -> "Pages":
+        if not 0 <= offset <= offset + size <= self.size:
+            raise ValueError(f"{size} bytes at {offset} lie outside {self.size}")
+        return Pages(self._mapping, self.address + offset, size)
+
+    def view(self) -> memoryview:
+        # One array type serves all sizes, because ctypes never forgets a type that it has made.
+        window: Any = _Window.from_address(self.address)
+        window.owner = self._mapping
+        return memoryview(window).cast("B")[: self.size]
+
+    def protect(self, protection: int) -> None:
+        if self.size and libc.mprotect(self.address, self.size, protection) != 0:
+            raise _last_error()
+
+    def _prefer_huge_pages(self) -> Self:
+        if self.size >= HUGE_PAGE:
+            libc.madvise(self.address, self.size, mmap.MADV_HUGEPAGE)
+        return self
+
+
+class _Window(ctypes.Array[ctypes.c_ubyte]):
+    _type_ = ctypes.c_ubyte
+    _length_ = 1 << 47
+
+
+def trim_heap() -> None:
+    """Return the C heap's free memory to the system."""
+    if hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)
+
+
+def _last_error() -> OSError:
+    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

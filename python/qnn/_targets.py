@@ -1,0 +1,60 @@
+"""Choosing a row of the compiler's target table."""
+
+import functools
+from dataclasses import dataclass
+
+from qnn import _host
+from qnn._errors import QnnError
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    architecture: str
+    features: tuple[str, ...]
+
+    def obstacle(self) -> str | None:
+        """Why this machine cannot run the target's code, if it cannot."""
+        if self.architecture != _host.architecture():
+            return f"this CPU is {_host.architecture()}, not {self.architecture}"
+        missing = [feature for feature in self.features if feature not in _host.features()]
+        return f"this CPU lacks {', '.join(missing)}" if missing else None
+
+
+@functools.cache
+def table() -> tuple[Target, ...]:
+    """Every target, best first within each architecture."""
+    from qnn import _native
+
+    return tuple(
+        Target(
+            row["name"],
+            row["triple"].partition("-")[0],
+            tuple(flag[1:] for flag in row["features"].split(",") if flag.startswith("+")),
+        )
+        for row in _native.targets()
+    )
+
+
+def names() -> list[str]:
+    return [target.name for target in table()]
+
+
+def runnable() -> list[str]:
+    """The targets that this machine runs, best first."""
+    return [target.name for target in table() if target.obstacle() is None]
+
+
+def plainest(architecture: str) -> Target:
+    return [target for target in table() if target.architecture == architecture][-1]
+
+
+def resolve(name: str) -> Target:
+    if name in ("host", "generic"):
+        if not runnable():
+            raise QnnError(f"qnn has no target for this {_host.architecture()} CPU")
+        name = runnable()[0 if name == "host" else -1]
+    for target in table():
+        if target.name == name:
+            return target
+    raise QnnError(f"unknown target {name!r}; choose host, generic, {', '.join(names())}")

@@ -1,0 +1,1 @@
+"""Models, programs and C drivers for the tests of the run-time and of deployment."""
