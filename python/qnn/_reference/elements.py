@@ -49,8 +49,6 @@ def wrap(x: Array, dtype: DType) -> Array:
 
 def convert(x: Array, dtype: DType, saturate: bool = True) -> Array:
     """`qnn.cast`."""
-    if x.dtype == dtype:
-        return x
     if is_integer(x.dtype):
         x = widen(x)
     elif x.dtype.itemsize < 4:

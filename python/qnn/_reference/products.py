@@ -64,10 +64,11 @@ def conv(
 
     # For each cell of the window, each group multiplies [positions, channels] by its weights.
     positions = math.prod(result.shape[:-1])
+    by_cell = np.moveaxis(weights, 0, -2)
     pairs = (
         (
             covered.reshape(positions, groups, channels).transpose(1, 0, 2),
-            weights[:, *cell, :].reshape(groups, -1, channels).transpose(0, 2, 1),
+            by_cell[cell].reshape(groups, -1, channels).transpose(0, 2, 1),
         )
         for cell, covered in window_cells(
             result, x, np.zeros((), x.dtype), window, strides, dilations, pads

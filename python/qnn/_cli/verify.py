@@ -1,0 +1,93 @@
+"""`qnn verify`."""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from qnn._cli import options
+from qnn._errors import NeedsSpecialization, QnnError
+from qnn._progress import Progress
+
+if TYPE_CHECKING:
+    from qnn._verify import LayerCheck, Report
+
+HELP = "check the compiled model against the reference, layer by layer"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_inputs(parser)
+    options.add_shape(parser)
+    options.add_cut(parser)
+    options.add_target(parser)
+    options.add_threads(parser)
+    parser.add_argument("--layers", action="store_true", help="list every layer")
+
+
+def main(args: argparse.Namespace) -> int:
+    from qnn._runtime.file_format import is_compiled_file
+    from qnn._verify import import_for_feeds, verify
+
+    if is_compiled_file(args.model):
+        raise QnnError(f"{args.model} is already compiled; verify the model that it came from")
+    feeds = options.read_feeds(args.inputs) if args.inputs else _random_feeds(args)
+    module, remaining = import_for_feeds(args.model, feeds, options.shapes(args) or None, args.cut)
+    with Progress("verifying", 4) as progress:
+        report = verify(
+            module, remaining, args.target, args.threads, lambda step: progress.advance(1, step)
+        )
+    if args.layers:
+        for layer in report.layers:
+            print(f"{'ok ' if layer.passed else 'OFF'}  {_error(layer):<44}  {layer.name}")
+    print(summary(report), file=sys.stdout if report.passed else sys.stderr)
+    return 0 if report.passed else 1
+
+
+def _random_feeds(args: argparse.Namespace) -> options.Feeds:
+    from qnn import _ir
+    from qnn._frontends import import_source
+
+    shapes = options.shapes(args)
+    try:
+        function = _ir.main_function(module := import_source(args.model, shapes or None, args.cut))
+    except NeedsSpecialization as need:
+        return options.random_feeds(need.inputs, shapes)
+    with module.context:
+        inputs, symbols = _ir.inputs_of(function), _ir.symbols_of(function)
+        specs = [_ir.spec_of(name, value.type, symbols) for name, value in inputs.items()]
+    return options.random_feeds(specs, shapes)
+
+
+def summary(report: "Report") -> str:
+    lines = []
+    if off := report.first_off:
+        failed = sum(not layer.passed for layer in report.layers)
+        lines += [
+            f"FAILED on {report.target}: {failed} of {len(report.layers)} layers are off.",
+            f"The first ends at '{off.name}': {off.worst} ({_error(off)}).",
+        ]
+        if len(off.nodes) > 1:
+            lines.append(f"Its nodes: {', '.join(off.nodes)}")
+    else:
+        lines.append(f"All {len(report.layers)} layers match the reference on {report.target}.")
+        if quantized := [layer for layer in report.layers if layer.quantized]:
+            differing = sum(layer.differing for layer in quantized)
+            elements = sum(layer.elements for layer in quantized)
+            lines.append(f"Codes that are one step away: {differing:,} of {elements:,}.")
+        if outputs := [layer.error for layer in report.layers if not layer.quantized]:
+            lines.append(f"Largest relative error of an output: {max(outputs):.2g}.")
+    if report.fused_differently is None:
+        lines.append("The whole model gives the same bits as its layers run apart.")
+    else:
+        lines.append(
+            f"FAILED on {report.target}: the layer that ends at '{report.fused_differently}' "
+            "gives other bits in the whole model than when run apart."
+        )
+    return "\n".join(lines)
+
+
+def _error(layer: "LayerCheck") -> str:
+    if layer.differing == 0 and layer.passed:
+        return "exact"
+    unit = "steps" if layer.quantized else "error"
+    return f"{layer.differing:,} of {layer.elements:,} differ, {unit} up to {layer.error:.3g}"
