@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from qnn._errors import QnnError
+from qnn._errors import NeedsSpecialization, QnnError, TensorSpec
 
 if TYPE_CHECKING:
     import onnx
@@ -114,6 +114,29 @@ def source_files(source: Source) -> list[Path]:
 
             return [path, *external_files(parse_model(_read(path)), path)]
     return [path]
+
+
+def read_source(source: Source) -> tuple[str, Any, Path | None]:
+    """The model's format, its bytes (or the object that was passed), and its path if it has one."""
+    path = _path_of(source)
+    with _naming(path):
+        content: Any = source if path is None else _read(path)
+        if isinstance(content, bytearray | memoryview):
+            content = bytes(content)
+        return _format_of(content, path), content, path
+
+
+def input_specs(source: Source, shapes: Shapes | None = None) -> tuple[TensorSpec, ...]:
+    """The model's inputs, even if it imports only once more is known about them."""
+    from qnn import _ir
+
+    try:
+        function = _ir.main_function(module := import_source(source, shapes or None))
+    except NeedsSpecialization as need:
+        return need.inputs
+    with module.context:
+        symbols = _ir.symbols_of(function)
+        return tuple(_ir.spec_of(n, v.type, symbols) for n, v in _ir.inputs_of(function).items())
 
 
 def _import_mlir(

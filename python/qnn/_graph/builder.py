@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qnn._errors import NeedsShapes, NeedsSpecialization, NeedsValues, QnnError, TensorSpec
+from qnn._errors import NeedsSpecialization, NeedsValues, QnnError, TensorSpec
 from qnn._graph import folding
 from qnn._graph.constraints import Constraints
 from qnn._graph.dims import Dim, Shape, Size, format_shape
@@ -62,15 +62,11 @@ class Builder:
         except QnnError as error:
             if hasattr(error, "node"):
                 raise
-            message = f"node {name!r}{f' ({kind})' if kind else ''}: {error}"
-            if self.sizes.has_assumptions and not isinstance(error, NeedsSpecialization):
-                # The fault may lie in an assumption, which pinned sizes do without.
-                error = NeedsShapes(message)
             if isinstance(error, NeedsSpecialization):
                 error.inputs = tuple(self.input_specs)
-            error.args = (message,)
+            error.args = (f"node {name!r}{f' ({kind})' if kind else ''}: {error}",)
             error.node = name  # type: ignore[attr-defined]
-            raise error from error.__cause__
+            raise
         finally:
             self.sizes.location = outer
 

@@ -49,9 +49,12 @@ class Constraints:
             self._origins[symbol] = origin
         return Dim.of(symbol)
 
-    @property
-    def has_assumptions(self) -> bool:
-        return any(requirement.is_assumed for requirement in self.requirements.values())
+    def mismatch(self, message: str, *sizes: Size) -> QnnError:
+        """An error about sizes. If an assumption may be at fault, pinned sizes get another try."""
+        assumed = [r.non_negative for r in self.requirements.values() if r.is_assumed]
+        is_symbolic = any(isinstance(size, Dim) for size in sizes)
+        has_equations = any(len(condition) > 1 for condition in assumed)
+        return (NeedsShapes if has_equations or (assumed and is_symbolic) else QnnError)(message)
 
     def resolve(self, size: Size) -> Size:
         """Rewrites a size without the symbols that were found to equal something else."""
@@ -92,7 +95,7 @@ class Constraints:
         known = self.known_at_most(small, large)
         small, large = self.resolve(small), self.resolve(large)
         if known is False:
-            raise QnnError(f"{what}: {small} is more than {large}")
+            raise self.mismatch(f"{what}: {small} is more than {large}", small, large)
         if known is None:
             self._record((large - small,), f"{small} <= {large} ({what})", assume)
 
@@ -101,9 +104,7 @@ class Constraints:
         known = self.known_at_most(small, large)
         if known is not None:
             return known
-        slack = self.resolve(large - small)
-        assert isinstance(slack, Dim)
-        holds = substitute(slack, dict.fromkeys(slack.symbols(), _TYPICAL_SIZE)) >= 0
+        holds = _is_likely_non_negative(self.resolve(large - small))
         if holds:
             self.require_at_most(small, large, what, assume=True)
         else:
@@ -121,9 +122,7 @@ class Constraints:
         for a, b, answer in ((small, large, True), (large, small, False)):
             if self.known_at_most(a, b):
                 return answer
-        slack = self.resolve(large - small)
-        assert isinstance(slack, Dim)
-        holds = substitute(slack, dict.fromkeys(slack.symbols(), _TYPICAL_SIZE)) >= 0
+        holds = _is_likely_non_negative(self.resolve(large - small))
         self.require_at_most(*((small, large) if holds else (large, small)), what, assume=True)
         return holds
 
@@ -136,7 +135,7 @@ class Constraints:
         if not isinstance(difference, Dim) or _cannot_be_zero(difference):
             if assume and isinstance(a, Dim) | isinstance(b, Dim):
                 raise NeedsShapes(f"{what}: {a} and {b} differ, so one of them would have to be 1")
-            raise QnnError(f"{what}: {a} is not {b}")
+            raise self.mismatch(f"{what}: {a} is not {b}", a, b)
         solution = _solve(difference)
         if solution is None:
             raise NeedsShapes(f"{what}: {a} and {b} cannot be shown to be equal")
@@ -166,6 +165,14 @@ class Constraints:
                     what = f"the shapes {' and '.join(map(format_shape, shapes))} must broadcast"
                     result[axis] = self.same(result[axis], size, what, assume=True)
         return self.resolve_all(tuple(result))
+
+
+def _is_likely_non_negative(size: Size) -> bool:
+    """Takes the part that varies to be of a typical size, whatever its factors and divisors."""
+    assert isinstance(size, Dim)
+    constant = dict(size.terms).get((), 0)
+    varying = int(substitute(size, dict.fromkeys(size.symbols(), 2**20))) - constant
+    return constant + _TYPICAL_SIZE * ((varying > 0) - (varying < 0)) >= 0
 
 
 def _cannot_be_zero(size: Dim) -> bool:

@@ -37,7 +37,8 @@ class Quotient:
     divisor: int
 
     def __str__(self) -> str:
-        return f"(({self.dividend}) // {self.divisor})"
+        dividend = f"({self.dividend})" if len(self.dividend.terms) > 1 else str(self.dividend)
+        return f"({dividend} // {self.divisor})"
 
 
 Atom: TypeAlias = Symbol | Quotient

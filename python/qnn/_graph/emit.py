@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from qnn import _ir
-from qnn._errors import NeedsShapes, QnnError
 from qnn._graph.builder import Builder
 from qnn._graph.dims import Dim, Shape, Size, Symbol
 from qnn._graph.dtypes import I64, Array, DType
@@ -29,8 +28,7 @@ def emit_module(
         try:
             module.operation.verify()
         except ir.MLIRError as error:
-            kind = NeedsShapes if builder.sizes.has_assumptions else QnnError
-            raise kind(describe_diagnostics(error)) from None
+            raise builder.sizes.mismatch(describe_diagnostics(error)) from None
     return module
 
 

@@ -23,7 +23,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         missing = divide_exactly(x.size, known)
         if missing is None:
             is_symbolic = isinstance(x.size, Dim) or isinstance(known, Dim)
-            raise (NeedsShapes if is_symbolic else QnnError)(what)
+            raise NeedsShapes(what) if is_symbolic else sizes.mismatch(what)
         target[target.index(-1)] = missing
     elif x.size != product(target):
         have, want = _without_common_factors(x.shape, target)

@@ -67,6 +67,11 @@ def import_onnx(
         error.outputs = tuple(_output_specs(graph, names))
         error.overridable = tuple(overridable)
         raise
+    except QnnError as error:
+        if shapes and hasattr(error, "node"):
+            given = (f"{s.name!r} {g.format_shape(s.shape)}" for s in specs if s.shape is not None)
+            error.args = (f"{error} (with the inputs {', '.join(given)})",)
+        raise
 
 
 def _opsets(model: onnx.ModelProto) -> dict[str, int]:
