@@ -1,7 +1,9 @@
 """Takes MLIR text and modules as models."""
 
 import io
+import os
 import re
+import subprocess
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +11,7 @@ from qnn import _graph as g
 from qnn import _ir
 from qnn._errors import QnnError, TensorSpec
 from qnn._graph.emit import describe_diagnostics
-from qnn._native import ir
+from qnn._native import ir, opt_path
 
 # MLIR's parser recurses on brackets and on the operators of an affine expression.
 MAX_NESTING = 100
@@ -33,7 +35,30 @@ def parse_text(data: bytes) -> ir.Module:
         data.decode()
     except UnicodeDecodeError as error:
         raise QnnError(f"the IR is not UTF-8 text: byte {error.start} is invalid") from None
+    _try_in_another_process(data)
     return _parse(data)
+
+
+def _try_in_another_process(data: bytes) -> None:
+    """MLIR's own parser asserts on some bad text, such as `array<index: 1>`."""
+    seconds = 30 + len(data) // 1_000_000
+    try:
+        trial = subprocess.run(
+            [opt_path(), "--emit-bytecode", "--elide-resource-data-from-bytecode"],
+            input=data,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"},
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise QnnError(f"the IR takes more than {seconds} s to parse") from None
+    except OSError as error:
+        raise QnnError(f"cannot start {opt_path()} to check the IR: {error.strerror}") from None
+    if trial.returncode < 0:
+        ops = re.findall(r"custom op parser ('.*')", trial.stderr.decode(errors="replace"))
+        place = f" in the op {ops[-1]}" if ops else ""
+        raise QnnError(f"the IR is malformed{place}; check its types and attributes")
 
 
 def copy_module(module: ir.Module) -> ir.Module:

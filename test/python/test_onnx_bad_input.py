@@ -208,6 +208,11 @@ def test_deeply_nested_ir():
             qnn.import_model(text)
 
 
+def test_ir_on_which_the_upstream_parser_asserts():
+    with pytest.raises(qnn.QnnError):
+        qnn.import_model(b"module attributes {a = array<index: 1>} {}")
+
+
 def test_bad_options():
     proto = model("(float[n, 3] x, float[n, 3] z) => (float[n, 3] total) { total = Add(x, z) }")
     for options, message in [

@@ -101,6 +101,22 @@ def test_an_initializer_that_is_an_input_is_a_default():
     assert compiled.run({"x": x})["y"].tolist() == [2, 4, 6]
 
 
+def test_sequences_inside_a_graph():
+    proto = model(
+        """(float[n, 5] x) => (float[?, ?] y, float[?, ?] tail, int64 count) {
+            columns = SplitToSequence<axis=1, keepdims=0>(x)
+            last = SequenceAt(columns, back)
+            longer = SequenceInsert(columns, last, two)
+            y = ConcatFromSequence<axis=0, new_axis=1>(longer)
+            pairs = SplitToSequence<axis=-1>(x, two)
+            tail = SequenceAt(pairs, two)
+            count = SequenceLength(pairs) }""",
+        back=-1,
+        two=2,
+    )
+    assert_close(evaluate(proto, {"x": floats(3, 5)}), peer(proto, {"x": floats(3, 5)}))
+
+
 def test_sparse_initializers():
     proto = model("(float[2, 2] x) => (float[2, 2] y) { y = Add(x, w) }")
     values, indices = np.float32([5, 7]), np.int64([[0, 1], [1, 0]])

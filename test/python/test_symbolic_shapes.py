@@ -173,6 +173,23 @@ def test_shape_arithmetic_leaves_no_ops_behind():
     assert "qnn.concat" not in text
 
 
+def test_shape_arithmetic_in_floats():
+    proto = model(
+        """(float[batch, 6] x) => (float[?, ?] y) {
+            shape = Shape(x)
+            real = Cast<to=1>(shape)
+            more = Mul(real, times)
+            fewer = Div(more, over)
+            whole = Floor(fewer)
+            target = Cast<to=7>(whole)
+            y = Reshape(x, target) }""",
+        times=[2.0, 1.0],
+        over=[1.0, 2.0],
+    )
+    compiled = qnn.compile(qnn.import_model(proto))
+    assert_close(compiled.run({"x": floats(5, 6)}), {"y": floats(5, 6).reshape(10, 3)})
+
+
 def test_some_sizes_pinned_and_others_named():
     compiled = qnn.compile(encoder(), shapes={"ids": (2, None)})
     assert [spec.shape for spec in compiled.inputs] == [(2, "length")] * 2

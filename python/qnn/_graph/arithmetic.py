@@ -152,5 +152,5 @@ def argsort(x: Tensor, descending: bool = False) -> Tensor:
     x.axis(-1)
     keys = widen(x) if is_float(x.dtype) else cast(x, I64)
     if x.dtype == U64:
-        keys = keys ^ np.iinfo(I64).min
+        keys = keys ^ -(2**63)
     return x.builder.op("argsort", [keys], x.shape, I64, descending=descending or None)

@@ -235,6 +235,22 @@ def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
 
 def bounds(size: Size) -> tuple[float, float]:
     """A range that holds the size for all values of the symbols."""
+    low, high = _bounds_of_terms(size)
+    for monomial, factor in _terms(size):
+        if (
+            len(monomial) == 1
+            and isinstance(q := monomial[0], Quotient)
+            and factor % q.divisor == 0
+        ):
+            # divisor * q is the dividend less a remainder, and the dividend may then cancel.
+            multiple = factor // q.divisor
+            rest = _bounds_of_terms(size - Dim.of(q) * factor + q.dividend * multiple)
+            remainder = -multiple * (q.divisor - 1)
+            return max(low, rest[0] + min(remainder, 0)), min(high, rest[1] + max(remainder, 0))
+    return low, high
+
+
+def _bounds_of_terms(size: Size) -> tuple[float, float]:
     low: float = 0
     high: float = 0
     for monomial, factor in _terms(size):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_SIZES = 4096  # elements of a tensor of symbolic sizes
 _SMALL = 2**16  # elements of a constant that is cheaper to store than to think about
+_MAX_JOINED = 2**26
 _MAX_EVALUATED = 2**28
 _MAX_FOLDED_PRODUCTS = 2**24
 
@@ -59,21 +60,20 @@ def fold(builder: Builder, op: Op, assume: bool = False) -> tuple[Tensor, ...] |
 
 def _is_worth_folding(builder: Builder, op: Op) -> bool:
     size = int(op.results[0].size)
-    if size > max(_SMALL, sum(int(x.size) for x in op.operands)):
+    stored = [int(x.size) for x in op.operands]
+    if size > max(_SMALL, *stored, min(sum(stored), _MAX_JOINED)):
         return False
     # Passes form integer kernels from dequantized constants and the views on top of them.
     if op.name == "dequantize":
         return False
     unfolded = [x for x in op.operands if x.value is None]
-    if unfolded and (op.name in _VIEWS or op.name == "cast"):
+    if unfolded and (op.name in _VIEWS or op.name == "cast" or builder.folds_only_exactly):
         return False
     if op.name != "quantize" and any(x.size > _SMALL for x in unfolded):
         return False
     if unfolded and (size > _MAX_EVALUATED or _work(op) > _MAX_EVALUATED):
         return False
     if _products(op) > _MAX_FOLDED_PRODUCTS:
-        return False
-    if builder.folds_only_exactly and unfolded:
         return False
     if builder.folds_only_exactly and is_float(op.results[0].dtype):
         is_sum = op.name in ("matmul", "conv", "pool", "reduce")
@@ -142,10 +142,10 @@ def _fold_sizes(builder: Builder, op: Op, assume: bool) -> tuple[Tensor, ...] | 
     result = op.results[0]
     if any(x.size > MAX_SIZES for x in (result, *op.operands)):
         return None
-    if any(x.is_constant and x.dtype not in (I32, I64, BOOL) for x in op.operands):
+    given = [_as_sizes(x, assume) for x in op.operands]
+    operands = [array for array in given if array is not None]
+    if len(operands) < len(given):
         return None
-    operands = [evaluate(x) if x.elements is None else x.elements for x in op.operands]
-    operands = [array.astype(object) for array in operands]
     elements = _move(op, operands)
     if elements is None:
         try:
@@ -153,6 +153,19 @@ def _fold_sizes(builder: Builder, op: Op, assume: bool) -> tuple[Tensor, ...] | 
         except NeedsShapes:
             return None
     return None if elements is None else (builder.of_sizes(elements, result.dtype),)
+
+
+def _as_sizes(x: Tensor, with_floats: bool) -> Array | None:
+    """The elements as Python integers and Dims, if they are whole numbers."""
+    if not x.is_constant:
+        return x.elements
+    if x.dtype in (I32, I64, BOOL):
+        return evaluate(x).astype(object)
+    if not with_floats or x.dtype not in (F32, F64):
+        return None
+    values = evaluate(x)
+    is_whole = (values == np.rint(values)) & (abs(values) < 2**24)
+    return values.astype(I64).astype(object) if is_whole.all() else None
 
 
 def _compute_sizes(sizes: Constraints, op: Op, operands: list[Array], assume: bool) -> Array | None:
@@ -163,12 +176,19 @@ def _compute_sizes(sizes: Constraints, op: Op, operands: list[Array], assume: bo
         return None
     if op.name == "gather" and op.operands[1].value is not None:
         return np.asarray(operands[0].take(op.operands[1].value, op.attributes["axis"]), object)
+    name = op.attributes.get("function", op.name)
     if is_float(op.operands[-1].dtype):
-        return None
+        # Floats round where polynomials do not, so this is only for results that become shapes.
+        if not assume:
+            return None
+        if name in ("floor", "ceil", "round_even"):
+            return operands[0]
+        if name == "div" and any(divide_exactly(*pair) is None for pair in np.broadcast(*operands)):
+            return None
     if op.name == "reduce" and op.attributes["combiner"] in ("sum", "product"):
         combine = np.add if op.attributes["combiner"] == "sum" else np.multiply
         return np.asarray(combine.reduce(operands[0], tuple(op.attributes["axes"]), keepdims=True))
-    function = _size_function(sizes, op.attributes.get("function", op.name), assume)
+    function = _size_function(sizes, name, assume)
     if function is None:
         return None
     elements = [function(*row) for row in np.broadcast(*operands)]

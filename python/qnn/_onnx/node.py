@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import onnx
 from onnx import AttributeProto
@@ -14,6 +14,16 @@ from qnn._onnx.tensors import TensorReader, dtype_of, text
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
+
+
+@dataclass(frozen=True, eq=False)
+class TensorList:
+    """An ONNX sequence. It exists only while importing."""
+
+    items: tuple[Tensor, ...]
+
+
+Value: TypeAlias = Tensor | TensorList
 
 
 @dataclass

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from qnn._errors import QnnError
-from qnn._graph import Tensor
-from qnn._onnx.node import Node
+from qnn._onnx.node import Node, TensorList, Value
 
 MICROSOFT = "com.microsoft"
 
-Results: TypeAlias = Tensor | Sequence[Tensor | None]
+Results: TypeAlias = Value | Sequence[Value | None]
 _Function = TypeVar("_Function", bound=Callable[..., Results])
 
 
@@ -28,7 +27,7 @@ class Converter:
     def _parameters(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.function).parameters.values())[1:]
 
-    def __call__(self, node: Node, inputs: Sequence[Tensor | None]) -> list[Tensor | None]:
+    def __call__(self, node: Node, inputs: Sequence[Value | None]) -> list[Value | None]:
         """Checks the inputs against the function's signature, then calls it."""
         given = list(inputs)
         while given and given[-1] is None:
@@ -42,8 +41,12 @@ class Converter:
             parameter = fixed[index] if index < len(fixed) else rest[0]
             if tensor is None and "None" not in str(parameter.annotation):
                 raise QnnError(f"input {index} ({parameter.name}) is missing")
+            takes_list = "TensorList" in str(parameter.annotation)
+            if tensor is not None and isinstance(tensor, TensorList) != takes_list:
+                kind = "a sequence" if takes_list else "a tensor"
+                raise QnnError(f"input {index} ({parameter.name}) must be {kind}")
         results = self.function(node, *given)
-        return [results] if isinstance(results, Tensor) else list(results)
+        return [results] if isinstance(results, Value) else list(results)
 
 
 _CONVERTERS: dict[tuple[str, str], list[Converter]] = {}

@@ -22,7 +22,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> OpSchema | None:
 def _signature(schema: OpSchema) -> tuple[dict[str, int], list[str], list[str]]:
     """Each attribute's type, the required attributes, and each input's type variable."""
     attributes = schema.attributes
-    types = {name: attribute.type.value for name, attribute in attributes.items()}
+    types = {name: int(attribute.type) for name, attribute in attributes.items()}  # type: ignore[call-overload]
     required = [name for name, attribute in attributes.items() if attribute.required]
     return types, required, [p.type_str if p.is_homogeneous else "" for p in schema.inputs]
 

@@ -11,7 +11,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto
 from qnn._errors import QnnError
 from qnn._graph import Builder, Tensor
 from qnn._onnx import schemas
-from qnn._onnx.node import Node
+from qnn._onnx.node import Node, Value
 from qnn._onnx.registry import converters, find_converter
 from qnn._onnx.structure import check_nesting, domain_of, needed_nodes, node_name, subgraphs
 from qnn._onnx.tensors import TensorReader, text
@@ -27,7 +27,7 @@ class Scope:
     """The names that a graph or a function body can see. Initializers are read on first use."""
 
     opsets: Mapping[str, int]
-    values: dict[str, Tensor | onnx.TensorProto | onnx.SparseTensorProto | None]
+    values: dict[str, Value | onnx.TensorProto | onnx.SparseTensorProto | None]
     parent: Scope | None = None
     depth: int = 0
     arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
@@ -63,7 +63,7 @@ class Walker:
         self.functions = {
             (domain_of(f.domain), text(f.name), text(f.overload)): f for f in functions
         }
-        self._from_sizes: set[Tensor] = set()
+        self._from_sizes: set[Value] = set()
         self._node_count = 0
         self._expanded_sizes: dict[tuple[str, str, str], int] = {}
 
@@ -125,11 +125,13 @@ class Walker:
             with self.builder.at(scope.caller or scope.prefix + node_name(node), _key(node)[1]):
                 self._convert(node, scope)
         results = [self._look_up(name, scope) for name in outputs]
-        if None in results:
-            raise QnnError(f"the output {outputs[results.index(None)]!r} has no value")
-        return [result for result in results if result is not None]
+        for name, result in zip(outputs, results, strict=True):
+            if not isinstance(result, Tensor):
+                found = "has no value" if result is None else "is a sequence"
+                raise QnnError(f"output {name!r} {found}; only tensors are supported")
+        return [result for result in results if isinstance(result, Tensor)]
 
-    def _look_up(self, name: str, scope: Scope) -> Tensor | None:
+    def _look_up(self, name: str, scope: Scope) -> Value | None:
         owner = scope.owner(name) if name else None
         if owner is None:
             return None
@@ -150,6 +152,8 @@ class Walker:
         self.builder.folds_only_exactly = from_sizes
         try:
             results = self._results(node, inputs, scope)
+        except MemoryError:
+            raise QnnError("there is not enough memory for its constants") from None
         except _MALFORMED as error:
             raise QnnError(f"its inputs and attributes do not fit together ({error})") from error
         for position, name in enumerate(map(text, node.output)):
@@ -164,8 +168,8 @@ class Walker:
                     self._from_sizes.add(result)
 
     def _results(
-        self, node: NodeProto, inputs: list[Tensor | None], scope: Scope
-    ) -> Sequence[Tensor | None]:
+        self, node: NodeProto, inputs: list[Value | None], scope: Scope
+    ) -> Sequence[Value | None]:
         domain, op_type, _ = key = _key(node)
         opset, attributes = scope.opsets.get(domain, 1), _attributes(node, scope)
         location = self.builder.sizes.location
@@ -173,8 +177,9 @@ class Walker:
             inner = Scope(scope.opsets, {}, None, scope.depth + 1, attributes, f"{location}/")
             return self._call(function, node, inputs, inner)
         schema = schemas.find_schema(domain, op_type, opset)
+        tensors = [x if isinstance(x, Tensor) else None for x in inputs]
         if schema is not None:
-            schemas.check_node(schema, attributes, inputs)
+            schemas.check_node(schema, attributes, tensors)
         if converter := find_converter(domain, op_type, opset):
             view = Node(
                 self.builder,
@@ -188,11 +193,13 @@ class Walker:
             )
             return converter(view, inputs)
         assert schema is not None
+        if tensors != inputs:
+            raise QnnError("this operator is not supported on sequences")
         resolved = NodeProto(op_type=op_type, attribute=attributes.values())
         resolved.input.extend(f"x{i}" * (x is not None) for i, x in enumerate(inputs))
         resolved.output.extend(f"y{i}" * bool(name) for i, name in enumerate(node.output))
         inner = Scope(scope.opsets, {}, None, scope.depth + 1, attributes, caller=location)
-        return self._call(schemas.body_for(schema, opset, resolved, inputs), node, inputs, inner)
+        return self._call(schemas.body_for(schema, opset, resolved, tensors), node, inputs, inner)
 
     def _subgraph(self, graph: onnx.GraphProto, outer: Scope) -> list[Tensor]:
         scope = replace(outer, values={**initializers_of(graph)}, parent=outer)
@@ -200,7 +207,7 @@ class Walker:
         return self.run(graph.node, [text(value.name) for value in graph.output], scope)
 
     def _call(
-        self, function: FunctionProto, node: NodeProto, inputs: list[Tensor | None], scope: Scope
+        self, function: FunctionProto, node: NodeProto, inputs: list[Value | None], scope: Scope
     ) -> list[Tensor | None]:
         if any(tensor is not None for tensor in inputs[len(function.input) :]):
             raise QnnError(f"takes at most {len(function.input)} inputs, got {len(inputs)}")

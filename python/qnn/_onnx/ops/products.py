@@ -83,7 +83,8 @@ def matmul_integer(
 @onnx_op("Gemm", since=7)
 def gemm(node: Node, a: Tensor, b: Tensor, c: Tensor | None) -> Tensor:
     alpha, beta = node.float("alpha", 1.0), node.float("beta", 1.0)
-    y = g.widen(transposed(node, "transA", a)) @ g.widen(transposed(node, "transB", b))
+    rows = a.move_axis(-1, -2) if node.flag("transA") and a.rank > 1 else a
+    y = g.widen(rows) @ g.widen(transposed(node, "transB", b))
     y = _scaled(y, alpha)
     if c is not None and beta != 0:
         g.check_broadcasts_to(c, y.shape, "C")
