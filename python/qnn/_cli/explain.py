@@ -1,0 +1,75 @@
+"""`qnn explain`."""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+
+from qnn._cli import options
+from qnn._errors import QnnError
+from qnn._files import refuse_overwrite, write_atomically
+
+HELP = "show each layer's types, time and error, and what to change"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument(
+        "--float",
+        metavar="FLOAT_MODEL",
+        type=Path,
+        help="the model before quantization, to measure each layer's error against",
+    )
+    parser.add_argument(
+        "--inputs",
+        metavar="DATA",
+        type=Path,
+        help="samples: an .npz or .npy file, or a folder of them (default: random)",
+    )
+    parser.add_argument(
+        "--json",
+        metavar="FILE",
+        nargs="?",
+        const="-",
+        help="write the data to FILE, or without one print it in place of the table",
+    )
+    parser.add_argument("--html", metavar="FILE", help="write a page with plots and the table")
+    options.add_shape(parser)
+    options.add_target(parser)
+    options.add_threads(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from qnn._explain import explain
+    from qnn._explain.page import render_html
+    from qnn._explain.terminal import render_text
+    from qnn._frontends import input_specs, source_files
+    from qnn._runtime.file_format import is_compiled_file
+    from qnn._samples import Samples, data_files
+
+    read = data_files(args.inputs) if args.inputs else []
+    for model in filter(None, (args.model, args.float)):
+        if is_compiled_file(model):
+            raise QnnError(f"{model} is already compiled; give the model that it came from")
+        read += source_files(model)
+    for output in filter(None, (args.json, args.html)):
+        refuse_overwrite(output, *read)
+
+    shapes = options.shapes(args)
+    specs = input_specs(args.model, shapes)
+    report = explain(
+        args.model,
+        Samples(args.inputs, specs, whole_batches=True)
+        if args.inputs
+        else options.random_feeds(specs, shapes),
+        args.float,
+        args.target,
+        args.threads,
+    )
+    data = json.dumps(dataclasses.asdict(report), indent=1, allow_nan=False)
+    if args.html:
+        write_atomically(args.html, [render_html(report).encode()])
+    if args.json not in (None, "-"):
+        write_atomically(args.json, [data.encode(), b"\n"])
+    print(data if args.json == "-" else render_text(report))
+    return 0
