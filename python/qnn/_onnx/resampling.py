@@ -1,6 +1,7 @@
 """Resampling one axis: which elements each output reads, their weights, and the ops for that."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from qnn._onnx.positions import along
 
 # Up to this many, a sum of taps is one chain of elementwise ops.
 _UNROLLED_TAPS = 4
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
@@ -93,13 +94,12 @@ def _coordinates(size: int, stretch: Stretch, method: Method) -> Array:
     if stretch.scale is None:
         places = steps * size / length
     else:
-        # A scale is a float32, so a quotient closer than that to a whole number was meant as one.
         places = steps / stretch.scale
-        places = (
-            places.astype(np.float32).astype(np.float64) if method.mode == "nearest" else places
-        )
         if transform == "half_pixel_symmetric":
             places += size / 2 * (1 - length / (size * stretch.scale))
+        if method.mode == "nearest":
+            # A scale is only a float32, so what is that close to a tie was meant as one.
+            places = places.astype(np.float32).astype(np.float64)
     return places if transform in ("asymmetric", "tf_half_pixel_for_nn") else places - 0.5
 
 

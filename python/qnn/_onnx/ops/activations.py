@@ -133,6 +133,8 @@ def gelu_with_bias(node: Node, x: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
+    if x.size == 0:
+        return x
     return g.equal(positions(x, axis), arg_extreme("max", x, axis)).cast(x.dtype)
 
 

@@ -17,6 +17,7 @@ from qnn._onnx.node import Node
 from qnn._onnx.registry import onnx_op
 
 _MAX_NUMBER = 2**16
+_MAX_WEIGHTS = 2**28
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,12 @@ def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None) -> Ten
         """Repeats what broadcasts to `[groups, outputs]` for the channels of each phase."""
         repeated = values[:, None].broadcast_to([groups, math.prod(strides), outputs])
         return _stored(repeated.reshape([-1]))
+
+    taps = math.prod(
+        n if a.stride == 1 else a.taps * a.stride for n, a in zip(window, axes, strict=True)
+    )
+    if taps * inputs * outputs > _MAX_WEIGHTS:
+        raise QnnError("its weights, spread by the strides, are past the limit of 2^28 elements")
 
     # Steps are values of q. Pads add those that the result needs, and slices drop the others.
     low = [axis.taps - 1 - axis.start // axis.stride for axis in axes]

@@ -36,15 +36,16 @@ def _pad(
     if mode == "constant":
         return g.pad(x, low, high, fill)
     sizes, what = node.builder.sizes, "an amount of padding"
-    x = g.pad(x, *([sizes.minimum(amount, 0, what) for amount in side] for side in (low, high)))
+    front, back = ([sizes.minimum(amount, 0, what) for amount in side] for side in (low, high))
+    x = g.pad(x, front, back)
     for axis in axes:
         before, after = (sizes.maximum(side[axis], 0, what) for side in (low, high))
         if before != 0 or after != 0:
-            x = extend(x, axis, before, after, mode)
+            x = _extend(x, axis, before, after, mode)
     return x
 
 
-def extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
+def _extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
     """Pads one axis with its own elements, in one of numpy's modes `edge`, `reflect` and `wrap`."""
     sizes, size = x.builder.sizes, x.shape[axis]
     sizes.require_at_most(1, size, f"an axis padded in {mode} mode must not be empty")
@@ -69,7 +70,7 @@ def extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor
             return g.concat([run(before, before, -1), x, run(size - 2, after, -1)], axis)
         return g.concat([run(size - before, before), x, run(0, after)], axis)
     check_table(int(before + size + after), "this padding")
-    sources = np.pad(np.arange(size), (int(before), int(after)), mode)  # type: ignore[call-overload]
+    sources = np.pad(np.arange(int(size)), (int(before), int(after)), mode)  # type: ignore[call-overload]
     return g.gather(x, x.builder.constant(sources), axis)
 
 

@@ -141,5 +141,5 @@ def col2im(node: Node, x: Tensor, image_shape: Tensor, block_shape: Tensor) -> T
     columns = x.reshape([batch * channels, offsets.size]).transpose([1, 0])
     zeros = node.builder.full([math.prod(padded), batch * channels], 0, x.dtype)
     y = g.scatter("sum", zeros, offsets.reshape([offsets.size]), columns).transpose([1, 0])
-    crop = ([0, 0, *(-amount for amount in side)] for side in (low, high))
-    return g.pad(y.reshape([batch, channels, *padded]), *crop)
+    front, back = ([0, 0, *(-amount for amount in side)] for side in (low, high))
+    return g.pad(y.reshape([batch, channels, *padded]), front, back)

@@ -95,7 +95,7 @@ def resize(
         node.flag("exclude_outside"),
         node.float("extrapolation_value", 0.0),
     )
-    axes = g.normalize_axes(node.ints("axes", None) or range(x.rank), x.rank)
+    axes = g.normalize_axes(node.axes(None) or range(x.rank), x.rank)
     before = [x.shape[axis] for axis in axes]
     if scales is not None and sizes is None:
         stretches = _scaled(before, _floats(node, scales, "the scales"))
