@@ -68,15 +68,15 @@ def _entry(key: str) -> Path:
 def _evict(folder: Path, limit: int) -> None:
     """Remove what killed writers left, and the least recently used entries beyond `limit`."""
     entries = []
+    abandoned = time.time() - _ABANDONED_AFTER_SECONDS
     with os.scandir(folder) as listing:
         for file in listing:
             with contextlib.suppress(OSError):  # another process may be evicting too
                 status = file.stat()
                 if file.name.endswith(".qnn"):
                     entries.append((status.st_mtime_ns, status.st_size, file.path))
-                elif file.name.endswith(PARTIAL_SUFFIX):
-                    if time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS:
-                        os.unlink(file.path)
+                elif file.name.endswith(PARTIAL_SUFFIX) and status.st_mtime < abandoned:
+                    os.unlink(file.path)
     total = 0
     for _, size, path in sorted(entries, reverse=True):
         total += size

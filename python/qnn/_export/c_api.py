@@ -40,7 +40,7 @@ def _messages(description: Description) -> list[str]:
 
 def _tables(description: Description) -> list[str]:
     messages = _messages(description)
-    counts = [*map(len, (description.symbols, description.inputs, description.outputs, messages))]
+    lists = (description.symbols, description.inputs, description.outputs, messages)
     error_counts = (len(step.errors) for step in description.steps)
     first_errors = list(itertools.accumulate(error_counts, initial=first_value_error(description)))
     masks = [0] * _CPU_WORDS
@@ -48,7 +48,7 @@ def _tables(description: Description) -> list[str]:
         for word, mask in _host.FEATURE_BITS[description.target.architecture][feature].items():
             masks[word] |= mask
     lines = [
-        _array("counts", counts, "i64"),
+        _array("counts", [len(items) for items in lists], "i64"),
         _array("first_error_of_step", first_errors, "i32"),
         _array("cpu_masks", masks, "i32"),
     ]
@@ -68,7 +68,8 @@ def _tables(description: Description) -> list[str]:
 
 def _array(name: str, values: list[int], type_: str) -> str:
     value = f"dense<{values}> : tensor<{len(values)}x{type_}>"
-    return f"llvm.mlir.global internal constant @{name}({value}) : !llvm.array<{len(values)} x {type_}>"
+    array = f"!llvm.array<{len(values)} x {type_}>"
+    return f"llvm.mlir.global internal constant @{name}({value}) : {array}"
 
 
 def _shape_function(description: Description) -> list[str]:
