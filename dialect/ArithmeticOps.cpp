@@ -193,7 +193,8 @@ OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
     return getInput();
   Constant input(adaptor.getInput());
   bool fitsDouble = from.getIntOrFloatBitWidth() <= 32;
-  if (input && fitsDouble && (to.isF32() || (from.isInteger() && to.isInteger() && !to.isInteger(1))))
+  if (input && fitsDouble &&
+      (to.isF32() || (from.isInteger() && to.isInteger() && !to.isInteger(1))))
     return makeNumbers(getType(), [&](int64_t i) { return input.number(i); });
   return {};
 }
@@ -207,7 +208,8 @@ LogicalResult ConvOp::verify() {
                      4, "weights must have a static, non-empty shape and the rank of input, at ",
                      "least 3, got ", weights))
     return failure();
-  int64_t outputs = weights.getShape().front(), groups = getGroupsAttr() ? getGroupsAttr().getInt() : 1;
+  int64_t outputs = weights.getShape().front(),
+          groups = getGroupsAttr() ? getGroupsAttr().getInt() : 1;
   if (getInputZeroPoint()) {
     check.hasShape(2, "input_zero_point", getInputZeroPoint(), {});
     if (rankOf(getWeightsZeroPoint()) != 0)

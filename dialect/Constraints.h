@@ -16,7 +16,8 @@ public:
   explicit Constraints(Operation *op);
 
   /// Returns whether this and every earlier check held.
-  template <typename... Parts> bool require(bool holds, int number, const Parts &...message) {
+  template <typename... Parts>
+  bool require(bool holds, int number, const Parts &...message) {
     if (valid && !holds) {
       InFlightDiagnostic error = op->emitOpError() << "(C" << number << ") ";
       (append(error, message), ...);
@@ -36,7 +37,8 @@ public:
   LogicalResult result() const { return success(valid); }
 
 private:
-  template <typename Part> void append(InFlightDiagnostic &error, const Part &part) {
+  template <typename Part>
+  void append(InFlightDiagnostic &error, const Part &part) {
     if constexpr (std::is_convertible_v<Part, ArrayRef<Dim>> && !std::is_same_v<Part, Dim>)
       error << toString(part, op->getContext());
     else

@@ -211,12 +211,10 @@ OpFoldResult QuantizeOp::fold(FoldAdaptor adaptor) {
         std::abs(*scale) < 0x1p100)
       return source.getInput();
   }
-  return foldElements(*this, adaptor.getOperands(),
-                      getAxisAttr(), [&](ArrayRef<double> x) {
-                        return static_cast<double>(
-                            quantizeValue(static_cast<float>(x[0]), static_cast<float>(x[1]),
-                                          static_cast<int64_t>(x[2]), codes));
-                      });
+  return foldElements(*this, adaptor.getOperands(), getAxisAttr(), [&](ArrayRef<double> x) {
+    return static_cast<double>(quantizeValue(static_cast<float>(x[0]), static_cast<float>(x[1]),
+                                             static_cast<int64_t>(x[2]), codes));
+  });
 }
 
 OpFoldResult DequantizeOp::fold(FoldAdaptor adaptor) {

@@ -183,7 +183,8 @@ LogicalResult ConcatOp::verify() {
 }
 
 OpFoldResult ConcatOp::fold(FoldAdaptor /*adaptor*/) {
-  return getInputs().size() == 1 && getInputs()[0].getType() == getType() ? getInputs()[0] : Value();
+  return getInputs().size() == 1 && getInputs()[0].getType() == getType() ? getInputs()[0]
+                                                                          : Value();
 }
 
 LogicalResult PadOp::verify() {
@@ -192,8 +193,8 @@ LogicalResult PadOp::verify() {
   check.sameElement(1, "input", getInput(), "value", getValue());
   check.hasShape(1, "value", getValue(), {});
   int64_t rank = rankOf(getInput());
-  if (!check.require(rankOf(getResult()) == rank && static_cast<int64_t>(getLow().size()) == rank, 2,
-                     "result and low must have an entry for each of the ", rank, " axes"))
+  if (!check.require(rankOf(getResult()) == rank && static_cast<int64_t>(getLow().size()) == rank,
+                     2, "result and low must have an entry for each of the ", rank, " axes"))
     return failure();
   Shape inner = shapeOf(getInput()), outer = shapeOf(getResult());
   for (auto [low, size, room] : llvm::zip(getLow(), inner, outer))
@@ -228,11 +229,11 @@ LogicalResult ScatterOp::verify() {
   check.sameShape(1, getInput(), getResult());
   check.sameElement(1, "input", getInput(), "updates", getUpdates());
   Type element = elementOf(getInput());
-  check.require(rankOf(getInput()) == 2, 1, "input must be a matrix, got rank ", rankOf(getInput()));
-  check.require(getCombiner() == Combiner::Replace ||
-                    (!isUnsigned(element) && !isNarrowFloat(element)),
-                1, stringifyCombiner(getCombiner()), " needs signed integers, f32 or f64, got ",
-                element);
+  check.require(rankOf(getInput()) == 2, 1, "input must be a matrix, got rank ",
+                rankOf(getInput()));
+  check.require(
+      getCombiner() == Combiner::Replace || (!isUnsigned(element) && !isNarrowFloat(element)), 1,
+      stringifyCombiner(getCombiner()), " needs signed integers, f32 or f64, got ", element);
   if (check.require(rankOf(getIndices()) == 1 && elementOf(getIndices()).isSignlessInteger(64), 2,
                     "indices must be an i64 vector, got ", getIndices().getType()))
     check.hasShape(2, "updates", getUpdates(),

@@ -39,7 +39,8 @@ const Target *findTarget(StringRef name) {
 const Target *findTarget(StringRef name, Operation *op) {
   const Target *found = findTarget(name);
   if (!found) {
-    InFlightDiagnostic error = emitError(op->getLoc()) << "unknown target '" << name << "'; choose ";
+    InFlightDiagnostic error = emitError(op->getLoc())
+                               << "unknown target '" << name << "'; choose ";
     llvm::interleaveComma(allTargets(), error, [&](const Target &row) { error << row.name; });
   }
   return found;

@@ -35,8 +35,8 @@ struct Target {
   DotInstruction dot;
   /// The instruction for depthwise convolutions, with operands of 16 bits.
   DotInstruction wideDot;
-  /// Without these, fused multiply-adds and rounding are emulated exactly.
-  bool hasFmaAndRounding;
+  /// Without it, fused multiply-adds are emulated exactly.
+  bool hasFma;
 
   int lanes() const { return vectorBits / 32; }
 };

@@ -127,7 +127,8 @@ llvm::Expected<std::vector<std::string>> emitMachineCode(ModuleOp module, String
   }
   std::vector<std::thread> threads;
   for (size_t part = 1; part < pieces.size(); ++part)
-    threads.emplace_back([&, part] { files[part] = compile(*translated[part], *target, assembly); });
+    threads.emplace_back(
+        [&, part] { files[part] = compile(*translated[part], *target, assembly); });
   files[0] = compile(*translated[0], *target, assembly);
   for (std::thread &thread : threads)
     thread.join();

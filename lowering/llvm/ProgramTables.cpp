@@ -42,7 +42,8 @@ private:
       return {0, weights.getOffset().value_or(0)};
     if (auto argument = dyn_cast<BlockArgument>(buffer))
       return {1 + argument.getArgNumber(), 0};
-    return {1 + model.getNumArguments() + buffer.getDefiningOp<BufferOp>().getSlot().value_or(0), 0};
+    return {1 + model.getNumArguments() + buffer.getDefiningOp<BufferOp>().getSlot().value_or(0),
+            0};
   }
 
   void emitSteps() {
@@ -86,7 +87,8 @@ private:
   void emitPlan() {
     auto pointer = LLVM::LLVMPointerType::get(b.getContext());
     b.setInsertionPoint(model);
-    plan = func::FuncOp::create(b, "qnn_plan", b.getFunctionType({pointer, pointer}, b.getI32Type()));
+    plan =
+        func::FuncOp::create(b, "qnn_plan", b.getFunctionType({pointer, pointer}, b.getI32Type()));
     b.setInsertionPointToStart(plan.addEntryBlock());
     int64_t written = 0;
     auto writeLargest = [&](ArrayRef<Dim> dims) {

@@ -1,0 +1,17 @@
+#ifndef QNN_LOWERING_GRAPH_QUANTIZATIONPATTERNS_H
+#define QNN_LOWERING_GRAPH_QUANTIZATIONPATTERNS_H
+
+#include "lowering/graph/GraphBuilder.h"
+
+namespace qnn {
+
+/// The op that dequantizes `value` from integers to f32, with parameters in broadcast form.
+DequantizeOp dequantizerOf(Value value);
+
+/// Brings each dequantize next to the arithmetic that uses it, and each quantize next to the
+/// arithmetic that feeds it. No bit changes.
+void addMovementPatterns(RewritePatternSet &patterns);
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_GRAPH_QUANTIZATIONPATTERNS_H

@@ -1,0 +1,193 @@
+#include "lowering/graph/GraphBuilder.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace qnn {
+
+#define GEN_PASS_DEF_SINKVIEWSPASS
+#include "lowering/Passes.h.inc"
+
+namespace {
+
+bool isElementwiseLike(Operation *op) { return isElementwise(op) || isa<DynamicQuantizeOp>(op); }
+
+/// Sinking a view past some of the ops of a softmax or a layer norm would split their kernel.
+bool feedsRowReduction(Operation *view) {
+  return llvm::any_of(view->getUsers(), [](Operation *user) {
+    auto reduce = dyn_cast<ReduceOp>(user);
+    return reduce && reduce.getInterleaved();
+  });
+}
+
+/// Whether an op on `value` could join the kernel that computes it.
+bool isComputed(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<TransposeOp, ReshapeOp>(op))
+    return isComputed(op->getOperand(0));
+  return op && !isa<ConstantOp, BroadcastOp, SliceOp, ConcatOp, PadOp>(op);
+}
+
+/// Rebuilds one op above the view that feeds it. Each method returns the op's new result, or null.
+class Sinker {
+public:
+  explicit Sinker(Operation *op) : op(op), builder(op), graph(builder, op->getLoc()) {}
+
+  Value run() {
+    Value result = op->getResult(0);
+    for (Value operand : op->getOperands()) {
+      bool isWhole = shapeOf(operand) == shapeOf(result);
+      Value sunk;
+      if (auto view = operand.getDefiningOp<TransposeOp>(); view && !feedsRowReduction(view)) {
+        if (isElementwiseLike(op) ? isWhole : isa<ConcatOp>(op) || operand == op->getOperand(0))
+          sunk = belowTranspose(view);
+      } else if (auto view = operand.getDefiningOp<ReshapeOp>()) {
+        if (isElementwiseLike(op) && isWhole && !feedsRowReduction(view) && isComputed(operand))
+          sunk = belowReshape(view);
+      }
+      if (sunk)
+        return sunk;
+    }
+    return {};
+  }
+
+private:
+  /// Copies the op, and hands its other results (a scale and a zero point) to their users.
+  Value copy(ValueRange operands, ArrayRef<Dim> shape) {
+    Value result = graph.remake(op, operands, tensorType(shape, elementOf(op->getResult(0))));
+    for (unsigned other = 1; other < op->getNumResults(); ++other)
+      op->getResult(other).replaceAllUsesWith(result.getDefiningOp()->getResult(other));
+    return result;
+  }
+
+  /// New ops may have views to sink as well.
+  static Value settle(Value value) {
+    Value sunk = Sinker(value.getDefiningOp()).run();
+    return sunk ? sunk : value;
+  }
+
+  Value belowReshape(ReshapeOp view) {
+    Shape from = shapeOf(view.getResult()), to = shapeOf(view.getInput());
+    if (!llvm::all_of(op->getOperands(), [&](Value v) { return canFollowReshape(v, from, to); }))
+      return {};
+    auto operands = llvm::map_to_vector(op->getOperands(),
+                                        [&](Value v) { return graph.followReshape(v, from, to); });
+    Value result = copy(operands, to);
+    // Only a transpose can be left above, since reshapes merge.
+    if (view.getInput().getDefiningOp<TransposeOp>())
+      result = settle(result);
+    return graph.reshape(result, from);
+  }
+
+  Value belowTranspose(TransposeOp view) {
+    ArrayRef<int64_t> order = view.getPermutation();
+    SmallVector<int64_t> inverse = invertPermutationVector(order);
+    if (isa<ReshapeOp>(op))
+      return swapWithReshape(view);
+    if (rankOf(op->getResult(0)) != rankOf(view.getResult()) ||
+        !(isElementwiseLike(op) ||
+          isa<ConcatOp, PadOp, SliceOp, BroadcastOp, GatherOp, ReduceOp>(op)))
+      return {};
+    SmallVector<int64_t> reduced;
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      reduced = llvm::map_to_vector(reduce.getAxes(), [&](int64_t axis) { return order[axis]; });
+    if (!llvm::is_sorted(reduced))
+      return {}; // the elements would be combined in another order
+
+    SmallVector<Value> operands(op->getOperands());
+    for (Value &operand : MutableArrayRef(operands).drop_back(isa<GatherOp>(op) ? 1 : 0))
+      operand = graph.followTranspose(operand, inverse);
+    Value result = copy(operands, applyPermutation<Dim>(shapeOf(op->getResult(0)), inverse));
+    llvm::TypeSwitch<Operation *>(result.getDefiningOp())
+        .Case<ConcatOp, GatherOp>([&](auto moved) { moved.setAxis(order[moved.getAxis()]); })
+        .Case([&](ReduceOp moved) { moved.setAxes(reduced); })
+        .Case([&](PadOp moved) { moved.setLow(applyPermutation(moved.getLow(), inverse)); })
+        .Case([&](SliceOp moved) {
+          moved.setStarts(
+              mapOf(applyPermutation<Dim>(dimsOf(moved.getStarts()), inverse), op->getContext()));
+          moved.setSteps(applyPermutation(moved.getSteps(), inverse));
+        });
+    if (view.getInput().getDefiningOp<ReshapeOp>() && isElementwiseLike(op))
+      if (Value sunk = Sinker(result.getDefiningOp()).onlyReshapes())
+        result = sunk;
+    return graph.transpose(result, order);
+  }
+
+  Value onlyReshapes() {
+    for (Value operand : op->getOperands()) {
+      auto view = operand.getDefiningOp<ReshapeOp>();
+      if (view && shapeOf(operand) == shapeOf(op->getResult(0)) && isComputed(operand) &&
+          !feedsRowReduction(view))
+        return belowReshape(view);
+    }
+    return {};
+  }
+
+  /// reshape(transpose(x)) is transpose(reshape(x)) if the axes that it merges are neighbours in x.
+  Value swapWithReshape(TransposeOp view) {
+    Shape source = shapeOf(view.getInput()), target = shapeOf(op->getResult(0)), from, to;
+    SmallVector<int64_t> positions, toAxes;
+    for (int64_t axis : view.getPermutation()) {
+      if (source[axis] == 1)
+        continue;
+      from.push_back(source[axis]);
+      positions.push_back(axis - llvm::count(ArrayRef(source).take_front(axis), Dim(1)));
+    }
+    for (auto [axis, size] : llvm::enumerate(target)) {
+      if (size != 1) {
+        to.push_back(size);
+        toAxes.push_back(static_cast<int64_t>(axis));
+      }
+    }
+    // Where each axis of the result lies in x. One of size 1 stays behind its predecessor.
+    SmallVector<int64_t> place(target.size(), -1);
+    for (AxisGroup group : groupAxes(from, to)) {
+      if (group.fromBegin == group.fromEnd || group.toBegin == group.toEnd)
+        return {};
+      for (size_t axis = group.fromBegin + 1; axis < group.fromEnd; ++axis)
+        if (positions[axis] != positions[axis - 1] + 1)
+          return {};
+      std::fill(place.begin() + toAxes[group.toBegin], place.end(), positions[group.fromBegin]);
+    }
+    auto inverse = llvm::to_vector(llvm::seq<int64_t>(target.size()));
+    llvm::stable_sort(inverse, [&](int64_t a, int64_t b) { return place[a] < place[b]; });
+    return graph.transpose(graph.reshape(view.getInput(), applyPermutation<Dim>(target, inverse)),
+                           invertPermutationVector(inverse));
+  }
+
+  Operation *op;
+  OpBuilder builder;
+  GraphBuilder graph;
+};
+
+Value sink(Operation *op) {
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op->getLoc());
+  if (auto view = dyn_cast<TransposeOp>(op); view && view.getInput().getDefiningOp<TransposeOp>())
+    return graph.transpose(view.getInput(), view.getPermutation());
+  if (auto view = dyn_cast<ReshapeOp>(op); view && view.getInput().getDefiningOp<ReshapeOp>()) {
+    Value merged = graph.reshape(view.getInput(), shapeOf(view.getResult()));
+    Value sunk = merged.getDefiningOp<ReshapeOp>() ? sink(merged.getDefiningOp()) : Value();
+    return sunk ? sunk : merged;
+  }
+  return Sinker(op).run();
+}
+
+struct SinkViews : impl::SinkViewsPassBase<SinkViews> {
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Block &body = getOperation().front();
+    // One sweep: a view that sinks lands in front of the ops still to be visited.
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body))) {
+      if (op->getNumResults() == 0 || !isa<QnnDialect>(op->getDialect()) ||
+          isa<WeightsOp, BufferOp, ReadOp>(op))
+        continue;
+      if (Value sunk = sink(op))
+        op->getResult(0).replaceAllUsesWith(sunk);
+    }
+    eraseDeadOps(body);
+  }
+};
+
+} // namespace
+} // namespace qnn

@@ -1,0 +1,209 @@
+#include "lowering/Attributes.h"
+#include "lowering/linalg/Quantization.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cstring>
+
+namespace qnn {
+
+#define GEN_PASS_DEF_CONVERTTOLINALGPASS
+#include "lowering/Passes.h.inc"
+
+namespace {
+
+Value identityOf(GraphBuilder &graph, Combiner combiner, Type element) {
+  if (combiner == Combiner::Sum || combiner == Combiner::Product)
+    return graph.scalar(combiner == Combiner::Sum ? 0 : 1, element);
+  bool lowest = combiner == Combiner::Max;
+  if (!element.isInteger())
+    return graph.scalar((lowest ? -1 : 1) * std::numeric_limits<double>::infinity(), element);
+  unsigned bits = element.getIntOrFloatBitWidth();
+  APInt highest = isUnsigned(element) ? APInt::getMaxValue(bits) : APInt::getSignedMaxValue(bits);
+  uint64_t pattern = (lowest ? ~highest : highest).getZExtValue();
+  return graph.constant(makeConstant(
+      tensorType({}, element), [&](char *out) { std::memcpy(out, &pattern, byteWidth(element)); }));
+}
+
+Value mapOperands(GraphBuilder &graph, Operation *op, GenericBuilder::SingleBody body) {
+  GenericBuilder generic(graph, shapeOf(op->getResult(0)));
+  for (Value operand : op->getOperands())
+    generic.input(operand);
+  return generic.map(elementOf(op->getResult(0)), body);
+}
+
+Value combineAll(GenericBuilder &generic, GraphBuilder &graph, Combiner combiner, Type element) {
+  return generic.reduce(identityOf(graph, combiner, element), [&](ArrayRef<Scalar> x) {
+    return combine(combiner, x.back(), x.front(), element);
+  });
+}
+
+Value toLinalg(GraphBuilder &graph, ReduceOp op) {
+  int64_t rank = rankOf(op.getInput());
+  GenericBuilder generic(graph, shapeOf(op.getResult()), static_cast<int64_t>(op.getAxes().size()));
+  auto indices = llvm::map_to_vector(llvm::seq(rank), [&](int64_t i) { return generic.loop(i); });
+  for (auto [number, axis] : llvm::enumerate(op.getAxes()))
+    indices[axis] = generic.loop(rank + static_cast<int64_t>(number));
+  generic.input(op.getInput(), indices);
+  Value result = combineAll(generic, graph, op.getCombiner(), elementOf(op.getInput()));
+  if (op.getInterleaved())
+    result.getDefiningOp()->setAttr(names::interleaved, graph.builder.getUnitAttr());
+  return result;
+}
+
+Value toLinalg(GraphBuilder &graph, PoolOp op) {
+  Type element = elementOf(op.getInput());
+  Window window{op.getStrides(), op.getDilations(), op.getPads()};
+  int64_t rank = rankOf(op.getInput());
+  GenericBuilder generic(graph, shapeOf(op.getResult()), rank - 2);
+  SmallVector<AffineExpr> indices = window.indices(generic, rank), cells;
+  indices.push_back(generic.loop(rank - 1));
+  for (int64_t axis : llvm::seq(rank - 2))
+    cells.push_back(generic.loop(rank + axis));
+  generic.input(window.pad(graph, op.getInput(), identityOf(graph, op.getCombiner(), element)),
+                indices);
+  // As in linalg's own pooling ops, an operand that is never read gives the window's size.
+  generic.input(
+      EmptyOp::create(graph.builder, graph.loc, RankedTensorType::get(op.getWindow(), element)),
+      cells);
+  return combineAll(generic, graph, op.getCombiner(), element);
+}
+
+Scalar sizeIn(ImplicitLocOpBuilder &b, Value tensor, int64_t axis) {
+  Value size = tensor::DimOp::create(b, tensor, axis);
+  return {b, arith::IndexCastOp::create(b, b.getI64Type(), size)};
+}
+
+Value toLinalg(GraphBuilder &graph, GatherOp op) {
+  auto axis = static_cast<int64_t>(op.getAxis());
+  int64_t picked = rankOf(op.getIndices());
+  Dim count = shapeOf(op.getInput())[axis];
+  GenericBuilder generic(graph, shapeOf(op.getResult()));
+  generic.input(op.getIndices(), generic.broadcasting(shapeOf(op.getIndices()), axis + picked));
+  return generic.map(elementOf(op.getResult()), [&](ArrayRef<Scalar> x) {
+    ImplicitLocOpBuilder &b = x[0].builder();
+    bool isByte = x[0].bits() == 8;
+    Scalar position = x[0].resize(64, isByte);
+    if (!isByte || count.valueOr(0) < 256) {
+      Scalar size = count.isStatic() ? position.like(static_cast<double>(count.value()))
+                                     : sizeIn(b, op.getInput(), axis);
+      position = (position < 0).select(position + size, position);
+      Scalar inRange = position.make<arith::CmpIOp>(arith::CmpIPredicate::ult, position, size);
+      std::string range = count.isStatic() ? " of size " + std::to_string(count.value()) : "";
+      cf::AssertOp::create(b, inRange,
+                           "an index is out of range for an axis" + range +
+                               "; check the values fed, such as token ids");
+      position = inRange.select(position, position.like(0));
+    }
+    SmallVector<Value> indices;
+    for (int64_t i : llvm::seq(rankOf(op.getInput())))
+      indices.push_back(i == axis ? Value(arith::IndexCastOp::create(b, b.getIndexType(), position))
+                                  : linalg::IndexOp::create(b, i < axis ? i : i + picked - 1));
+    return Scalar(b, tensor::ExtractOp::create(b, storageType(elementOf(op.getResult())),
+                                               op.getInput(), indices));
+  });
+}
+
+/// A generic without inputs.
+Value generate(GraphBuilder &graph, Value result,
+               function_ref<Value(ImplicitLocOpBuilder &)> body) {
+  Value output = EmptyOp::create(graph.builder, graph.loc, result.getType());
+  return GenericBuilder(graph, shapeOf(result))
+      .build(output,
+             [&](ArrayRef<Scalar> x) {
+               return SmallVector<Scalar, 2>{Scalar(x[0].builder(), body(x[0].builder()))};
+             })
+      .getResult(0);
+}
+
+Value toLinalg(GraphBuilder &graph, IotaOp op) {
+  return generate(graph, op, [](ImplicitLocOpBuilder &b) -> Value {
+    return arith::IndexCastOp::create(b, b.getI64Type(), linalg::IndexOp::create(b, 0));
+  });
+}
+
+/// A size is read off a tensor that has it, which never takes any memory.
+Value toLinalg(GraphBuilder &graph, SizeOp op) {
+  Dim size = dimsOf(op.getValue())[0];
+  Type i64 = graph.builder.getI64Type();
+  if (size.isStatic())
+    return graph.scalar(static_cast<double>(size.value()), i64);
+  Value ruler = EmptyOp::create(graph.builder, graph.loc, tensorType(size, i64));
+  return generate(graph, op, [&](ImplicitLocOpBuilder &b) -> Value { return sizeIn(b, ruler, 0); });
+}
+
+/// The values that replace the results of `op`; none if it stays.
+SmallVector<Value> convertOp(Operation *op) {
+  using Values = SmallVector<Value>;
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op->getLoc());
+  auto mapped = [&](GenericBuilder::SingleBody body) {
+    return Values{mapOperands(graph, op, body)};
+  };
+  return llvm::TypeSwitch<Operation *, Values>(op)
+      .Case<QuantizeOp, DequantizeOp, RequantizeOp, DynamicQuantizeOp, ReduceOp, PoolOp, GatherOp,
+            IotaOp, SizeOp>([&](auto typed) { return Values{toLinalg(graph, typed)}; })
+      .Case([&](AddOp) { return mapped([](ArrayRef<Scalar> x) { return x[0] + x[1]; }); })
+      .Case([&](MulOp) { return mapped([](ArrayRef<Scalar> x) { return x[0] * x[1]; }); })
+      .Case([&](ElementwiseOp typed) {
+        return mapped([&](ArrayRef<Scalar> x) {
+          return applyFunction(typed.getFunction(), x, elementOf(typed.getInputs().back()));
+        });
+      })
+      .Case([&](CastOp typed) {
+        return mapped([&](ArrayRef<Scalar> x) {
+          return convert(x[0], elementOf(typed.getInput()), elementOf(typed), typed.getSaturate());
+        });
+      })
+      .Default(Values());
+}
+
+void useStorageTypes(func::FuncOp function) {
+  Block &body = function.front();
+  auto retype = [](Value tensor) {
+    tensor.setType(tensorType(shapeOf(tensor), storageType(elementOf(tensor))));
+  };
+  for (BlockArgument input : body.getArguments()) {
+    function.setArgAttr(input.getArgNumber(), "qnn.dtype", TypeAttr::get(elementOf(input)));
+    retype(input);
+  }
+  for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
+    function.setResultAttr(number, "qnn.dtype", TypeAttr::get(getElementTypeOrSelf(type)));
+  for (Operation &op : body) {
+    llvm::for_each(op.getResults(), retype);
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      constant.setValueAttr(retypeConstant(constant.getValue(), constant.getType()));
+    if (auto generic = dyn_cast<linalg::GenericOp>(op))
+      for (BlockArgument scalar : generic.getBody()->getArguments())
+        scalar.setType(storageType(scalar.getType()));
+  }
+  function.walk([](UnrealizedConversionCastOp cast) {
+    cast->replaceAllUsesWith(cast.getInputs());
+    cast.erase();
+  });
+  function.setType(FunctionType::get(function.getContext(), body.getArgumentTypes(),
+                                     body.getTerminator()->getOperandTypes()));
+}
+
+struct ConvertToLinalg : impl::ConvertToLinalgPassBase<ConvertToLinalg> {
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Block &body = getOperation().front();
+    for (Operation &op : body) {
+      if (isa<ConvOp, MatMulOp>(op) ||
+          (isa<QuantizeOp, DequantizeOp, RequantizeOp>(op) && !isElementwise(&op))) {
+        op.emitOpError("needs qnn-broadcast-parameters and qnn-pack-products to run first");
+        return signalPassFailure();
+      }
+    }
+    // Going backwards, each op still sees the qnn ops that feed it.
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(body))))
+      if (SmallVector<Value> results = convertOp(op); !results.empty())
+        op->replaceAllUsesWith(results);
+    eraseDeadOps(body);
+    useStorageTypes(getOperation());
+  }
+};
+
+} // namespace
+} // namespace qnn

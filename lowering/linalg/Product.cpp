@@ -1,0 +1,142 @@
+#include "lowering/linalg/Product.h"
+
+#include "lowering/Attributes.h"
+#include "lowering/graph/SumBounds.h"
+
+namespace qnn {
+
+Operand Operand::withSign(GraphBuilder &graph, bool wantUnsigned) const {
+  if (isUnsigned(elementOf(values)) == wantUnsigned)
+    return *this;
+  return {graph.flipSign(values), graph.flipSign(zeroPoint)};
+}
+
+Operand Operand::centered(GraphBuilder &graph, Type type) const {
+  return {graph.sub(graph.cast(values, type), graph.cast(zeroPoint, type)), graph.scalar(0, type)};
+}
+
+Product::Product(GraphBuilder &graph, const Target &target, Operation *op, Operand left,
+                 Operand right)
+    : graph(graph), target(target), op(op), lhs(left), rhs(right) {
+  if (!lhs.zeroPoint)
+    return;
+  if (target.dot.operandBits == 16) {
+    lhs = lhs.centered(graph, graph.builder.getI16Type());
+    rhs = rhs.centered(graph, graph.builder.getI16Type());
+  } else {
+    lhs = lhs.withSign(graph, target.dot.unsignedLhs);
+    rhs = rhs.withSign(graph, false);
+  }
+}
+
+Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs) {
+  if (x[2].isFloat())
+    return fma(x[0], x[1], x[2]);
+  return x[2] + x[0].resize(x[2].bits(), isUnsigned(lhs)) * x[1].resize(x[2].bits());
+}
+
+static ArrayRef<int64_t> tuningRecord(Operation *op, StringRef signature) {
+  auto records = op->getParentOfType<ModuleOp>()->getAttrOfType<DictionaryAttr>(names::tuning);
+  auto record = records ? records.getAs<DenseI64ArrayAttr>(signature) : nullptr;
+  return record ? record.asArrayRef() : ArrayRef<int64_t>();
+}
+
+/// Pads and reorders `right` to `[batch..., panels, cells..., steps, width, depth]`.
+static Value pack(GraphBuilder &graph, Value right, int64_t cells, bool columnsFirst, int64_t width,
+                  int64_t depth) {
+  Shape shape = shapeOf(right);
+  int64_t batches = rankOf(right) - cells - 2;
+  int64_t columnAxis = columnsFirst ? batches : rankOf(right) - 1;
+  int64_t lengthAxis = columnsFirst ? rankOf(right) - 1 : rankOf(right) - 2;
+  Shape split;
+  SmallVector<int64_t> order(shape.size() + 2);
+  for (int64_t axis : llvm::seq(rankOf(right))) {
+    auto next = static_cast<int64_t>(split.size());
+    if (axis != columnAxis && axis != lengthAxis) {
+      order[axis < batches ? axis : axis + (columnsFirst ? 0 : 1)] = next;
+      split.push_back(shape[axis]);
+      continue;
+    }
+    int64_t inner = axis == columnAxis ? width : depth;
+    order[axis == columnAxis ? batches : batches + cells + 1] = next;
+    order.end()[axis == columnAxis ? -2 : -1] = next + 1;
+    split.append({shape[axis].ceilDiv(inner), inner});
+    shape[axis] = shape[axis].roundUp(inner);
+  }
+  return graph.transpose(graph.reshape(graph.grow(right, shape), split), order);
+}
+
+Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices, Value right,
+                        int64_t cells, bool columnsFirst, size_t batchEnd) {
+  Type sumType = elementOf(op->getResult(0));
+  Shape rightShape = shapeOf(right), batch(rightShape.begin(), rightShape.end() - cells - 2);
+  GenericBuilder generic(graph, shape, cells + 2);
+  SmallVector<AffineExpr> indices = generic.broadcasting(batch, batchEnd);
+  Shape rows(shape.drop_back());
+  for (AffineExpr index : indices)
+    if (auto loop = dyn_cast<AffineDimExpr>(index))
+      rows[loop.getPosition()] = 1;
+  ArrayRef<Dim> summed = ArrayRef(rightShape).drop_front(batch.size());
+  ProductSizes sizes{product(batch),
+                     product(rows),
+                     shape.back(),
+                     product(columnsFirst ? summed.drop_front() : summed.drop_back()),
+                     byteWidth(elementOf(right)),
+                     byteWidth(sumType)};
+  std::string signature = sizes.signature(op->getContext());
+  Tile tile = chooseTile(target, sizes, tuningRecord(op, signature));
+
+  auto rank = static_cast<int64_t>(shape.size());
+  AffineExpr column = generic.loop(rank - 1), lane = generic.loop(rank + cells + 1);
+  indices.push_back(column.floorDiv(tile.columns()));
+  for (int64_t loop : llvm::seq(rank, rank + cells + 1))
+    indices.push_back(generic.loop(loop));
+  indices.append({column % tile.columns(), lane});
+  generic.input(left, leftIndices(generic, rank, generic.loop(rank + cells) * depth() + lane));
+  generic.input(pack(graph, right, cells, columnsFirst, tile.columns(), depth()), indices);
+  Value sums = generic.reduce(graph.scalar(0, sumType),
+                              [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(left)); });
+  sums.getDefiningOp()->setAttr(names::tile, graph.builder.getDenseI64ArrayAttr(tile.asArray()));
+  sums.getDefiningOp()->setAttr(names::signature, graph.builder.getStringAttr(signature));
+  return sums;
+}
+
+Value takeBias(Operation *op) {
+  if (!op->hasOneUse() || op->getNumOperands() < 4)
+    return {};
+  Operation *user = *op->user_begin();
+  auto requantize = dyn_cast<RequantizeOp>(user);
+  auto dequantize = dyn_cast<DequantizeOp>(user);
+  Value bias = requantize ? requantize.getBias() : dequantize ? dequantize.getBias() : Value();
+  Constant constant(bias);
+  if (!constant || !isElementwise(user) || user->getOperand(0) != op->getResult(0))
+    return {};
+  if (!requantize || requantize.getRounding() == Rounding::FloatEven) {
+    Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+    double room = INT32_MAX - static_cast<double>(summedLength(op, rhs).valueOr(INT32_MAX)) *
+                                  static_cast<double>(largestProduct(lhs, op->getOperand(2), rhs,
+                                                                     op->getOperand(3)));
+    if (!constant.all([&](double value) { return std::abs(value) <= room; }))
+      return {};
+  }
+  user->eraseOperand(user->getNumOperands() - 1);
+  return bias;
+}
+
+Value Product::correct(function_ref<Value()> plainSums, function_ref<Value()> sumOfRhs,
+                       function_ref<Value()> rhsTerm) {
+  if (!lhs.zeroPoint)
+    return plainSums();
+  Type i32 = graph.builder.getI32Type();
+  Value offset = takeBias(op);
+  if (lhs.hasOffset())
+    offset = graph.sub(offset ? offset : graph.scalar(0, i32),
+                       graph.mul(graph.cast(lhs.zeroPoint, i32), sumOfRhs()));
+  // The terms come before the sums, so that adding them can join the sums' kernel.
+  Value term = rhs.hasOffset() ? rhsTerm() : Value(), sums = plainSums();
+  if (offset)
+    sums = graph.add(sums, offset);
+  return term ? graph.sub(sums, term) : sums;
+}
+
+} // namespace qnn

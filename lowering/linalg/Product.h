@@ -1,0 +1,64 @@
+// What convolutions and matmuls share on their way to a packed linalg op.
+
+#ifndef QNN_LOWERING_LINALG_PRODUCT_H
+#define QNN_LOWERING_LINALG_PRODUCT_H
+
+#include "lowering/linalg/Generic.h"
+#include "lowering/linalg/Tile.h"
+
+namespace qnn {
+
+/// Codes with their zero point, or floats without one.
+struct Operand {
+  Value values, zeroPoint;
+
+  /// The same real values as 8-bit codes of that signedness.
+  Operand withSign(GraphBuilder &graph, bool wantUnsigned) const;
+  /// The same real values as `type`, with a zero point of 0.
+  Operand centered(GraphBuilder &graph, Type type) const;
+  bool hasOffset() const { return zeroPoint && !isZero(zeroPoint); }
+};
+
+/// Builds the sums of one qnn.conv or qnn.matmul.
+class Product {
+public:
+  /// Brings the operands to the types of the target's instruction.
+  Product(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs, Operand rhs);
+
+  /// How many neighbours along the sum one lane takes at once.
+  int64_t depth() const { return lhs.zeroPoint ? target.dot.depth : 1; }
+
+  /// Gives the indices of the left operand, from the first of the loops over the cells of the
+  /// window and from the position along the innermost sum.
+  using LhsIndices =
+      function_ref<SmallVector<AffineExpr>(const GenericBuilder &, int64_t, AffineExpr)>;
+
+  /// The plain sums of `shape`, whose last axis is the columns. `right` is `[batch..., cells...,
+  /// length, columns]`, or with `columnsFirst` `[batch..., columns, cells..., length]`. Its batch
+  /// axes broadcast to those that end at `batchEnd`.
+  Value multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices, Value right,
+                 int64_t cells, bool columnsFirst, size_t batchEnd);
+
+  /// The op's result:
+  ///   sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * sum(a - za).
+  /// The callbacks give `sum(a * b)`, `sum(b)` and `zb * sum(a - za)`, and run only if needed.
+  Value correct(function_ref<Value()> plainSums, function_ref<Value()> sumOfRhs,
+                function_ref<Value()> rhsTerm);
+
+  GraphBuilder &graph;
+  const Target &target;
+  Operation *op;
+  Operand lhs, rhs;
+};
+
+/// Takes the bias from the op that follows `op`, if adding it to the sum provably cannot wrap.
+Value takeBias(Operation *op);
+
+/// The body of a product: `sum + a * b`, extending each factor by its tensor's signedness.
+Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs);
+
+Value packConv(GraphBuilder &graph, const Target &target, ConvOp op);
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_LINALG_PRODUCT_H

@@ -1,0 +1,197 @@
+#include "lowering/linalg/Quantization.h"
+
+#include "lowering/Attributes.h"
+#include "mlir/IR/Matchers.h"
+
+#include <cmath>
+
+namespace qnn {
+namespace {
+
+constexpr double unbounded = std::numeric_limits<double>::infinity();
+
+/// A bound on the magnitude of `tensor`. Where it is finite, there is no NaN to look out for.
+double magnitudeBound(Value tensor, int depth = 0) {
+  if (Constant constant{tensor}) {
+    double largest = 0;
+    bool finite = constant.all([&](double x) {
+      largest = std::max(largest, std::abs(x));
+      return std::isfinite(x);
+    });
+    return finite ? largest : unbounded;
+  }
+  Operation *op = tensor.getDefiningOp();
+  if (!op || depth > 6 || !elementOf(tensor).isF32())
+    return unbounded;
+  auto operand = [&](unsigned number) { return magnitudeBound(op->getOperand(number), depth + 1); };
+  auto function = dyn_cast<ElementwiseOp>(op);
+  double bound = unbounded;
+  if (isa<DequantizeOp>(op) && elementOf(op->getOperand(0)).isInteger())
+    bound = operand(1) *
+            std::ldexp(4, static_cast<int>(elementOf(op->getOperand(0)).getIntOrFloatBitWidth()));
+  else if (isa<MulOp>(op))
+    bound = operand(0) * operand(1);
+  else if (isa<AddOp>(op) ||
+           (function && llvm::is_contained({Function::Sub, Function::Max, Function::Min},
+                                           function.getFunction())))
+    bound = operand(0) + operand(1);
+  return bound < 0x1p126 ? bound : unbounded;
+}
+
+/// `clamp(round_half_even(steps) + zeroPoint)`. Clamping to whole numbers commutes with
+/// rounding, and once clamped, adding 1.5 * 2^23 leaves the rounded value in the low bits.
+Scalar roundToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds, Type codes) {
+  Scalar zero = zeroPoint.resize(32, isUnsigned(codes));
+  auto limit = [&](int64_t code) {
+    return (zero.like(static_cast<double>(code)) - zero).toFloat();
+  };
+  Scalar clamped = steps.clamp(limit(bounds.first), limit(bounds.second));
+  unsigned width = codes.getIntOrFloatBitWidth();
+  // An even zero point can ride in the constant without changing how ties round.
+  APInt known;
+  if (matchPattern(Value(zero), m_ConstantInt(&known)) && !known[0])
+    return (clamped + (0x1.8p23 + static_cast<double>(known.getSExtValue())))
+        .asBits()
+        .resize(width);
+  return ((clamped + 0x1.8p23).asBits() + zero).resize(width);
+}
+
+Scalar quantize(Scalar quotient, Scalar zeroPoint, Type codes, bool mayBeNan) {
+  if (mayBeNan)
+    quotient = quotient.isNan().select(quotient.like(0), quotient);
+  return roundToCode(quotient, zeroPoint, integerRange(codes), codes);
+}
+
+/// `f32(x - zeroPoint + bias)` without wrapping.
+Scalar centeredFloat(Scalar x, Scalar zeroPoint, std::optional<Scalar> bias, Type codes) {
+  if (x.bits() < 32)
+    return (x.resize(32, isUnsigned(codes)) - zeroPoint.resize(32, isUnsigned(codes))).toFloat();
+  if (!bias && matchPattern(Value(zeroPoint), m_Zero()))
+    return x.toFloat();
+  // The upper and lower halves add up exactly, so joining them is the only rounding.
+  Scalar added = bias.value_or(x.like(0));
+  Scalar high = (x >> 16) + ((added >> 16) - (zeroPoint >> 16));
+  Scalar low = (x & 0xffff) + ((added & 0xffff) - (zeroPoint & 0xffff));
+  return fma(high.toFloat(), x.toFloat().like(0x1p16), low.toFloat());
+}
+
+Value requantizeFixed(GraphBuilder &graph, RequantizeOp op) {
+  Constant multiplier(op.getMultiplier());
+  auto derived = [&](function_ref<int64_t(FixedPoint)> pick) {
+    return graph.constant(makeNumbers(
+        tensorType(shapeOf(op.getMultiplier()), graph.builder.getI32Type()),
+        [&](int64_t i) { return static_cast<double>(pick(FixedPoint(multiplier.number(i)))); }));
+  };
+  bool twice = op.getRounding() == Rounding::FixedDouble;
+  Type from = elementOf(op.getInput()), to = elementOf(op.getResult());
+  return GenericBuilder(graph, shapeOf(op.getResult()))
+      .input(op.getInput())
+      .input(op.getInputZeroPoint())
+      .input(op.getOutputZeroPoint())
+      .input(op.getBias() ? Value(op.getBias()) : graph.scalar(0, graph.builder.getI32Type()))
+      .input(derived([](FixedPoint m) { return m.q; }))
+      .input(derived([&](FixedPoint m) { return twice ? std::max(m.exponent, 0) : 0; }))
+      .input(
+          derived([&](FixedPoint m) { return twice ? std::max(-m.exponent, 0) : 31 - m.exponent; }))
+      .map(to, [&](ArrayRef<Scalar> x) {
+        Scalar v = x[0].resize(32, isUnsigned(from)) - x[1].resize(32, isUnsigned(from)) + x[3];
+        Scalar scaled = (v << x[5]).resize(64) * x[4].resize(64), right = x[6], r = scaled;
+        if (twice) {
+          Scalar high = (scaled + 0x1p30).shiftRightUnsigned(31).resize(32);
+          Scalar mask = (high.like(1) << right) - 1, half = (mask >> 1) - (high >> 31);
+          r = (high >> right) + ((high & mask) > half).resize(32, true);
+        } else {
+          r = (scaled + ((scaled.like(1) << right.resize(64)) >> 1)) >> right.resize(64);
+        }
+        // Clamping first keeps the sum with the zero point from wrapping.
+        if (to.isInteger(32) && !matchPattern(Value(x[2]), m_Zero()))
+          r = r.resize(64);
+        Scalar zero = x[2].resize(r.bits(), isUnsigned(to));
+        auto limit = [&](int64_t code) { return zero.like(static_cast<double>(code)) - zero; };
+        auto [low, high] = op.getBounds();
+        return (r.clamp(limit(low), limit(high)) + zero).resize(to.getIntOrFloatBitWidth());
+      });
+}
+
+GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
+  GenericBuilder generic(graph, shapeOf(op->getResult(0)));
+  for (Value operand : op->getOperands())
+    generic.input(operand);
+  return generic;
+}
+
+std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
+  return position < operands.size() ? std::optional(operands[position]) : std::nullopt;
+}
+
+} // namespace
+
+Value toLinalg(GraphBuilder &graph, QuantizeOp op) {
+  Type real = elementOf(op.getScale()), codes = elementOf(op.getResult());
+  Type f32 = graph.builder.getF32Type();
+  bool mayBeNan = !Constant(op.getScale()) || std::isinf(magnitudeBound(op.getInput()));
+  return withOperands(graph, op).map(codes, [&](ArrayRef<Scalar> x) {
+    // f32 is wide enough that rounding twice gives the narrow type's own division.
+    Scalar quotient = convert(x[0], real, f32) / convert(x[1], real, f32);
+    quotient = convert(convert(quotient, f32, real), real, f32);
+    if (codes.isInteger())
+      return quantize(quotient, x[2], codes, mayBeNan);
+    Scalar zero = convert(x[2], codes, f32);
+    return convert((zero == 0).select(quotient, quotient + zero), f32, codes, op.getSaturate());
+  });
+}
+
+Value toLinalg(GraphBuilder &graph, DequantizeOp op) {
+  Type real = elementOf(op.getScale()), codes = elementOf(op.getInput());
+  Type f32 = graph.builder.getF32Type();
+  return withOperands(graph, op).map(real, [&](ArrayRef<Scalar> x) {
+    Scalar steps = codes.isInteger() ? centeredFloat(x[0], x[2], optionalAt(x, 3), codes)
+                                     : convert(x[0], codes, f32) - convert(x[2], codes, f32);
+    return convert(steps * convert(x[1], real, f32), f32, real);
+  });
+}
+
+Value toLinalg(GraphBuilder &graph, RequantizeOp op) {
+  if (op.getRounding() != Rounding::FloatEven)
+    return requantizeFixed(graph, op);
+  Type from = elementOf(op.getInput()), to = elementOf(op.getResult());
+  return withOperands(graph, op).map(to, [&](ArrayRef<Scalar> x) {
+    return roundToCode(centeredFloat(x[0], x[2], optionalAt(x, 4), from) * x[1], x[3],
+                       op.getBounds(), to);
+  });
+}
+
+SmallVector<Value> toLinalg(GraphBuilder &graph, DynamicQuantizeOp op) {
+  Type f32 = graph.builder.getF32Type(), codes = elementOf(op.getZeroPoint());
+  Value input = op.getInput(), zero = graph.scalar(0, f32);
+  GenericBuilder finder(graph, {}, rankOf(input));
+  auto axes =
+      llvm::map_to_vector(llvm::seq(rankOf(input)), [&](int64_t i) { return finder.loop(i); });
+  linalg::GenericOp range = finder.input(input, axes).build({zero, zero}, [](ArrayRef<Scalar> x) {
+    return SmallVector<Scalar, 2>{(x[0] < x[1]).select(x[0], x[1]),
+                                  (x[0] > x[2]).select(x[0], x[2])};
+  });
+  range->setAttr(names::range, graph.builder.getUnitAttr());
+  Value low = range.getResult(0), high = range.getResult(1);
+
+  Value scale = GenericBuilder(graph, {}).input(low).input(high).map(f32, [](ArrayRef<Scalar> x) {
+    Scalar step = (x[1] - x[0]) / 255;
+    return (step == 0).select(step.like(1), step);
+  });
+  Value zeroPoint = GenericBuilder(graph, {})
+                        .input(low)
+                        .input(scale)
+                        .input(graph.scalar(0, codes))
+                        .map(codes, [&](ArrayRef<Scalar> x) {
+                          return quantize(-x[0] / x[1], x[2], codes, true);
+                        });
+  Value result =
+      GenericBuilder(graph, shapeOf(input))
+          .input(input)
+          .input(scale)
+          .input(zeroPoint)
+          .map(codes, [&](ArrayRef<Scalar> x) { return quantize(x[0] / x[1], x[2], codes, true); });
+  return {result, scale, zeroPoint};
+}
+
+} // namespace qnn

@@ -1,0 +1,17 @@
+// The linalg forms of the quantization ops, whose parameters are in broadcast form.
+
+#ifndef QNN_LOWERING_LINALG_QUANTIZATION_H
+#define QNN_LOWERING_LINALG_QUANTIZATION_H
+
+#include "lowering/linalg/Generic.h"
+
+namespace qnn {
+
+Value toLinalg(GraphBuilder &graph, QuantizeOp op);
+Value toLinalg(GraphBuilder &graph, DequantizeOp op);
+Value toLinalg(GraphBuilder &graph, RequantizeOp op);
+SmallVector<Value> toLinalg(GraphBuilder &graph, DynamicQuantizeOp op);
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_LINALG_QUANTIZATION_H

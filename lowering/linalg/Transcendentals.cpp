@@ -1,0 +1,129 @@
+// The compiler's own exp, erf, tanh, log, pow, sin and cos for f32. They use only correctly rounded
+// operations, so every target gives the same bits. The first three are hot in transformers and
+// stay in f32, with coefficients from tools/fit_polynomials.py. The others are series in f64.
+
+#include "lowering/linalg/Scalar.h"
+
+#include <cmath>
+
+namespace qnn {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double notANumber = std::numeric_limits<double>::quiet_NaN();
+
+/// The constant term comes first. In f64 there is precision to spare, and no fma to emulate.
+Scalar polynomial(Scalar x, ArrayRef<double> coefficients) {
+  Scalar sum = x.like(coefficients.back());
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = x.bits() == 32 ? fma(sum, x, x.like(coefficient)) : sum * x + coefficient;
+  return sum;
+}
+
+Scalar series(Scalar x, int terms, function_ref<double(int)> coefficient) {
+  return polynomial(x, llvm::map_to_vector(llvm::seq(terms), coefficient));
+}
+
+/// Results below the normal range are zero: denormals cost some CPUs a hundred cycles each, and a
+/// masked softmax would produce them all the time.
+Scalar exp32(Scalar x) {
+  constexpr double rounder = 0x1.8p23, ln2High = 0x1.62e4p-1;
+  Scalar shifted = fma(x, x.like(M_LOG2E), x.like(rounder)), n = shifted - rounder;
+  Scalar r = fma(n, x.like(ln2High - M_LN2), fma(n, x.like(-ln2High), x));
+  Scalar fraction =
+      polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.008368738, 0.00138145674});
+  Scalar result = (fraction.asBits() + (shifted.asBits() << 23)).asFloat();
+  return (x < -87.3365402).select(x.like(0), (x <= 88.7228317).select(result, x + infinity));
+}
+
+/// x * P(x^2) / Q(x^2) for a function that reaches +-1, in f32, by `end`.
+Scalar saturating(Scalar x, double end, ArrayRef<double> above, ArrayRef<double> below) {
+  Scalar square = x * x;
+  Scalar value = x * polynomial(square, above) / polynomial(square, below);
+  return (square >= end * end).select(x.like(1).withSignOf(x), value.clamp(-1, 1));
+}
+
+/// For a positive, finite f64 that is not denormal.
+Scalar log64(Scalar x) {
+  Scalar bits = x.asBits();
+  Scalar exponent = (bits - x.like(M_SQRT1_2).asBits()) >> 52;
+  Scalar fraction = (bits - (exponent << 52)).asFloat();
+  Scalar s = (fraction - 1) / (fraction + 1);
+  return exponent.resize(32).toFloat(64) * M_LN2 +
+         s * series(s * s, 8, [](int k) { return 2.0 / (2 * k + 1); });
+}
+
+/// The logarithm of an f32, in f64.
+Scalar logarithm(Scalar x) {
+  Scalar wide = x.toFloat(64);
+  Scalar special =
+      (x == 0).select(wide.like(-infinity), (x < 0).select(wide.like(notANumber), wide));
+  return ((x > 0) & (x < infinity)).select(log64(wide), special);
+}
+
+/// Enough for an f32 result, which overflows or vanishes well inside the clamp.
+Scalar exp64(Scalar x) {
+  constexpr double rounder = 0x1.8p52;
+  Scalar bounded = x.clamp(-200, 200), shifted = bounded * M_LOG2E + rounder;
+  Scalar fraction = series(bounded - (shifted - rounder) * M_LN2, 11,
+                           [](int k) { return 1 / std::tgamma(k + 1); });
+  return fraction * ((shifted.asBits() + 1023) << 52).asFloat();
+}
+
+Scalar power(Scalar x, Scalar y) {
+  Scalar size = x.abs();
+  Scalar magnitude = (size == 1).select(size, exp64(logarithm(size) * y.toFloat(64)).toFloat());
+  magnitude = (y.isNan() & (x == -1)).select(y, magnitude);
+  Scalar isWhole = roundEven(y) == y, isOdd = isWhole & !(roundEven(y * 0.5) * 2 == y);
+  Scalar isUndefined = (x < 0) & (size < infinity) & !isWhole;
+  Scalar result =
+      isUndefined.select(x.like(notANumber), isOdd.select(magnitude.withSignOf(x), magnitude));
+  return (y == 0).select(x.like(1), result);
+}
+
+/// An f32 times 28 bits of 1 / 2pi is exact in f64, so whole turns drop out exactly at any size.
+Scalar sine(Scalar x, bool cosine) {
+  constexpr std::array<double, 7> turnsPerRadian{0x28be60dp-28,  0xb939105p-56,  0x4a7f09dp-84,
+                                                 0x5f47d4dp-112, 0x377036dp-140, 0x8a5664fp-168,
+                                                 0x10e4107p-196};
+  constexpr double rounder = 0x1.8p52;
+  Scalar wide = x.toFloat(64), turns = wide.like(cosine ? 0.25 : 0), halves = wide.like(0);
+  for (double chunk : turnsPerRadian) {
+    Scalar part = wide * chunk;
+    turns = turns + (part - roundEven(part));
+    Scalar nearestHalves = turns * 2 + rounder - rounder;
+    turns = turns - nearestHalves * 0.5;
+    halves = halves + nearestHalves;
+  }
+  Scalar angle = turns * (2 * M_PI);
+  Scalar value = angle * series(angle * angle, 8,
+                                [](int k) { return (k % 2 ? -1 : 1) / std::tgamma(2 * k + 2); });
+  Scalar result = (value.asBits() ^ ((halves + rounder).asBits() << 63)).asFloat().toFloat();
+  return cosine ? result : (x == 0).select(x, result);
+}
+
+} // namespace
+
+Scalar transcendental(Function function, ArrayRef<Scalar> operands) {
+  Scalar x = operands.front();
+  switch (function) {
+  case Function::Exp:
+    return exp32(x);
+  case Function::Erf:
+    return saturating(
+        x, 3.92,
+        {1.12837911, 0.190407887, 0.052748844, 0.00376566174, 0.000284881011, 2.05003994e-06},
+        {1, 0.502077341, 0.114109635, 0.0149693061, 0.00116254145, 3.8091137e-05});
+  case Function::Tanh:
+    return saturating(x, 9.02, {1, 0.133797094, 0.00349402404, 2.05833076e-05, 1.3318826e-08},
+                      {1, 0.467130244, 0.0258710328, 0.000328307564, 7.76191939e-07});
+  case Function::Log:
+    return logarithm(x).toFloat();
+  case Function::Pow:
+    return power(x, operands.back());
+  default:
+    return sine(x, function == Function::Cos);
+  }
+}
+
+} // namespace qnn

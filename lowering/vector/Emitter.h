@@ -1,0 +1,133 @@
+// Turns the nodes of a Nest into vector code, at the points that a kernel's loops visit.
+
+#ifndef QNN_LOWERING_VECTOR_EMITTER_H
+#define QNN_LOWERING_VECTOR_EMITTER_H
+
+#include "lowering/Targets.h"
+#include "lowering/vector/Indices.h"
+#include "lowering/vector/Nest.h"
+
+#include <map>
+
+namespace qnn {
+
+/// One vector's worth of the loops: a position in each, and how many lanes are inside the domain.
+struct Point {
+  struct Coordinate {
+    /// Null stands for 0.
+    Value base;
+    int64_t offset = 0;
+  };
+  SmallVector<Coordinate> at;
+  /// 0 if all lanes are, or if only `dynamicCount` knows.
+  int64_t count = 0;
+  Value dynamicCount = nullptr;
+
+  Point with(int loop, Value base, int64_t offset = 0) const;
+  Point moved(int loop, int64_t offset) const;
+  bool isPartial() const { return count || dynamicCount; }
+};
+
+/// How a kernel's work divides among threads.
+struct Work {
+  Dim tasks, scratchBytes = 0;
+};
+
+class Emitter {
+public:
+  /// `kernel` ends with the arguments (sizes, scratch, begin, end).
+  Emitter(func::FuncOp kernel, const Target &target, bool portable);
+
+  /// Loads what no loop changes, and sets up the error code and the ranges.
+  void start(Nest &nest, int vectorLoop, int64_t lanes);
+  /// Merges the ranges and returns the error code.
+  void finish();
+  void fail(Value condition, int64_t code);
+
+  Point origin() const { return {SmallVector<Point::Coordinate>(nest->sizes.size())}; }
+  /// `point` with `loops` at the coordinates of a position in their row-major space.
+  Point place(Point point, ArrayRef<int> loops, Value position);
+  Value address(const Access &access, const Point &point);
+
+  /// A scalar if `node` is the same in all lanes.
+  Value value(const Node *node, const Point &point);
+  Value vector(const Node *node, const Point &point);
+  void supply(const Node *node, const Point &point, Value value);
+  bool varies(const Node *node) const { return node->loops & only(vectorLoop); }
+  /// Loads, ahead of the loops inside, what varies only along `fixed`.
+  void hoist(const Point &point, Loops fixed);
+
+  /// The body of `reduction` on values of any one shape.
+  Value combine(const Reduction &reduction, Value sum, ArrayRef<Value> inputs);
+  /// `updated` in the lanes that are inside the domain, and `old` in the others.
+  Value blend(const Point &point, Value updated, Value old);
+  /// Folds the upper half of the lanes onto the lower until one is left.
+  Value foldLanes(const Reduction &reduction, Value sums);
+
+  void store(const Store &store, const Point &point);
+  void check(size_t number, const Point &point);
+  void widenRange(size_t number, const Point &point);
+  /// All the stores, checks and ranges.
+  void emitResults(const Point &point);
+
+  Value splat(Value scalar, int64_t count);
+  Value slice(Value vector, int64_t begin, int64_t count);
+  Value join(ArrayRef<Value> parts);
+  /// Adds `dot.depth` products to each lane of one register.
+  Value applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs);
+  Value fusedMultiplyAdd(Value x, Value y, Value z);
+  /// A stack buffer, which LLVM keeps in registers if it can.
+  Value variable(Type element, int64_t count = 1);
+
+  using LoopBody = function_ref<SmallVector<Value>(Value, ValueRange)>;
+  SmallVector<Value> loop(Value begin, Value end, int64_t step, ValueRange carried, LoopBody body);
+  void loop(Value begin, Value end, function_ref<void(Value)> body);
+  void branch(Value condition, function_ref<void()> yes, function_ref<void()> no = nullptr);
+  /// Visits [begin, end) of the vector loop: whole vectors, and then the rest. `begin` is a
+  /// multiple of the lanes, and so is `end` unless it is the loop's size.
+  using VectorBody = function_ref<SmallVector<Value>(const Point &, ValueRange)>;
+  SmallVector<Value> forVectors(const Point &point, Value begin, Value end, ValueRange carried,
+                                VectorBody body);
+
+  IndexBuilder b;
+  const Target &target;
+  bool portable;
+  Value scratch, firstTask, endTask;
+  Nest *nest = nullptr;
+  int vectorLoop = -1;
+  int64_t lanes = 1;
+
+private:
+  using Key = std::vector<intptr_t>;
+  /// Values made inside a region are forgotten when it ends.
+  void scoped(function_ref<void()> body);
+  Key keyFor(const void *subject, Loops loops, const Point &point, int variant) const;
+  Value remember(Key key, function_ref<Value()> make);
+  Value compute(const Node *node, const Point &point);
+  Value apply(Operation *op, ValueRange operands);
+  Value laneMask(const Point &point);
+  /// The position of a lane, which is that of the last one inside the domain if it is outside.
+  Value lanePosition(const Point &point, int64_t lane);
+  Value load(const Node *node, const Point &point);
+
+  func::FuncOp kernel;
+  DenseMap<unsigned, Value> symbols;
+  std::map<Key, Value> memo;
+  std::vector<Key> remembered;
+  Value errorCode;
+  SmallVector<Value> rangeSums;
+};
+
+Work emitMapKernel(Emitter &emitter, Nest &nest);
+Work emitRowKernel(Emitter &emitter, Nest &nest);
+Work emitProductKernel(Emitter &emitter, Nest &nest);
+Work emitSerialKernel(Emitter &emitter, Operation *op);
+
+/// Gives each task enough of the `units` to be worth handing to a thread, and loops over those of
+/// this call's tasks. Returns the number of tasks.
+Dim forUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit,
+             function_ref<void(Value)> body);
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_VECTOR_EMITTER_H

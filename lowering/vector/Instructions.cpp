@@ -1,0 +1,68 @@
+// The emitter's shuffles, and the instructions that differ between targets.
+
+#include "lowering/linalg/Scalar.h"
+#include "lowering/vector/Emitter.h"
+
+namespace qnn {
+
+static int64_t lengthOf(Value vector) {
+  return cast<VectorType>(vector.getType()).getNumElements();
+}
+
+Value Emitter::splat(Value scalar, int64_t count) {
+  return b.createOrFold<vector::BroadcastOp>(VectorType::get(count, scalar.getType()), scalar);
+}
+
+Value Emitter::slice(Value vector, int64_t begin, int64_t count) {
+  if (count == lengthOf(vector))
+    return vector;
+  return vector::ShuffleOp::create(b, vector, vector,
+                                   llvm::to_vector(llvm::seq(begin, begin + count)));
+}
+
+Value Emitter::join(ArrayRef<Value> parts) {
+  if (parts.size() == 1)
+    return parts.front();
+  Value low = join(parts.take_front(parts.size() / 2)),
+        high = join(parts.drop_front(parts.size() / 2));
+  return vector::ShuffleOp::create(b, low, high, llvm::to_vector(llvm::seq(2 * lengthOf(low))));
+}
+
+Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs) {
+  if (!portable && !dot.intrinsic.empty()) {
+    SmallVector<Value> operands{sums, lhs, rhs};
+    Value result =
+        LLVM::CallIntrinsicOp::create(b, sums.getType(), b.getStringAttr(dot.intrinsic),
+                                      ArrayRef(operands).drop_front(dot.accumulates ? 0 : 1))
+            .getResult(0);
+    return dot.accumulates ? result : Scalar(b, sums) + Scalar(b, result);
+  }
+  Scalar total(b, sums);
+  Value left = Scalar(b, lhs).resize(32, dot.unsignedLhs), right = Scalar(b, rhs).resize(32);
+  for (int64_t step = 0; step < dot.depth; ++step) {
+    SmallVector<int64_t> fromLeft, fromRight;
+    for (int64_t lane = 0; lane < lengthOf(sums); ++lane) {
+      fromLeft.push_back((dot.rows == 2 ? lane / 2 : lane) * dot.depth + step);
+      fromRight.push_back((dot.rows == 2 ? lane % 2 : lane) * dot.depth + step);
+    }
+    total = total + total.make<vector::ShuffleOp>(left, left, fromLeft) *
+                        total.make<vector::ShuffleOp>(right, right, fromRight);
+  }
+  return total;
+}
+
+Value Emitter::fusedMultiplyAdd(Value x, Value y, Value z) {
+  // For f64, LLVM calls the C library's fma where there is no instruction.
+  if (target.hasFma || !getElementTypeOrSelf(x).isF32())
+    return math::FmaOp::create(b, x, y, z);
+  // The product is exact in f64. Rounding the sum to odd keeps enough of its error that the
+  // rounding to f32 is the only one that counts.
+  Scalar product = Scalar(b, x).toFloat(64) * Scalar(b, y).toFloat(64),
+         addend = Scalar(b, z).toFloat(64);
+  Scalar sum = product + addend, share = sum - product;
+  Scalar error = (product - (sum - share)) + (addend - share);
+  Scalar towardZero = sum.asBits() - (sum.asBits() ^ error.asBits()).shiftRightUnsigned(63);
+  return (error.abs() > 0).select((towardZero | 1).asFloat(), sum).toFloat();
+}
+
+} // namespace qnn

@@ -1,0 +1,173 @@
+// Elementwise kernels, which may start with a small reduction for each result: a pooling window, a
+// depthwise convolution or a sum along outer axes.
+
+#include "lowering/Attributes.h"
+#include "lowering/linalg/Scalar.h"
+#include "lowering/linalg/Tile.h"
+#include "lowering/vector/Emitter.h"
+
+namespace qnn {
+namespace {
+
+/// The loop along which vectors waste the fewest lanes and touch memory in the fewest pieces.
+int chooseVectorLoop(const Nest &nest, int64_t lanes) {
+  constexpr double stridedCost = 12;
+  int best = -1;
+  double lowest = std::numeric_limits<double>::infinity();
+  for (int loop : nest.liveLoops(0, nest.rank)) {
+    auto cost = static_cast<double>(nest.cost());
+    for (const Access &access : nest.accesses)
+      if (access.buffer && access.strides[loop] != 0 && access.strides[loop] != 1)
+        cost += stridedCost;
+    for (const Store &store : nest.stores)
+      cost += store.access->strides[loop] == 1 ? 0 : stridedCost / 2;
+    for (const Node &node : nest.nodes)
+      if (node.kind == Node::Gather &&
+          llvm::any_of(node.operands, [&](Node *x) { return x->loops & only(loop); }))
+        cost += 2 * stridedCost;
+    // Entering the loop costs about as much as one more vector.
+    int64_t size = std::max<int64_t>(nest.sizes[loop].valueOr(64), 1);
+    cost =
+        (cost * static_cast<double>(llvm::divideCeil(size, lanes)) + 4) / static_cast<double>(size);
+    if (cost <= lowest)
+      std::tie(best, lowest) = std::pair(loop, cost);
+  }
+  return best;
+}
+
+class MapKernel {
+public:
+  MapKernel(Emitter &emitter, Nest &nest) : e(emitter), b(emitter.b), nest(nest) {}
+
+  Work emit() {
+    nest.coalesce(0);
+    // A tile of sums has to fit the registers, so those vectors are no wider than the target's.
+    int64_t lanes = nest.anchor ? std::max<int64_t>(e.target.lanes(), 8) : vectorLanes;
+    int loop = chooseVectorLoop(nest, lanes);
+    e.start(nest, loop, loop < 0 ? 1 : lanes);
+    SmallVector<int> outer = nest.liveLoops(0, nest.rank);
+    llvm::erase(outer, loop);
+    summed = nest.liveLoops(nest.rank, static_cast<int>(nest.sizes.size()));
+    int64_t cells = product(nest.sizesOf(summed)).valueOr(64);
+    if (nest.anchor && outer.size() > 0 && nest.sizes[outer.back()].isStatic())
+      chooseTile(outer.pop_back_val(), cells);
+
+    // A long vector loop is cut into chunks, so that threads can share it.
+    int64_t perVector = (nest.cost() + 2 * cells) * (tiled < 0 ? 1 : nest.sizes[tiled].value());
+    int64_t chunk =
+        e.lanes * llvm::PowerOf2Ceil(std::max<int64_t>(4096 / std::max<int64_t>(perVector, 1), 16));
+    Dim length = loop < 0 ? 1 : nest.sizes[loop], chunks = length.ceilDiv(chunk);
+    int64_t vectors = llvm::divideCeilSigned(std::min(length.valueOr(256), chunk), e.lanes);
+    Dim units = product(nest.sizesOf(outer)) * chunks;
+    if (product(ArrayRef(nest.sizes).take_front(nest.rank)) == 0)
+      return {0};
+    return {forUnits(e, units, perVector * vectors + 8, [&](Value unit) {
+      SmallVector<Value> split = b.delinearize(unit, {0, chunks});
+      Point point = e.place(e.origin(), outer, split[0]);
+      e.hoist(point, std::accumulate(outer.begin(), outer.end(), Loops{0},
+                                     [](Loops set, int l) { return set | only(l); }));
+      Value begin = chunks == 1 ? b.index(0) : b.mul(split[1], chunk);
+      emitUnit(point, begin, b.min(b.add(begin, chunk), b.index(length)));
+    })};
+  }
+
+private:
+  /// Neighbouring results share their windows' loads, and their sums hide each other's latency.
+  void chooseTile(int loop, int64_t cells) {
+    constexpr int64_t mostUnrolled = 200;
+    int64_t size = nest.sizes[loop].value();
+    int64_t most = std::min<int64_t>(size, e.target.accumulators * e.target.lanes() / e.lanes / 3);
+    if (cells <= mostUnrolledCells)
+      most = std::min(most, mostUnrolled / std::max<int64_t>(cells, 1));
+    auto cost = [&](int64_t width) {
+      return llvm::divideCeilSigned(size, width) * (2 * width + 1);
+    };
+    tiled = loop;
+    for (int64_t width = 2; width <= most; ++width)
+      if (cost(width) < cost(tileWidth))
+        tileWidth = width;
+  }
+
+  void emitUnit(const Point &unit, Value begin, Value end) {
+    auto emitRow = [&](const Point &row) {
+      e.forVectors(row, begin, end, {}, [&](const Point &point, ValueRange) {
+        emitTile(point);
+        return SmallVector<Value>();
+      });
+    };
+    if (tiled < 0)
+      return emitRow(unit);
+    // The last tile moves back to end with the loop, and repeats a few results.
+    int64_t size = nest.sizes[tiled].value();
+    e.loop(b.index(0), b.index(llvm::divideCeilSigned(size, tileWidth)), [&](Value tile) {
+      emitRow(unit.with(tiled, b.min(b.mul(tile, tileWidth), b.index(size - tileWidth))));
+    });
+  }
+
+  void emitTile(const Point &point) {
+    auto points =
+        llvm::map_to_vector(llvm::seq(tileWidth), [&](int64_t i) { return point.moved(tiled, i); });
+    if (nest.anchor) {
+      auto sums = llvm::map_to_vector(
+          points, [&](const Point &p) { return e.vector(nest.anchor->initial, p); });
+      for (auto [p, sum] : llvm::zip(points, accumulate(point, summed, sums)))
+        e.supply(nest.anchor->sum, p, sum);
+    }
+    for (const Point &p : points)
+      e.emitResults(p);
+  }
+
+  SmallVector<Value> accumulate(const Point &point, ArrayRef<int> loops, SmallVector<Value> sums) {
+    if (loops.empty()) {
+      for (auto [i, sum] : llvm::enumerate(sums))
+        sum = addCell(point.moved(tiled, static_cast<int64_t>(i)), sum);
+      return sums;
+    }
+    const Dim &size = nest.sizes[loops.front()];
+    if (product(nest.sizesOf(loops)).valueOr(INT64_MAX) > mostUnrolledCells || !size.isStatic())
+      return e.loop(b.index(0), b.index(size), 1, sums, [&](Value cell, ValueRange carried) {
+        return accumulate(point.with(loops.front(), cell), loops.drop_front(), carried);
+      });
+    for (int64_t cell = 0; cell < size.value(); ++cell)
+      sums = accumulate(point.with(loops.front(), nullptr, cell), loops.drop_front(), sums);
+    return sums;
+  }
+
+  Value addCell(const Point &point, Value sum) {
+    Reduction &anchor = *nest.anchor;
+    auto inputs = llvm::map_to_vector(
+        anchor.inputs, [&](Node *input) { return input ? e.vector(input, point) : Value(); });
+    const DotInstruction &dot = e.target.wideDot;
+    int64_t width = e.target.lanes();
+    if (!anchor.op->hasAttr(names::wideDot) || dot.depth != 2 || e.lanes < width)
+      return e.combine(anchor, sum, inputs);
+
+    // The upper half of each weight is zero, so the second product of each lane adds nothing.
+    bool isUnsigned = !anchor.op.getBody()->getOps<arith::ExtUIOp>().empty();
+    Value codes = Scalar(b, inputs[0]).resize(32, isUnsigned);
+    SmallVector<Value> parts;
+    for (int64_t first = 0; first < e.lanes; first += width) {
+      auto halves = [&](Value lanes) -> Value {
+        return vector::BitCastOp::create(b, VectorType::get(2 * width, b.getI16Type()),
+                                         e.slice(lanes, first, width));
+      };
+      parts.push_back(
+          e.applyDot(dot, e.slice(sum, first, width), halves(codes), halves(inputs[1])));
+    }
+    return e.join(parts);
+  }
+
+  static constexpr int64_t mostUnrolledCells = 27;
+  Emitter &e;
+  IndexBuilder &b;
+  Nest &nest;
+  SmallVector<int> summed;
+  int tiled = -1;
+  int64_t tileWidth = 1;
+};
+
+} // namespace
+
+Work emitMapKernel(Emitter &emitter, Nest &nest) { return MapKernel(emitter, nest).emit(); }
+
+} // namespace qnn

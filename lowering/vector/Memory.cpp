@@ -1,0 +1,87 @@
+// The emitter's loads and stores. None touches memory outside the domain.
+
+#include "lowering/linalg/Scalar.h"
+#include "lowering/vector/Emitter.h"
+
+namespace qnn {
+
+Value Emitter::laneMask(const Point &point) {
+  auto type = VectorType::get(lanes, b.getI32Type());
+  Value positions = arith::ConstantOp::create(
+      b, DenseElementsAttr::get(type, ArrayRef(llvm::to_vector(llvm::seq<int32_t>(lanes)))));
+  Value count = point.count ? b.index(point.count) : point.dynamicCount;
+  return b.less(positions, splat(b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count), lanes));
+}
+
+Value Emitter::lanePosition(const Point &point, int64_t lane) {
+  return point.dynamicCount ? b.min(b.index(lane), b.add(point.dynamicCount, -1)) : b.index(lane);
+}
+
+Value Emitter::load(const Node *node, const Point &point) {
+  const Access &access = *node->access;
+  Type stored = elementOf(access.buffer);
+  Value first = address(access, point), scattered;
+  for (auto [operand, step] : llvm::zip(node->operands, node->steps)) {
+    Value position = value(operand, point);
+    if (!isa<VectorType>(position.getType())) {
+      first = b.add(first, b.mul(position, step));
+      continue;
+    }
+    position = b.mul(position, splat(b.index(step), lanes));
+    scattered = scattered ? b.add(scattered, position) : position;
+  }
+
+  Dim stride = vectorLoop < 0 ? 0 : access.strides[vectorLoop];
+  auto type = VectorType::get(lanes, stored);
+  int64_t count = point.count ? point.count : lanes;
+  auto zeros = [&]() -> Value { return arith::ConstantOp::create(b, b.getZeroAttr(type)); };
+  Value result;
+  if (stride == 0 && !scattered) {
+    result = memref::LoadOp::create(b, access.buffer, first);
+  } else if (stride != 1 || scattered) {
+    // Separate loads beat the gather instructions of most CPUs.
+    result = zeros();
+    for (int64_t lane = 0; lane < count; ++lane) {
+      Value position = b.add(first, b.mul(lanePosition(point, lane), stride));
+      if (scattered)
+        position = b.add(position, Value(vector::ExtractOp::create(b, scattered, lane)));
+      result = vector::InsertOp::create(b, memref::LoadOp::create(b, access.buffer, position),
+                                        result, lane);
+    }
+  } else if (point.dynamicCount) {
+    result = vector::MaskedLoadOp::create(b, type, access.buffer, first, laneMask(point), zeros());
+  } else {
+    result = vector::LoadOp::create(b, VectorType::get(count, stored), access.buffer, first);
+    if (count < lanes)
+      result = vector::ShuffleOp::create(b, result, result,
+                                         llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
+                                           return std::min(lane, count - 1);
+                                         }));
+  }
+  return node->type == stored ? result
+                              : Scalar(b, result).resize(node->type.getIntOrFloatBitWidth());
+}
+
+void Emitter::store(const Store &store, const Point &point) {
+  const Access &access = *store.access;
+  Dim stride = vectorLoop < 0 ? 0 : access.strides[vectorLoop];
+  Value result = stride == 0 ? value(store.value, point) : vector(store.value, point);
+  if (store.value->type != elementOf(access.buffer))
+    result = Scalar(b, result).resize(8, /*isUnsigned=*/true);
+  Value first = address(access, point);
+  int64_t count = point.count ? point.count : lanes;
+  if (!isa<VectorType>(result.getType())) {
+    memref::StoreOp::create(b, result, access.buffer, first);
+  } else if (stride != 1) {
+    // Backwards, so that the last lane inside the domain overwrites those that share its position.
+    for (int64_t lane = stride == 0 ? 0 : count - 1; lane >= 0; --lane)
+      memref::StoreOp::create(b, vector::ExtractOp::create(b, result, lane), access.buffer,
+                              b.add(first, b.mul(lanePosition(point, lane), stride)));
+  } else if (point.dynamicCount) {
+    vector::MaskedStoreOp::create(b, access.buffer, first, laneMask(point), result);
+  } else {
+    vector::StoreOp::create(b, slice(result, 0, count), access.buffer, first);
+  }
+}
+
+} // namespace qnn

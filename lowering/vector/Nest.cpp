@@ -1,0 +1,209 @@
+#include "lowering/vector/Nest.h"
+
+#include "lowering/Attributes.h"
+
+namespace qnn {
+
+Loops Access::loops() const {
+  Loops set = 0;
+  for (auto [loop, stride] : llvm::enumerate(strides))
+    set |= stride == 0 ? 0 : only(static_cast<int>(loop));
+  return set;
+}
+
+/// The value of `index` with loop `loop` at `position` and every other loop at 0.
+static int64_t valueAt(AffineExpr index, size_t loops, size_t loop, int64_t position) {
+  SmallVector<AffineExpr> values(loops, getAffineConstantExpr(0, index.getContext()));
+  values[loop] = getAffineConstantExpr(position, index.getContext());
+  return cast<AffineConstantExpr>(index.replaceDims(values)).getValue();
+}
+
+Nest::Indices Nest::ownIndices(ArrayRef<Dim> shape) const {
+  Indices indices;
+  for (auto [axis, size] : llvm::enumerate(shape))
+    indices.push_back(size == 1 ? getAffineConstantExpr(0, context)
+                                : getAffineDimExpr(axis, context));
+  return indices;
+}
+
+Access *Nest::accessFor(Value buffer, AffineMap layout, ArrayRef<AffineExpr> indices) {
+  Shape steps = dimsOf(layout);
+  Access &access = accesses.emplace_back(Access{buffer, steps[0], Shape(sizes.size(), 0)});
+  for (auto [index, step] : llvm::zip(indices, llvm::drop_begin(steps)))
+    for (size_t loop = 0; loop < sizes.size(); ++loop)
+      if (sizes[loop] != 1 && index.isFunctionOfDim(loop))
+        access.strides[loop] = access.strides[loop] + step * valueAt(index, sizes.size(), loop, 1);
+  return &access;
+}
+
+Node *Nest::element(Value tensor, Indices indices) {
+  for (auto [index, size] : llvm::zip(indices, shapeOf(tensor)))
+    if (size == 1)
+      index = getAffineConstantExpr(0, context);
+  std::pair key(tensor, AffineMap::get(sizes.size(), 0, indices, context));
+  if (Node *node = known.lookup(key))
+    return node;
+  Node *node = nullptr;
+  if (auto read = tensor.getDefiningOp<ReadOp>()) {
+    node = add(
+        {Node::Load, elementOf(tensor), accessFor(read.getBuffer(), read.getLayout(), indices)});
+  } else {
+    auto op = tensor.getDefiningOp<linalg::GenericOp>();
+    unsigned result = cast<OpResult>(tensor).getResultNumber();
+    bool reduces = op.getNumReductionLoops() > 0 || op->hasAttr(names::range);
+    node = reduces ? reduce(op, result) : body(op, result, indices, nullptr);
+  }
+  return known[key] = node;
+}
+
+Node *Nest::body(linalg::GenericOp op, unsigned result, ArrayRef<AffineExpr> loops,
+                 Reduction *reduction) {
+  auto operandNode = [&](OpOperand &operand) {
+    return element(operand.get(),
+                   llvm::map_to_vector(op.getMatchingIndexingMap(&operand).getResults(),
+                                       [&](AffineExpr index) { return index.replaceDims(loops); }));
+  };
+  DenseMap<Value, Node *> local;
+  std::function<Node *(Value)> visit = [&](Value value) -> Node * {
+    if (Node *node = local.lookup(value))
+      return node;
+    Operation *scalar = value.getDefiningOp();
+    Node node{Node::Compute, value.getType()};
+    if (!scalar) {
+      OpOperand &operand = op->getOpOperand(cast<BlockArgument>(value).getArgNumber());
+      if (op.isDpsInput(&operand))
+        return operandNode(operand);
+      return reduction ? reduction->sum : operandNode(operand);
+    }
+    if (auto index = dyn_cast<linalg::IndexOp>(scalar)) {
+      node = {Node::Index, value.getType(),
+              accessFor({}, mapOf({0, 1}, context), loops[index.getDim()])};
+    } else if (auto size = dyn_cast<tensor::DimOp>(scalar)) {
+      Dim length = shapeOf(size.getSource())[size.getConstantIndex().value_or(0)];
+      node = {Node::Index, value.getType(), accessFor({}, mapOf(length, context), {})};
+    } else if (auto extract = dyn_cast<tensor::ExtractOp>(scalar)) {
+      auto read = cast<ReadOp>(extract.getTensor().getDefiningOp());
+      Indices linear;
+      for (auto [position, step] :
+           llvm::zip(extract.getIndices(), dimsOf(read.getLayout().dropResult(0)))) {
+        auto index = position.getDefiningOp<linalg::IndexOp>();
+        linear.push_back(index ? loops[index.getDim()] : getAffineConstantExpr(0, context));
+        if (!index) {
+          node.operands.push_back(visit(position));
+          node.steps.push_back(step);
+        }
+      }
+      node.kind = Node::Gather;
+      node.access = accessFor(read.getBuffer(), read.getLayout(), linear);
+    } else {
+      node.op = scalar;
+      node.operands = llvm::map_to_vector<3>(scalar->getOperands(), visit);
+    }
+    return local[value] = add(std::move(node));
+  };
+  for (cf::AssertOp check : op.getBody()->getOps<cf::AssertOp>())
+    conditions[check] = visit(check.getArg());
+  if (reduction)
+    for (OpOperand *input : op.getDpsInputOperands())
+      reduction->inputs.push_back(op.payloadUsesValueFromOperand(input) ? operandNode(*input)
+                                                                        : nullptr);
+  return visit(op.getBody()->getTerminator()->getOperand(result));
+}
+
+Node *Nest::reduce(linalg::GenericOp op, unsigned result) {
+  Value output = op.getOutputs()[result];
+  Indices loops = ownIndices(shapeOf(output));
+  Reduction &reduction =
+      reductions.emplace_back(Reduction{op, {}, element(output, loops), nullptr, nullptr});
+  reduction.sum = add({Node::Sum, elementOf(output)});
+  // A range or a row reduction runs along the domain's own axes.
+  int first = op->hasAttr(names::range) ? 0 : op->hasAttr(names::interleaved) ? rank - 1 : rank;
+  for (int loop = first; loops.size() < op.getNumLoops(); ++loop)
+    loops.push_back(getAffineDimExpr(loop, context));
+  reduction.next = body(op, result, loops, &reduction);
+  if (op->hasAttr(names::interleaved))
+    rowReductions.push_back(&reduction);
+  else if (!op->hasAttr(names::range))
+    anchor = &reduction;
+  return reduction.sum;
+}
+
+Nest::Nest(func::FuncOp kernel) : context(kernel.getContext()) {
+  auto writes = llvm::to_vector(kernel.getOps<WriteOp>());
+  auto generics = llvm::to_vector(kernel.getOps<linalg::GenericOp>());
+  sizes = shapeOf(writes.front().getValue());
+  Shape summed;
+  for (linalg::GenericOp op : generics) {
+    if (op->hasAttr(names::interleaved) || op->hasAttr(names::range)) {
+      sizes = shapeOf(op.getInputs()[0]);
+    } else if (op.getNumReductionLoops() > 0) {
+      // The last input names every reduction loop.
+      OpOperand *last = op.getDpsInputOperands().back();
+      summed.resize(op.getNumReductionLoops());
+      for (auto [index, size] :
+           llvm::zip(op.getMatchingIndexingMap(last).getResults(), shapeOf(last->get())))
+        if (auto loop = dyn_cast<AffineDimExpr>(index);
+            loop && loop.getPosition() >= op.getNumParallelLoops())
+          summed[loop.getPosition() - op.getNumParallelLoops()] = size;
+      if (op->hasAttr(names::tile))
+        panelStride = dimsOf(cast<ReadOp>(last->get().getDefiningOp()).getLayout())
+                          .end()[-2 - static_cast<int>(summed.size())];
+    }
+  }
+  rank = static_cast<int>(sizes.size());
+  sizes.append(summed);
+
+  for (WriteOp write : writes) {
+    Indices indices = ownIndices(shapeOf(write.getValue()));
+    Node *value = element(write.getValue(), indices);
+    Access *access = accessFor(write.getBuffer(), write.getLayout(), indices);
+    if (write.getValue().getDefiningOp()->hasAttr(names::range))
+      ranges.emplace_back(&*llvm::find_if(reductions, [&](Reduction &r) { return r.sum == value; }),
+                          access);
+    else
+      stores.push_back({value, access});
+  }
+  kernel.walk([&](cf::AssertOp check) { checks.push_back(conditions.lookup(check)); });
+}
+
+void Nest::coalesce(Loops kept) {
+  for (auto [begin, end] : {std::pair(0, rank), std::pair(rank, static_cast<int>(sizes.size()))}) {
+    SmallVector<int> live = liveLoops(begin, end);
+    for (auto [outer, inner] : llvm::zip(live, llvm::drop_begin(live))) {
+      auto isOneLoop = [&, outer = outer, inner = inner](const Access &access) {
+        return access.strides[outer] == access.strides[inner] * sizes[inner];
+      };
+      if ((kept & (only(outer) | only(inner))) || !llvm::all_of(accesses, isOneLoop))
+        continue;
+      sizes[inner] = sizes[inner] * sizes[outer];
+      sizes[outer] = 1;
+      for (Access &access : accesses)
+        access.strides[outer] = 0;
+    }
+  }
+
+  Loops domain = 0;
+  for (int loop : liveLoops(0, rank))
+    domain |= only(loop);
+  for (Reduction &reduction : reductions)
+    reduction.sum->loops = &reduction == anchor ? domain : domain & ~only(rank - 1);
+  for (Node &node : nodes) {
+    node.loops |= node.access ? node.access->loops() : 0;
+    for (Node *operand : node.operands)
+      node.loops |= operand->loops;
+  }
+}
+
+SmallVector<int> Nest::liveLoops(int begin, int end) const {
+  return llvm::filter_to_vector(llvm::seq(begin, end), [&](int loop) { return sizes[loop] != 1; });
+}
+
+Shape Nest::sizesOf(ArrayRef<int> loops) const {
+  return llvm::map_to_vector<4>(loops, [&](int loop) { return sizes[loop]; });
+}
+
+int64_t Nest::cost() const {
+  return 1 + llvm::count_if(nodes, [](const Node &node) { return node.loops != 0; });
+}
+
+} // namespace qnn

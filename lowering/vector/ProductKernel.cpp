@@ -1,0 +1,259 @@
+// Matmuls and convolutions. A task takes one block of rows through one panel of columns, a register
+// tile at a time. The tile's sums pass through the stack to a short loop that applies the ops that
+// follow, so those are compiled once however many tile heights there are.
+
+#include "lowering/Attributes.h"
+#include "lowering/linalg/Scalar.h"
+#include "lowering/linalg/Tile.h"
+#include "lowering/vector/Emitter.h"
+
+namespace qnn {
+namespace {
+
+class ProductKernel {
+public:
+  ProductKernel(Emitter &emitter, Nest &nest)
+      : e(emitter), b(emitter.b), nest(nest), lhs(*nest.anchor->inputs[0]->access),
+        rhs(*nest.anchor->inputs[1]->access), sumType(nest.anchor->sum->type),
+        column(nest.rank - 1) {
+    auto record = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::tile);
+    tile = {record[0], record[1], record[2]};
+    usesDot = elementOf(lhs.buffer) != sumType;
+    depth = nest.sizes.back().value();
+    rowsAtOnce = usesDot ? e.target.dot.rows : 1;
+    registerLanes = e.target.vectorBits / sumType.getIntOrFloatBitWidth();
+  }
+
+  Work emit() {
+    int lane = static_cast<int>(nest.sizes.size()) - 1;
+    nest.coalesce(only(column) | only(lane));
+    if (product(nest.sizes) == 0)
+      return {0};
+    e.start(nest, column, vectorLanes);
+    summed = nest.liveLoops(nest.rank, lane);
+    for (int loop : nest.liveLoops(0, column))
+      (rhs.strides[loop] == 0 ? rowLoops : batchLoops).push_back(loop);
+    sums = e.variable(sumType, llvm::alignTo(tile.rows, rowsAtOnce) * tile.columns());
+
+    Dim rows = product(nest.sizesOf(rowLoops)), batches = product(nest.sizesOf(batchLoops));
+    Dim tiles = rows.ceilDiv(tile.rows), panels = nest.sizes[column].ceilDiv(tile.columns());
+    Dim blocks = tiles.ceilDiv(llvm::divideCeilSigned(tile.blockRows, tile.rows));
+    // An even count lets two threads keep to their own rows from one layer to the next.
+    if (blocks.isStatic() && blocks.value() > 2 && tiles != blocks)
+      blocks = blocks.roundUp(2);
+    // The groups of a convolution share their rows; the batches of a matmul do not.
+    bool groupsInside =
+        !batchLoops.empty() && !rowLoops.empty() && batchLoops.front() > rowLoops.back();
+    e.loop(e.firstTask, e.endTask, [&](Value task) {
+      SmallVector<Value> at = b.delinearize(task, groupsInside ? Shape{blocks, batches, panels}
+                                                               : Shape{batches, blocks, panels});
+      Value block = at[groupsInside ? 0 : 1];
+      auto firstTileOf = [&](Value number) { return b.div(b.mul(number, tiles), b.index(blocks)); };
+      emitTask(e.place(e.origin(), batchLoops, at[groupsInside ? 1 : 0]), at[2], firstTileOf(block),
+               firstTileOf(b.add(block, 1)), rows, tiles);
+    });
+    return {batches * blocks * panels};
+  }
+
+private:
+  /// Rows are dealt out evenly, so that heights differ by at most one and no tile is a thin rest.
+  void emitTask(const Point &batch, Value panel, Value firstTile, Value endTile, const Dim &rows,
+                const Dim &tiles) {
+    Value shortHeight = b.div(b.index(rows), b.index(tiles));
+    Value tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles));
+    SmallVector<int64_t> heights;
+    for (int64_t height = 1; height <= tile.rows; ++height) {
+      bool occurs =
+          !rows.isStatic() || std::abs(height * tiles.value() - rows.value()) < tiles.value();
+      if (int64_t computed = llvm::alignToPowerOf2(height, rowsAtOnce);
+          occurs && !llvm::is_contained(heights, computed))
+        heights.push_back(computed);
+    }
+
+    panelStart = b.add(e.address(rhs, batch), b.mul(panel, nest.panelStride));
+    planPrefetch(b.sub(endTile, firstTile));
+    e.loop(firstTile, endTile, [&](Value number) {
+      Value firstRow = b.add(b.mul(number, shortHeight), b.min(number, tallTiles));
+      Value height = b.select(b.less(number, tallTiles), b.add(shortHeight, 1), shortHeight);
+      tileInBlock = b.sub(number, firstTile);
+      emitHeights(batch, firstRow, height, heights);
+      emitEpilogue(batch, firstRow, height, b.mul(panel, tile.columns()));
+    });
+  }
+
+  void emitHeights(const Point &batch, Value firstRow, Value height, ArrayRef<int64_t> heights) {
+    if (heights.size() == 1)
+      return emitTile(batch, firstRow, height, heights.back());
+    e.branch(
+        b.less(b.index(heights.end()[-2]), height),
+        [&] { emitTile(batch, firstRow, height, heights.back()); },
+        [&] { emitHeights(batch, firstRow, height, heights.drop_back()); });
+  }
+
+  /// While a block's tiles go through one panel, each fetches its share of the next, which follows
+  /// it in memory. After the last panel come the next layer's weights.
+  void planPrefetch(Value tilesInBlock) {
+    constexpr int64_t smallestWorthIt = 2048, cacheLine = 64;
+    int64_t bytes = byteWidth(elementOf(rhs.buffer)), stepElements = tile.columns() * depth;
+    panelElements = product(nest.sizesOf(summed)) * stepElements;
+    if (!batchLoops.empty() || panelElements.valueOr(0) * bytes < smallestWorthIt)
+      return;
+    Value share = b.div(b.add(tilesInBlock, stepElements - 1), tilesInBlock);
+    prefetchStep = b.min(share, b.index(cacheLine / bytes));
+  }
+
+  void emitTile(const Point &batch, Value firstRow, Value height, int64_t rows) {
+    rowStarts.clear();
+    for (int64_t row = 0; row < rows; ++row) {
+      Point point = batch;
+      if (row % rowsAtOnce != 0 && row == rows - 1)
+        point = e.place(batch, rowLoops, b.add(firstRow, b.add(height, -1)));
+      else if (rowLoops.size() == 1)
+        point = batch.with(rowLoops[0], firstRow, row);
+      else
+        point = e.place(batch, rowLoops, b.add(firstRow, row));
+      rowStarts.push_back(e.address(lhs, point));
+    }
+    auto type = VectorType::get(registerLanes, sumType);
+    SmallVector<Value> registers(rows * tile.columns() / registerLanes,
+                                 arith::ConstantOp::create(b, b.getZeroAttr(type)));
+    if (prefetchStep) {
+      Value ahead = b.mul(b.mul(tileInBlock, prefetchStep), product(nest.sizesOf(summed)));
+      registers.push_back(b.add(b.add(panelStart, panelElements), ahead));
+    }
+    registers = accumulate(summed, b.index(0), panelStart, registers);
+
+    int64_t perRow = tile.columns() / registerLanes;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t part = 0; part < perRow; ++part) {
+        Value value = registers[row * perRow + part];
+        if (rowsAtOnce == 2) {
+          // Each register holds two columns of two rows.
+          int64_t pair = (row - row % 2) * perRow + 2 * part, first = row % 2 * 2;
+          value =
+              vector::ShuffleOp::create(b, registers[pair], registers[pair + 1],
+                                        ArrayRef<int64_t>{first, first + 1, first + 4, first + 5});
+        }
+        vector::StoreOp::create(b, value, sums,
+                                b.index(row * tile.columns() + part * registerLanes));
+      }
+    }
+  }
+
+  SmallVector<Value> accumulate(ArrayRef<int> loops, Value left, Value right,
+                                SmallVector<Value> registers) {
+    if (loops.empty())
+      return multiplyStep(left, right, std::move(registers));
+    int loop = loops.front();
+    // Narrow vectors do too little in a step to hide the loop's own instructions.
+    int64_t unrolled =
+        loops.size() == 1 && e.target.vectorBits < 512 && nest.sizes[loop].isMultipleOf(2) ? 2 : 1;
+    return e.loop(b.index(0), b.index(nest.sizes[loop]), unrolled, registers,
+                  [&](Value step, ValueRange carried) {
+                    Value atLeft = b.add(left, b.mul(step, lhs.strides[loop])),
+                          atRight = b.add(right, b.mul(step, rhs.strides[loop]));
+                    SmallVector<Value> values(carried);
+                    for (int64_t copy = 0; copy < unrolled; ++copy)
+                      values =
+                          accumulate(loops.drop_front(), b.add(atLeft, lhs.strides[loop] * copy),
+                                     b.add(atRight, rhs.strides[loop] * copy), values);
+                    return values;
+                  });
+  }
+
+  /// The `depth` elements of one row, or of two, repeated to fill a register.
+  Value loadRows(ArrayRef<Value> starts, Value offset) {
+    Type element = elementOf(lhs.buffer);
+    if (depth == 1)
+      return e.splat(memref::LoadOp::create(b, lhs.buffer, b.add(starts[0], offset)),
+                     registerLanes);
+    auto parts = llvm::map_to_vector(starts, [&](Value start) -> Value {
+      return vector::LoadOp::create(b, VectorType::get(depth, element), lhs.buffer,
+                                    b.add(start, offset));
+    });
+    if (rowsAtOnce == 2)
+      return e.join(parts);
+    Value word = vector::ExtractOp::create(
+        b, vector::BitCastOp::create(b, VectorType::get(1, sumType), parts[0]), 0);
+    return vector::BitCastOp::create(b, VectorType::get(registerLanes * depth, element),
+                                     e.splat(word, registerLanes));
+  }
+
+  SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers) {
+    int64_t elements = registerLanes * depth / rowsAtOnce;
+    SmallVector<Value> columns;
+    for (int64_t first = 0; first < tile.columns() * depth; first += elements)
+      columns.push_back(vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)),
+                                               rhs.buffer, b.add(right, first)));
+    Value *sum = registers.begin();
+    for (size_t row = 0; row < rowStarts.size(); row += rowsAtOnce) {
+      Value rows = loadRows(ArrayRef(rowStarts).slice(row, rowsAtOnce), left);
+      for (Value weights : columns) {
+        *sum = usesDot ? e.applyDot(e.target.dot, *sum, rows, weights)
+                       : e.combine(*nest.anchor, *sum, {rows, weights});
+        ++sum;
+      }
+    }
+    if (prefetchStep) {
+      memref::PrefetchOp::create(b, rhs.buffer, registers.back(), /*isWrite=*/false,
+                                 /*localityHint=*/2, /*isDataCache=*/true);
+      registers.back() = b.add(registers.back(), prefetchStep);
+    }
+    return registers;
+  }
+
+  void emitEpilogue(const Point &batch, Value firstRow, Value height, Value firstColumn) {
+    auto emitVector = [&](const Point &point, Value position) {
+      e.supply(nest.anchor->sum, point,
+               vector::LoadOp::create(b, VectorType::get(vectorLanes, sumType), sums, position));
+      e.emitResults(point);
+    };
+    auto forRows = [&](function_ref<void(const Point &, Value)> body) {
+      e.loop(b.index(0), height, [&](Value row) {
+        body(e.place(batch, rowLoops, b.add(firstRow, row)), b.mul(row, tile.columns()));
+      });
+    };
+    auto wholePanel = [&] {
+      forRows([&](const Point &row, Value start) {
+        for (int64_t first = 0; first < tile.columns(); first += vectorLanes)
+          emitVector(row.with(column, firstColumn, first), b.add(start, first));
+      });
+    };
+    const Dim &columns = nest.sizes[column];
+    auto lastPanel = [&] {
+      forRows([&](const Point &row, Value start) {
+        e.forVectors(row, firstColumn, b.index(columns), {}, [&](const Point &point, ValueRange) {
+          emitVector(point, b.add(start, b.sub(point.at[column].base, firstColumn)));
+          return SmallVector<Value>();
+        });
+      });
+    };
+    if (columns.isMultipleOf(tile.columns()))
+      wholePanel();
+    else if (columns.valueOr(INT64_MAX) < tile.columns())
+      lastPanel();
+    else
+      e.branch(b.less(b.index(columns), b.add(firstColumn, tile.columns())), lastPanel, wholePanel);
+  }
+
+  Emitter &e;
+  IndexBuilder &b;
+  Nest &nest;
+  const Access &lhs, &rhs;
+  Type sumType;
+  int column;
+  Tile tile{};
+  bool usesDot;
+  int64_t depth, rowsAtOnce, registerLanes;
+  SmallVector<int> rowLoops, batchLoops, summed;
+
+  Value sums, panelStart, tileInBlock, prefetchStep;
+  Dim panelElements;
+  SmallVector<Value> rowStarts;
+};
+
+} // namespace
+
+Work emitProductKernel(Emitter &emitter, Nest &nest) { return ProductKernel(emitter, nest).emit(); }
+
+} // namespace qnn
