@@ -67,9 +67,10 @@ def build(
     symbols = _distinct(_ir.symbols_of(function))
     inputs, outputs = _read_ports(function)
     overridable = _strings(function.attributes, "qnn.overridable")
+    assumptions = _strings(function.attributes, "qnn.assumptions")
     lower_in_place(module, "llvm", target, tuning, portable, progress)
     progress.update(_PROGRESS["llvm"], "generating machine code")
-    return package(module, target, symbols, inputs, outputs, overridable)
+    return package(module, target, symbols, inputs, outputs, overridable, assumptions)
 
 
 def package(
@@ -79,6 +80,7 @@ def package(
     inputs: list[Port],
     outputs: list[Port],
     overridable: list[str],
+    assumptions: list[str],
 ) -> Artifact:
     """The artifact of a module at the llvm stage."""
     attributes = module.operation.attributes
@@ -89,13 +91,15 @@ def package(
         offset, data = entry["offset"].value, constant_bytes(entry["value"])
         view[offset : offset + len(data)] = data
         offsets.add(offset)
+    requirements = _strings(attributes, "qnn.requirements")
     description = Description(
         target,
         symbols,
         inputs,
         outputs,
         overridable,
-        _strings(attributes, "qnn.requirements"),
+        requirements,
+        [message for message in requirements if message in assumptions],
         [_read_step(step) for step in attributes["qnn.steps"]],
         sorted(offsets),
     )

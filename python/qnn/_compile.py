@@ -69,15 +69,18 @@ def compile_model(
         cache=cache,
     )
     try:
-        artifact, companions = _driver.obtain(origin, options)
+        artifact, digest, companions = _driver.obtain(origin, options)
     except NeedsSpecialization as need:
         if not need.inputs:
             raise
-        kept = KeptSource(origin, origin.companions()).with_content()
+        kept = KeptSource(origin, None, origin.digests_of(origin.companions())).with_content()
         return Model(None, Recipe(kept, options, Needs.of(need, options)), threads)
-    can_override = artifact.description.overridable and not is_module(source)
-    recipe = Recipe(KeptSource(origin, companions), options, None) if can_override else None
-    return Model(artifact, recipe, threads)
+    may_vary = artifact.description.overridable or artifact.description.assumptions
+    if may_vary and not is_module(source):
+        return Model(
+            artifact, Recipe(KeptSource(origin, digest, companions), options, None), threads
+        )
+    return Model(artifact, None, threads)
 
 
 def lower(module: "ir.Module", to: str = "linalg", target: str = "host") -> "ir.Module":

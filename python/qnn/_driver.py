@@ -32,7 +32,8 @@ class Options:
 
 class Built(NamedTuple):
     artifact: Artifact
-    companions: list[str]
+    digest: str | None
+    companions: dict[str, str | None]
 
 
 def obtain(source: Source, options: Options) -> Built:
@@ -43,7 +44,7 @@ def obtain(source: Source, options: Options) -> Built:
         # External data is listed in the entry, because finding it would mean parsing the model.
         artifact, companions = found
         if source.digests_of(list(companions)) == companions:
-            return Built(artifact, list(companions))
+            return Built(artifact, digest, companions)
 
     with Progress(f"compiling {source.name}", total=1) as progress:
         progress.update(0, "importing")
@@ -55,7 +56,7 @@ def obtain(source: Source, options: Options) -> Built:
         # A file that was rewritten meanwhile may not be the one that was compiled.
         if key and (source.path is None or _is_unchanged(source, digest, companions)):
             _cache.store(key, artifact, companions)
-    return Built(artifact, list(companions))
+    return Built(artifact, digest, companions)
 
 
 def _compile(source: Source, options: Options, progress: Progress) -> Artifact:

@@ -14,7 +14,7 @@ from qnn._runtime.artifact import Artifact
 from qnn._runtime.executor import Executor
 from qnn._runtime.feeds import Array
 from qnn._runtime.pages import Pages
-from qnn._runtime.program import Program
+from qnn._runtime.program import Program, UnmetAssumption
 from qnn._targets import Target
 
 if TYPE_CHECKING:
@@ -85,7 +85,10 @@ class Model:
                 that the model cannot take, such as an index out of range.
         """
         if self._program is not None and not self._overridable:
-            return self._program.run(feeds)
+            try:
+                return self._program.run(feeds)
+            except UnmetAssumption:
+                pass
         program, arguments = self._select(feeds)
         return program.run(arguments)
 
@@ -115,7 +118,16 @@ class Model:
         """The program that serves `feeds`, and its arguments."""
         overridden = sorted(self._overridable & feeds.keys()) if isinstance(feeds, Mapping) else []
         if self._program is not None and not overridden:
-            return self._program, feeds
+            try:
+                self._program.prepare(feeds)
+                return self._program, feeds
+            except UnmetAssumption as unmet:
+                if self._specializer is None:
+                    raise QnnError(
+                        f"{unmet}. If the source model allows these sizes, compile it with shapes= "
+                        "pinning them"
+                    ) from None
+                return self._specializer.select_pinned(feeds, unmet)
         if self._specializer is not None:
             return self._specializer.select(feeds)
         self._require_runnable("the model")

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import os
 import sys
 import tempfile
@@ -36,9 +37,9 @@ class Source:
         """Of the main content. None if it cannot be read, which the frontends then explain."""
         if self.path:
             return file_digest(self.path)
-        data = self.serialized()
-        return None if data is None else xxhash.xxh3_128_hexdigest(data)
+        return None if self.serialized is None else xxhash.xxh3_128_hexdigest(self.serialized)
 
+    @functools.cached_property
     def serialized(self) -> bytes | None:
         """The content of a source that is not a file."""
         if isinstance(self.value, bytes | bytearray | memoryview):
@@ -71,15 +72,17 @@ class Source:
 class KeptSource:
     """A source that can be imported again, as it was when the model was compiled."""
 
-    def __init__(self, source: Source, companions: list[str]) -> None:
+    def __init__(
+        self, source: Source, digest: str | None, companions: dict[str, str | None]
+    ) -> None:
         self._path = source.path
         self._value: Any = None
         self._files: dict[str, bytes] | None = None
         self._digests: dict[str, str | None] = {}
         if source.path is None:
-            self._value = source.serialized() or source.value
+            self._value = source.serialized or source.value
         else:
-            self._digests = source.digests_of([source.name, *companions])
+            self._digests = {source.name: digest or source.digest(), **companions}
 
     def with_content(self) -> "KeptSource":
         """A copy that no longer depends on any file."""

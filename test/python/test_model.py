@@ -35,7 +35,7 @@ def test_inputs_and_outputs_show_symbolic_names(embedding):
 
 def test_one_compilation_serves_every_size(embedding, monkeypatch):
     monkeypatch.delattr(_codegen, "build")
-    for batch, length in [(1, 1), (32, 8), (3, 5), (0, 2), (2, 0), (1, 1)]:
+    for batch, length in [(1, 1), (32, 32), (3, 5), (0, 2), (2, 0), (1, 1)]:
         feeds = models.embedding_feeds(batch, length)
         outputs = embedding.run(feeds)
         assert list(outputs) == ["y", "size"]
@@ -61,7 +61,7 @@ def test_bad_sizes_and_values_are_named_and_later_calls_work(embedding):
     feeds = models.embedding_feeds(2, 3)
     with pytest.raises(qnn.QnnError, match=r"'length' is 3 in input 'ids' .* 4 in input 'mask'"):
         embedding.run(feeds | {"mask": np.ones((2, 4, 1), np.float32)})
-    with pytest.raises(qnn.QnnError, match=r"'ids' of shape \(1, 9\).* length = 9"):
+    with pytest.raises(qnn.QnnError, match=r"'ids' of shape \(1, 33\).* length = 33"):
         embedding.run(models.embedding_feeds(1, models.POSITIONS + 1))
     with pytest.raises(qnn.QnnError, match=r"'lookup'.* range"):
         embedding.run(feeds | {"ids": feeds["ids"] + models.VOCABULARY})

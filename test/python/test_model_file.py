@@ -31,10 +31,10 @@ def test_a_loaded_model_keeps_symbols_limits_and_bits(tmp_path):
     loaded = qnn.load(tmp_path / "m.qnn", threads=3)
     assert (loaded.inputs, loaded.outputs) == (compiled.inputs, compiled.outputs)
     assert (loaded.target, loaded.threads) == (compiled.target, 3)
-    for feeds in (models.embedding_feeds(1, 8), models.embedding_feeds(5, 2)):
+    for feeds in (models.embedding_feeds(1, 32), models.embedding_feeds(5, 2)):
         assert np.array_equal(loaded.run(feeds)["y"], models.embedded(feeds))
-    with pytest.raises(qnn.QnnError, match="length = 9"):
-        loaded.run(models.embedding_feeds(1, 9))
+    with pytest.raises(qnn.QnnError, match="length = 33"):
+        loaded.run(models.embedding_feeds(1, 33))
 
 
 def test_loading_imports_no_compiler_and_maps_the_file(saved):

@@ -50,6 +50,30 @@ def test_a_batch_that_cannot_stay_open_is_pinned_too():
     assert compiled.run({"x": X.reshape(2, 3)})["y"].shape == (2, 3)
 
 
+def test_sizes_that_break_an_assumption_get_a_variant_or_a_full_error(compilations, tmp_path):
+    compiled = qnn.compile(model("(float[n] a, float[m] b) => (float[?] y) { y = Add(a, b) }"))
+    for a, b in [(X, X), (X, X[1:2]), (X[:3], X[3:]), (X, X[2:3])]:
+        assert np.array_equal(compiled.run({"a": a, "b": b})["y"], a + b)
+    assert [options.shapes for options in compilations] == [{}, {"a": (6,), "b": (1,)}]
+    with pytest.raises(qnn.QnnError, match=r"(?s)'a' of shape \(6,\), 'b' of shape \(2,\).* too"):
+        compiled.run({"a": X, "b": X[:2]})
+    compiled.save(tmp_path / "m.qnn")
+    with pytest.raises(qnn.QnnError, match=r"n = 6, m = 1.* compile it with shapes="):
+        qnn.load(tmp_path / "m.qnn").run({"a": X, "b": X[:1]})
+
+
+def test_a_branch_is_compiled_once_for_all_sizes(compilations):
+    branches = """(float[n] x, bool flag) => (float[n] y) {
+      y = If(flag) <then_branch = a () => (float[n] p) { p = Neg(x) },
+                    else_branch = b () => (float[n] q) { q = Add(x, x) }>
+    }"""
+    compiled = qnn.compile(model(branches))
+    for n in (1, 6, 3):
+        assert np.array_equal(compiled.run({"x": X[:n], "flag": True})["y"], -X[:n])
+        assert np.array_equal(compiled.run({"x": X[:n], "flag": False})["y"], 2 * X[:n])
+    assert len(compilations) <= 2
+
+
 def test_values_that_decide_shapes_are_pinned_in_a_bounded_cache(compilations, monkeypatch):
     monkeypatch.setattr(_specialize, "MAX_VARIANTS", 2)
     compiled = qnn.compile(models.reshaped())

@@ -53,6 +53,7 @@ class Description:
     outputs: list[Port]
     overridable: list[str]
     requirements: list[str]
+    assumptions: list[str]
     steps: list[StepInfo]
     weight_offsets: list[int]
 
@@ -69,6 +70,7 @@ class Description:
             [Port(**port) for port in data["outputs"]],
             data["overridable"],
             data["requirements"],
+            data["assumptions"],
             [StepInfo(**step) for step in data["steps"]],
             data["weight_offsets"],
         )

@@ -22,6 +22,10 @@ TABLE_HEADER_WORDS = 6
 _REMEMBERED_SHAPES = 512
 
 
+class UnmetAssumption(QnnError):
+    """The sizes are not what the symbolic program was made for, but a pinned one may take them."""
+
+
 class Geometry(NamedTuple):
     """What follows from the shapes of the inputs."""
 
@@ -107,7 +111,8 @@ class Program:
         status, step_index, detail = failure
         if status == REQUIREMENT_FAILED:
             requirement = self.description.requirements[detail - 1]
-            return QnnError(f"{requirement}; got {_list_inputs(self.inputs, shapes)}")
+            kind = UnmetAssumption if requirement in self.description.assumptions else QnnError
+            return kind(f"{requirement}; got {_list_inputs(self.inputs, shapes)}")
         if status == STEP_FAILED:
             return QnnError(self.description.steps[step_index].message(detail - 1))
         return self._out_of_memory(shapes)

@@ -124,7 +124,7 @@ def artifact(rounds=3, target="host", shift=0, slot_bytes=4):
     )
     PassManager.parse("builtin.module(convert-qnn-to-llvm)", module.context).run(module.operation)
     ports = [[Port(name, "int32", [["symbol", 0]])] for name in "xy"]
-    return _codegen.package(module, _targets.resolve(target), ["n"], *ports, [])
+    return _codegen.package(module, _targets.resolve(target), ["n"], *ports, [], [])
 
 
 def model(threads, **options):

@@ -4,7 +4,7 @@ import numpy as np
 
 from onnx_text import codes, model
 
-POSITIONS, VOCABULARY = 8, 5
+POSITIONS, VOCABULARY = 32, 5
 WORDS = np.arange(VOCABULARY * 4, dtype=np.float32).reshape(VOCABULARY, 4)
 PLACES = 100 * np.arange(POSITIONS * 4, dtype=np.float32).reshape(POSITIONS, 4)
 
