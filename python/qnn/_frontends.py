@@ -69,7 +69,7 @@ def import_source(
     values: Mapping[str, ArrayLike] | None = None,
     runtime_initializers: Collection[str] = (),
 ) -> ir.Module:
-    """Like `import_model`, with two more options for ONNX.
+    """Like `import_model`, with two more options, the second only for ONNX.
 
     `values` turns inputs into constants. `runtime_initializers` turns initializers that are also
     inputs into arguments.
@@ -83,7 +83,7 @@ def import_source(
             case "tflite":
                 from qnn._tflite import import_tflite
 
-                return import_tflite(content, str(path or "the model"), shapes, outputs)
+                return import_tflite(content, str(path or "the model"), shapes, outputs, values)
             case "mxnet":
                 from qnn._mxnet import import_mxnet
 

@@ -69,7 +69,10 @@ def copy_module(module: ir.Module) -> ir.Module:
         raise QnnError(describe_diagnostics(error)) from None
     buffer = io.BytesIO()
     module.operation.write_bytecode(buffer)
-    return _parse(buffer.getvalue())
+    try:
+        return _parse(buffer.getvalue())
+    except QnnError:  # a blob may ask for more alignment than a bytes object has
+        return _parse(module.operation.get_asm(binary=True, enable_debug_info=True))
 
 
 def _parse(data: bytes) -> ir.Module:

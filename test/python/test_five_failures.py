@@ -173,4 +173,5 @@ def test_quantize_does_what_its_documentation_says():
       return %y : tensor<19xi8>
     }}"""
     folded_by_the_dialect = qnn.lower(qnn.import_model(text.encode()), to="fused")
-    assert f"dense<{expected}>" in str(folded_by_the_dialect)
+    assert "qnn.quantize" not in str(folded_by_the_dialect)
+    assert _reference.run(folded_by_the_dialect, {})["output0"].tolist() == expected

@@ -38,6 +38,15 @@ def test_every_kind_of_source(tmp_path):
         assert "?" not in str(pinned)
 
 
+def test_a_module_whose_blob_is_aligned():
+    text = b"""func.func @main() -> tensor<2xi8> {
+      %0 = qnn.constant dense_resource<blob> : tensor<2xi8>
+      return %0 : tensor<2xi8>
+    }
+    {-# dialect_resources: {builtin: {blob: "0x001000000307"}} #-}"""
+    assert evaluate(qnn.import_model(text), {})["output0"].tolist() == [3, 7]
+
+
 def test_outputs_cut_the_graph_before_an_unsupported_node():
     proto, x = chain(), floats(2, 3)
     cut_module = evaluate(qnn.import_model(proto), {"x": x}, outputs=["sum"])

@@ -112,10 +112,11 @@ class Constraints:
         return holds
 
     def minimum(self, a: Size, b: Size, what: str) -> Size:
+        """Where nothing suggests which is smaller, assumes that `a` is. `maximum` likewise."""
         return self.resolve(a if self._prefers(a, b, what) else b)
 
     def maximum(self, a: Size, b: Size, what: str) -> Size:
-        return self.resolve(b if self._prefers(a, b, what) else a)
+        return self.resolve(a if self._prefers(b, a, what) else b)
 
     def _prefers(self, small: Size, large: Size, what: str) -> bool:
         """Like `assume_at_most`, for callers to whom either answer is right on a tie."""
