@@ -41,9 +41,16 @@ def import_mxnet(
 
     builder = g.Builder()
     values: dict[int, Sequence[g.Tensor]] = {}
+    specs = _input_specs([symbol.nodes[index] for index in free], shapes)
+    if missing := [spec.name for spec in specs if spec.shape is None]:
+        raise NeedsShapes(
+            f"an MXNet model stores no input shape; give that of {', '.join(map(repr, missing))}, "
+            f"as in --shape {missing[0]}=1x3x224x224",
+            specs,
+            _output_specs(symbol, wanted, needed, specs),
+        )
     arguments = {
-        spec.name: builder.input(spec.name, spec.dtype, spec.shape or ())
-        for spec in _input_specs([symbol.nodes[index] for index in free], shapes)
+        spec.name: builder.input(spec.name, spec.dtype, spec.shape or ()) for spec in specs
     }
 
     def value(entry: Entry) -> g.Tensor:
@@ -185,12 +192,17 @@ def _input_specs(variables: Sequence[SymbolNode], shapes: g.Shapes | None) -> li
         is_usable = stored and node.name not in given
         shape = tuple(n if n and n > 0 else None for n in stored or ()) if is_usable else None
         specs[node.name] = TensorSpec(node.name, DTYPES.get(number or 0, g.F32), shape)
-    pinned = g.pin_shapes(list(specs.values()), shapes)
-    if missing := [spec.name for spec in pinned if spec.shape is None]:
-        raise NeedsShapes(
-            f"an MXNet model stores no input shape; give that of {', '.join(map(repr, missing))}, "
-            f"as in shapes={{{missing[0]!r}: (1, 3, 224, 224)}} or "
-            f"--shape {missing[0]}=1x3x224x224",
-            pinned,
-        )
-    return pinned
+    return g.pin_shapes(list(specs.values()), shapes)
+
+
+def _output_specs(
+    symbol: Symbol, wanted: dict[str, Entry], needed: Sequence[int], inputs: Sequence[TensorSpec]
+) -> list[TensorSpec]:
+    """The outputs, if it is plain without importing the graph that all are float32."""
+    ends = [symbol.nodes[entry.node] for entry in wanted.values()]
+    is_plain = (
+        all(spec.dtype == g.F32 for spec in inputs)
+        and all(symbol.nodes[index].op not in ("Cast", "amp_cast") for index in needed)
+        and all(len(_output_names(node)) == 1 and node.op != VARIABLE for node in ends)
+    )
+    return [TensorSpec(name, g.F32, None) for name in wanted] if is_plain else []

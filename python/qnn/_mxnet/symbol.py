@@ -74,7 +74,7 @@ def _parse_graph(graph: Any) -> Symbol:
 def _parse_node(node: Any, index: int) -> SymbolNode:
     name = _text(_field(node, "name", str, f"node {index}"))
     owner = f"node {name!r}"
-    attributes = {}
+    attributes: dict[str, str] = {}
     for key in ("param", "attr", "attrs"):  # the key was renamed twice
         if key in node:
             attributes |= {k: _text(str(v)) for k, v in _field(node, key, dict, owner).items()}

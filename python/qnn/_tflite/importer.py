@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qnn import _graph as g
-from qnn._errors import QnnError, TensorSpec
+from qnn._errors import NeedsSpecialization, QnnError, TensorSpec
 from qnn._tflite import ops  # noqa: F401
 from qnn._tflite.node import Encoding, Node, Value
 from qnn._tflite.reader import OMITTED, Graph, Operator, TensorInfo, read_graph
@@ -27,37 +28,45 @@ def supported_ops() -> dict[str, str]:
 
 
 def import_tflite(
-    data: bytes, name: str, shapes: g.Shapes | None = None, outputs: Iterable[str] | None = None
+    data: bytes,
+    name: str,
+    shapes: g.Shapes | None = None,
+    outputs: Iterable[str] | None = None,
+    values: Mapping[str, ArrayLike] | None = None,
 ) -> ir.Module:
+    """`values` turns inputs into constants, for graphs whose shapes depend on them."""
     graph = read_graph(data, name)
     index_of = {tensor.name: index for index, tensor in enumerate(graph.tensors)}
     names = g.choose_outputs(outputs, [graph.tensors[i].name for i in graph.outputs], index_of)
     if not names:
         raise QnnError(f"{name} has no outputs; name some tensors with outputs=[...]")
-    operators, needed = _needed_for(graph, [index_of[output] for output in names])
+    operators = _needed_for(graph, [index_of[output] for output in names])
     _check_supported(graph, operators)
 
     importer = _Importer(graph)
-    inputs = [i for i in graph.inputs if outputs is None or i in needed]
-    specs = {spec.name: spec for spec in g.pin_shapes(_input_specs(graph, shapes), shapes)}
-    for index in inputs:
-        importer.add_input(index, specs[graph.tensors[index].name])
-    # Multipliers are computed in float32 where TFLite does so, and checked where they are used.
-    with np.errstate(all="ignore"):
-        for operator in operators:
-            importer.add(operator)
+    specs = g.pin_shapes(_input_specs(graph, shapes), shapes)
+    for index, spec in zip(graph.inputs, specs, strict=True):
+        importer.add_input(index, spec, (values or {}).get(spec.name))
+    try:
+        # Multipliers are computed in float32 where TFLite does so, and checked where they are used.
+        with np.errstate(all="ignore"):
+            for operator in operators:
+                importer.add(operator)
+    except NeedsSpecialization as need:
+        need.outputs = tuple(TensorSpec(y, graph.tensors[index_of[y]].dtype, None) for y in names)
+        raise
     results = {output: importer.value(index_of[output]).tensor for output in names}
     return importer.builder.finish(results)
 
 
-def _needed_for(graph: Graph, wanted: Sequence[int]) -> tuple[list[Operator], set[int]]:
-    """The operators that `wanted` depends on, in the file's order, and the tensors they read."""
+def _needed_for(graph: Graph, wanted: Sequence[int]) -> list[Operator]:
+    """The operators that `wanted` depends on, in the file's order."""
     needed, operators = set(wanted), []
     for operator in reversed(graph.operators):
         if not needed.isdisjoint(operator.outputs):
             needed.update(operator.inputs)
             operators.append(operator)
-    return operators[::-1], needed
+    return operators[::-1]
 
 
 def _node_name(graph: Graph, operator: Operator) -> str:
@@ -94,7 +103,7 @@ def _input_specs(graph: Graph, shapes: g.Shapes | None) -> list[TensorSpec]:
         if sizes and sizes[0] is None and len(graph.inputs) == 1:
             sizes[0] = "batch"
         # Old converters wrote no signature, and their users resize the batch all the same.
-        is_pinned = isinstance(shapes, dict) and tensor.name in shapes
+        is_pinned = isinstance(shapes, Mapping) and tensor.name in shapes
         if tensor.signature is None and is_pinned and len(sizes) > 1 and sizes[0] == 1:
             sizes[0] = None
         return TensorSpec(tensor.name, tensor.dtype, tuple(sizes))
@@ -108,8 +117,11 @@ class _Importer:
         self.builder = g.Builder()
         self._values: dict[int, Value] = {}
 
-    def add_input(self, index: int, spec: TensorSpec) -> None:
-        tensor = self.builder.input(spec.name, spec.dtype, spec.shape or ())
+    def add_input(self, index: int, spec: TensorSpec, pinned: ArrayLike | None) -> None:
+        if pinned is None:
+            tensor = self.builder.input(spec.name, spec.dtype, spec.shape or ())
+        else:
+            tensor = self.builder.constant(np.array(pinned, spec.dtype))
         self._values[index] = Value(self._info(index), tensor)
 
     def value(self, index: int) -> Value:

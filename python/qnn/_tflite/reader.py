@@ -181,6 +181,7 @@ def _read_buffer(buffer: Any, data: bytes) -> NDArray[np.uint8]:
 
 
 def _read_kind(code: Any) -> tuple[str, bool]:
+    code.Version()  # often the last bytes of a file
     number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
         return (code.CustomCode() or b"").decode(errors="replace"), True
@@ -188,10 +189,10 @@ def _read_kind(code: Any) -> tuple[str, bool]:
 
 
 @functools.cache
-def _option_fields(options_class: type) -> list[str]:
+def _option_fields(class_name: str) -> list[str]:
     return [
         name
-        for name, member in vars(options_class).items()
+        for name, member in vars(getattr(tflite, class_name)).items()
         if inspect.isfunction(member)
         and member.__code__.co_argcount == 1
         and not name.endswith(("Length", "IsNone"))
@@ -206,7 +207,7 @@ def _read_options(operator: Any) -> dict[str, Any]:
     options = getattr(tflite, class_name)()
     options.Init(table.Bytes, table.Pos)
     fields = {}
-    for accessor in _option_fields(type(options)):
+    for accessor in _option_fields(class_name):
         name = accessor.removesuffix("AsNumpy")
         if name == accessor:
             fields[name] = getattr(options, name)()

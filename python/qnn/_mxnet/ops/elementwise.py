@@ -54,6 +54,7 @@ _WITH_SCALAR = {
     "_minimum_scalar": "min",
 }
 _WITH_SCALAR_FIRST = {"_rminus_scalar": "sub", "_rdiv_scalar": "div"}
+_COMPARISONS = {"_greater_scalar": operator.gt, "_lesser_scalar": operator.lt}
 _CAST_TYPES = ("float32", "float16", "float64", "int8", "uint8", "int32", "int64")
 
 
@@ -110,6 +111,19 @@ def with_scalar(node: Node) -> g.Tensor:
     return g.elementwise(_WITH_SCALAR[node.op], x, scalar)
 
 
+@mxnet_op(*_COMPARISONS)
+def compare(node: Node) -> g.Tensor:
+    x = node.input(0)
+    return _COMPARISONS[node.op](x, _scalar(node, "scalar")).cast(x.dtype)
+
+
+@mxnet_op("where")
+def where(node: Node) -> g.Tensor:
+    """A vector of conditions chooses whole rows."""
+    condition, chosen = node.input(0).cast(g.BOOL), node.input(1)
+    return g.where(condition.unsqueeze(range(condition.rank, chosen.rank)), chosen, node.input(2))
+
+
 @mxnet_op("add_n")
 def add_all(node: Node) -> g.Tensor:
     return functools.reduce(operator.add, node.inputs[1:], node.input(0))
@@ -117,6 +131,8 @@ def add_all(node: Node) -> g.Tensor:
 
 @mxnet_op("Cast", "amp_cast")
 def cast(node: Node) -> g.Tensor:
+    if node.op == "amp_cast" and not g.is_float(node.input(0).dtype):
+        return node.input(0)
     return node.input(0).cast(np.dtype(node.choice("dtype", _CAST_TYPES)))
 
 

@@ -11,6 +11,7 @@ from qnn._mxnet.node import Node
 from qnn._mxnet.products import Convolution, FullyConnected, Product, channel_vector
 from qnn._mxnet.ranges import (
     FULL_SCALE,
+    LARGEST_CODE,
     Quantized,
     Range,
     calibrated_range,
@@ -140,7 +141,11 @@ def _codes(
         codes = g.requantize(sums.products, factor, 0, zero, bias=sums.integer_bias, axis=-1)
         return Quantized(codes, limits)
     extra = None if addend is None else g.dequantize(addend.codes, scale / addend.scale)
-    return Quantized(round_to(fusion.finish(sums.times(factor), extra, scale), dtype), limits)
+    result = fusion.finish(sums.times(factor), extra, scale)
+    if addend is not None and (addend.codes.dtype, dtype) == (g.I8, g.U8):
+        # MXNet writes the result over the addend, so it saturates in that type as well.
+        result = g.minimum(result, LARGEST_CODE[g.I8])
+    return Quantized(round_to(result, dtype), limits)
 
 
 def _is_requantization(fusion: _Fusion, sums: Sums, factor: g.Tensor, limits: Range) -> bool:

@@ -115,13 +115,11 @@ def batch_norm(node: Node) -> list[g.Tensor]:
     )
     if node.flag("fix_gamma", True):
         gamma = node.builder.full(gamma.shape, 1, g.F32)
-    codes = rescale(x.codes, x.range.scale(FULL_SCALE[g.I8]) / x.scale, g.I8)
-    factor, scale = (
-        gamma / g.sqrt(variance + node.number("eps", 1e-3)),
-        limits.scale(FULL_SCALE[g.I8]),
-    )
+    input_scale, scale = x.range.scale(FULL_SCALE[g.I8]), limits.scale(FULL_SCALE[g.I8])
+    codes, epsilon = rescale(x.codes, input_scale / x.scale, g.I8), node.number("eps", 1e-3)
+    factor = gamma / g.sqrt(variance + epsilon)
     offset = ((beta - mean * factor) * scale).unsqueeze(range(1, codes.rank - axis))
-    factor = factor * (scale / x.range.scale(FULL_SCALE[g.I8]))
-    return Quantized(
-        round_to(g.dequantize(codes, factor, axis=axis) + offset, g.I8), limits
-    ).results
+    # oneDNN is handed a variance of 1, and adds epsilon to that too.
+    factor = factor * (scale / input_scale) / math.sqrt(1 + abs(epsilon))
+    result = g.dequantize(codes, factor, axis=axis) + offset
+    return Quantized(round_to(result, g.I8), limits).results

@@ -1,0 +1,96 @@
+"""Times qnn against LiteRT's default interpreter on TFLite models, with one thread.
+
+usage: python tools/bench/litert.py [MODEL...]
+
+Without arguments it takes the full-integer samples. Both engines start from a numpy array and end
+with a new one. They take turns in one process, and a figure is the median of the rounds' medians.
+Before timing, qnn's outputs are checked against the reference kernels.
+"""
+
+import argparse
+import functools
+import os
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+import qnn
+from measure import empty_cache, median_ms
+
+SHARED = Path(os.environ.get("QNN_SHARED", Path(__file__).resolve().parents[3] / "shared"))
+SAMPLES = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"]
+
+Feeds = dict[str, Any]
+
+
+def random_feeds(interpreter: Any) -> Feeds:
+    rng = np.random.default_rng(0)
+    return {
+        x["name"]: rng.integers(-128, 128, x["shape"]).astype(x["dtype"])
+        for x in interpreter.get_input_details()
+    }
+
+
+def litert_call(interpreter: Any, feeds: Feeds) -> Callable[[], list[Any]]:
+    interpreter.allocate_tensors()
+    inputs = [(x["index"], feeds[x["name"]]) for x in interpreter.get_input_details()]
+    outputs = [y["index"] for y in interpreter.get_output_details()]
+
+    def call() -> list[Any]:
+        for index, array in inputs:
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return call
+
+
+def time_model(path: Path, target: str, rounds: int, seconds: float) -> list[float]:
+    """Microseconds for LiteRT, for qnn with pinned shapes, and for qnn with open ones."""
+    default = Interpreter(str(path), num_threads=1)
+    feeds = random_feeds(default)
+    reference = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    expected = litert_call(reference, feeds)()
+    calls: list[Callable[[], object]] = [litert_call(default, feeds)]
+    for shapes in ({name: array.shape for name, array in feeds.items()}, None):
+        model = qnn.compile(path, shapes, target, threads=1)
+        for actual, wanted in zip(model.run(feeds).values(), expected, strict=True):
+            if wanted.dtype.kind != "f" and not np.array_equal(actual, wanted):
+                sys.exit(f"{path.name}: qnn differs from the reference kernels")
+        calls.append(functools.partial(model.run, feeds))
+    times = [[median_ms(call, seconds) for call in calls] for _ in range(rounds)]
+    return [statistics.median(column) * 1e3 for column in zip(*times, strict=True)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", metavar="MODEL", nargs="*", type=Path)
+    parser.add_argument("--target", default="host")
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=0.1, help="for each engine in each round")
+    args = parser.parse_args()
+    paths = args.models or [SHARED / "models/tflite" / f"{name}.tflite" for name in SAMPLES]
+    if missing := [str(path) for path in paths if not path.is_file()]:
+        parser.error(f"missing: {', '.join(missing)}; name models, or set QNN_SHARED")
+
+    print("| Model | LiteRT µs | qnn µs | Speed | qnn µs, open batch | Speed |")
+    print("|---|--:|--:|--:|--:|--:|")
+    speeds = []
+    with empty_cache():
+        for path in paths:
+            peer, *own = time_model(path, args.target, args.rounds, args.seconds)
+            speeds.append([peer / time for time in own])
+            cells = " | ".join(f"{time:.1f} | {peer / time:.2f}×" for time in own)
+            print(f"| {path.stem} | {peer:.1f} | {cells} |", flush=True)
+    means = [statistics.geometric_mean(column) for column in zip(*speeds, strict=True)]
+    print(f"| Geometric mean | | | {means[0]:.2f}× | | {means[1]:.2f}× |")
+    return 0 if min(means) >= 1 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
