@@ -16,6 +16,9 @@ def run(
     Returns None, or the status, step and detail of a failure.
     """
 
+def owner(function: int, address: int, size: int, dependency: object, /) -> object:
+    """An object that calls the C `function(address, size)` when freed, then drops `dependency`."""
+
 def cpu_words() -> tuple[int, ...]:
     """The words in which the CPU reports its features; `qnn._host` decodes them."""
 

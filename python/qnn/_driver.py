@@ -1,6 +1,7 @@
 """Gets the artifact for a source and a set of options: from the cache, or by compiling."""
 
 import contextlib
+import gc
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from qnn._runtime.artifact import Artifact
 from qnn._runtime.feeds import Array
 from qnn._runtime.pages import trim_heap
 from qnn._source import Source
+
+_WORTH_A_COLLECTION = 1 << 20
 
 Shapes = dict[str, tuple[int | None, ...]]
 
@@ -51,6 +54,8 @@ def obtain(source: Source, options: Options) -> Built:
         try:
             companions = source.digests_of(source.companions())
             artifact = _compile(source, options, progress)
+            if artifact.weights.size > _WORTH_A_COLLECTION:
+                gc.collect()  # the importer's graph is cyclic, and holds the source's weights
         finally:
             trim_heap()
         # A file that was rewritten meanwhile may not be the one that was compiled.

@@ -93,6 +93,39 @@ PyObject *run(PyObject * /*module*/, PyObject *arguments) {
                        static_cast<long long>(call.detail));
 }
 
+/// Native resources belong to capsules, not to objects with `__del__`: the collector runs the
+/// finalizers of a cycle in any order, and could unmap code that another is about to call.
+struct Release {
+  void (*function)(uintptr_t, size_t);
+  uintptr_t address;
+  size_t size;
+  PyObject *dependency;
+};
+
+void release(PyObject *capsule) {
+  auto *pending = static_cast<Release *>(PyCapsule_GetPointer(capsule, nullptr));
+  pending->function(pending->address, pending->size);
+  Py_DECREF(pending->dependency);
+  PyMem_Free(pending);
+}
+
+PyObject *owner(PyObject * /*module*/, PyObject *arguments) {
+  unsigned long long function = 0, address = 0, size = 0;
+  PyObject *dependency = nullptr;
+  if (!PyArg_ParseTuple(arguments, "KKKO", &function, &address, &size, &dependency))
+    return nullptr;
+  auto *pending = static_cast<Release *>(PyMem_Malloc(sizeof(Release)));
+  PyObject *capsule = pending ? PyCapsule_New(pending, nullptr, release) : PyErr_NoMemory();
+  if (!capsule) {
+    PyMem_Free(pending);
+    return nullptr;
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  *pending = {reinterpret_cast<decltype(Release::function)>(function), address, size, dependency};
+  Py_INCREF(dependency);
+  return capsule;
+}
+
 #if defined(__x86_64__)
 
 struct Leaf {
@@ -134,6 +167,7 @@ PyObject *flushInstructionCache(PyObject * /*module*/, PyObject *code) {
 
 PyMethodDef methods[] = {
     {"run", run, METH_VARARGS, nullptr},
+    {"owner", owner, METH_VARARGS, nullptr},
     {"cpu_words", cpuWords, METH_NOARGS, nullptr},
     {"flush_instruction_cache", flushInstructionCache, METH_O, nullptr},
     {nullptr, nullptr, 0, nullptr},

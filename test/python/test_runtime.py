@@ -15,7 +15,7 @@ from qnn._runtime import timing
 from qnn._runtime.guarded import run_guarded
 from runtime_support import handwritten
 from runtime_support.handwritten import expected, vector
-from runtime_support.processes import in_fork, resident_bytes, thread_ids
+from runtime_support.processes import in_fork, resident_bytes, run_python, thread_ids
 
 
 def check(model, n, seed=0, rounds=3):
@@ -120,6 +120,30 @@ def test_a_forked_child_gets_workers_of_its_own_even_if_calls_were_in_flight():
             stop.set()
         caller.result()
     assert in_fork(models.clear) == 0
+
+
+def test_a_model_in_a_cycle_works_in_a_finalizer_and_at_exit():
+    code = """
+        import gc
+        from runtime_support import handwritten
+        from qnn._runtime import executor
+
+        class Holder:
+            def __init__(self, model):
+                self.model, self.cycle = model, self
+
+            def __del__(self):
+                print(self.model.run(feeds)["y"][0])
+
+        feeds = {"x": handwritten.vector(1000) * 0}
+        Holder(handwritten.model(2))
+        executor._load_runtime.cache_clear()
+        handwritten.artifact.cache_clear()
+        gc.collect()
+        kept = Holder(handwritten.model(2))
+        kept.model.run(feeds)
+    """
+    assert run_python(code).split() == ["21", "21"]
 
 
 def test_the_arena_is_reused_as_sizes_vary():

@@ -7,6 +7,7 @@ from ctypes import CFUNCTYPE, c_int32, c_int64, c_uint32, c_void_p
 import numpy as np
 from numpy.typing import NDArray
 
+from qnn import _call
 from qnn._errors import QnnError
 from qnn._runtime import loader
 
@@ -20,7 +21,7 @@ Failure = tuple[int, int, int]
 class _Functions(ctypes.Structure):
     _fields_ = (
         ("create", CFUNCTYPE(c_void_p, c_int64)),
-        ("destroy", CFUNCTYPE(None, c_void_p)),
+        ("destroy", c_void_p),
         ("check", CFUNCTYPE(c_int32, c_void_p, c_void_p)),
         ("run", c_void_p),
     )
@@ -41,16 +42,12 @@ class Executor:
     """A thread pool and arenas. Threads start at the first step that is worth sharing."""
 
     def __init__(self, runtime: bytes, threads: int) -> None:
-        self.address = 0
-        self._image, self._functions = _load_runtime(runtime)
+        image, self._functions = _load_runtime(runtime)
         self.run_address: int = self._functions.run
-        self.address = self._functions.create(threads)
+        self.address: int = self._functions.create(threads)
         if not self.address:
             raise MemoryError
-
-    def __del__(self) -> None:
-        if self.address:
-            self._functions.destroy(self.address)
+        self._owner = _call.owner(self._functions.destroy, self.address, 0, image)
 
     def check(self, program_address: int, sizes: NDArray[np.int64]) -> Failure | None:
         call = _Call(sizes.ctypes.data)

@@ -9,14 +9,16 @@ import mmap
 import os
 from typing import Any, Self
 
+from qnn import _call
+
 HUGE_PAGE = 2 << 20
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
-libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 libc.mprotect.argtypes = libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
+_MUNMAP = ctypes.cast(libc.munmap, ctypes.c_void_p).value or 0
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 
@@ -25,24 +27,18 @@ def round_up(value: int, alignment: int) -> int:
     return -(-value // alignment) * alignment
 
 
-class _Mapping:
-    def __init__(self, size: int, protection: int, flags: int, descriptor: int) -> None:
-        self._unmap = libc.munmap  # module globals may be gone when __del__ runs
-        self._size = 0
-        self.address: int = libc.mmap(None, size, protection, flags, descriptor, 0)
-        if self.address == _MAP_FAILED:
-            raise _last_error()
-        self._size = size
-
-    def __del__(self) -> None:
-        if self._size:
-            self._unmap(self.address, self._size)
+def _map(size: int, protection: int, flags: int, descriptor: int) -> tuple[object, int]:
+    """An object that owns a new mapping, and the mapping's address."""
+    address = libc.mmap(None, size, protection, flags, descriptor, 0)
+    if address == _MAP_FAILED:
+        raise _last_error()
+    return _call.owner(_MUNMAP, address, size, None), address
 
 
 class Pages:
     """A range of mapped memory, which stays mapped while it, a part or a view of it lives."""
 
-    def __init__(self, mapping: _Mapping, address: int, size: int) -> None:
+    def __init__(self, mapping: object, address: int, size: int) -> None:
         self._mapping = mapping
         self.address = address
         self.size = size
@@ -53,10 +49,10 @@ class Pages:
         alignment = HUGE_PAGE if size >= HUGE_PAGE else mmap.PAGESIZE
         try:
             flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-            mapping = _Mapping(size + alignment, _READ_WRITE, flags, -1)
+            mapping, address = _map(size + alignment, _READ_WRITE, flags, -1)
         except OSError:
             raise MemoryError(f"cannot allocate {size} bytes") from None
-        return cls(mapping, round_up(mapping.address, alignment), size)._prefer_huge_pages()
+        return cls(mapping, round_up(address, alignment), size)._prefer_huge_pages()
 
     @classmethod
     def copy_of(cls, data: bytes | memoryview) -> Self:
@@ -67,8 +63,8 @@ class Pages:
     @classmethod
     def map_file(cls, descriptor: int, size: int) -> Self:
         """The first `size` bytes of an open file, which must have them. Not for writing."""
-        mapping = _Mapping(max(size, 1), mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor)
-        return cls(mapping, mapping.address, size)._prefer_huge_pages()
+        mapping, address = _map(max(size, 1), mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor)
+        return cls(mapping, address, size)._prefer_huge_pages()
 
     def part(self, offset: int, size: int) -> "Pages":
         if not 0 <= offset <= offset + size <= self.size:
