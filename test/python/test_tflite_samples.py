@@ -55,7 +55,9 @@ def truth_of(shared, require_module):
 def test_equals_the_reference_kernels_on_every_target_of_this_cpu(truth_of, name):
     content, input_name, inputs, tensors = truth_of(name)
     output, expected = next(iter(tensors.items()))
-    assert len(np.unique(expected, axis=0)) >= 100, "the inputs drive the model to few answers"
+    # A model of two classes has only 256 answers.
+    counts = np.unique(expected, axis=0, return_counts=True)[1]
+    assert len(counts) >= 50 and counts.max() < INPUTS / 2, "the outputs hardly vary"
 
     for target in _targets.runnable():
         model = qnn.compile(content, {input_name: (1, *inputs.shape[1:])}, target, threads=1)
