@@ -89,9 +89,7 @@ def test_the_dynamic_range_model_agrees(truth_of):
     )
     errors = np.linalg.norm(features - expected_features, axis=1)
     errors /= np.linalg.norm(expected_features, axis=1)
-    print(
-        np.median(errors), errors.max(), abs(probabilities - expected).max(), (errors > 1e-5).mean()
-    )
     assert len(np.unique(expected.argmax(axis=1))) > 3
     assert np.median(errors) < 1e-5
     assert errors.max() < 1 / 127
+    assert abs(probabilities - expected).max() < 1 / 127
