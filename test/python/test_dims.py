@@ -37,6 +37,10 @@ def test_random_expressions_keep_their_value_and_bounds():
             assert low <= expression(*values) <= high
 
 
+def test_nested_quotients_merge():
+    assert (LENGTH // 5 - 1) // 2 == (LENGTH - 5) // 10
+
+
 def test_exact_division():
     assert divide_exactly(BATCH * (LENGTH + 3) * 12, (LENGTH + 3) * 4) == BATCH * 3
     assert divide_exactly(BATCH * LENGTH + 1, LENGTH) is None

@@ -125,7 +125,13 @@ class Dim:
         # The dialect's verifiers normalize a quotient in the same way.
         whole = _collect((m, c // other) for m, c in self.terms if c % other == 0 or not m)
         rest = self - whole * other
-        return whole + Dim.of(Quotient(rest, int(other))) if isinstance(rest, Dim) else whole
+        if not isinstance(rest, Dim):
+            return whole
+        offset = dict(rest.terms).get((), 0)
+        match _terms(rest - offset):
+            case (((Quotient(dividend, divisor),), 1),) if divisor * other < 2**31:
+                return whole + (dividend + offset * divisor) // (divisor * other)
+        return whole + Dim.of(Quotient(rest, int(other)))
 
     def __rfloordiv__(self, other: int) -> Size:
         return 0 if other == 0 else self._needs_value()
