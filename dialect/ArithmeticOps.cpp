@@ -92,11 +92,17 @@ void checkWindow(Constraints &check, WindowOp op, ArrayRef<int64_t> window, cons
                      "pads in [0, 2^24]"))
     return;
   Shape expected = shapeOf(op.getInput());
+  auto magnitude = [](const Dim &size) {
+    return static_cast<double>(std::max<int64_t>(size.valueOr(1), 1));
+  };
+  double cells = magnitude(expected.front()) * magnitude(expected.back());
   for (size_t axis = 0; axis < axes; ++axis) {
     int64_t span = (window[axis] - 1) * dilations[axis] + 1;
     Dim padded = expected[axis + 1] + pads[axis] + pads[axes + axis];
     expected[axis + 1] = (padded - span).floorDiv(strides[axis]) + 1;
+    cells *= std::max(magnitude(padded), static_cast<double>(span));
   }
+  check.require(cells <= 0x1p40, 3, "the padded input must have at most 2^40 elements");
   expected.back() = channels;
   check.hasShape(5, "result", op.getResult(), expected);
 }

@@ -26,7 +26,7 @@ def Qnn_ElementwiseOp : Qnn_Op<"elementwise", [Pure]> {
     | `div`, `rem` | integers, `f32`, `f64` | integers round toward zero, and a zero divisor is a run-time error; `rem` has the dividend's sign |
     | `max`, `min` | integers, `f32`, `f64` | NaN if either is NaN; of two equal values, the first |
     | `sqrt`, `floor`, `ceil`, `round_even`, `round_away` | `f32`, `f64` | exact |
-    | `exp`, `log`, `erf`, `tanh`, `sin`, `cos`, `pow` | `f32` | the compiler's own polynomials |
+    | `exp`, `log`, `erf`, `tanh`, `sin`, `cos`, `pow` | `f32` | the compiler's own polynomials; `exp` gives 0 in place of a denormal |
     | `not`, `and`, `or`, `xor` | integers | bitwise |
     | `shift_left`, `shift_right` | integers | right shifts keep the sign; a count outside the width shifts every bit out |
     | `equal`, `less`, `less_equal` | integers, `f32`, `f64` | the result is `i1` |
@@ -51,7 +51,8 @@ def Qnn_CastOp : Qnn_Op<"cast", [Pure]> {
     Integer to integer wraps. Float to integer rounds toward zero and saturates, and NaN gives 0.
     Anything to `i1` is `input != 0`. Conversion to a float rounds to nearest, ties to even, going
     through `f32` for narrower floats. With `saturate`, values beyond the range of a float8 type
-    give its largest finite value; float4 always saturates. `f8E8M0FNU` can only be read.
+    give its largest finite value; float4 always saturates, and turns NaN into -0. `f8E8M0FNU`
+    can only be read.
 
     - (C1) `input` and `result` have the same shape.
     - (C2) `result` is not `f8E8M0FNU`.
@@ -76,6 +77,7 @@ def Qnn_ConvOp : Qnn_Op<"conv", [Pure, AttrSizedOperandSegments]> {
       is `i32`; or all are `f32` or all `f64`, with no zero points.
     - (C2) `input_zero_point` has rank 0. `weights_zero_point` has rank 0 or shape `[O]`.
     - (C3) There is a positive stride and dilation and two pads, not negative, per spatial axis.
+      Each is at most 2^24, and the padded input has at most 2^40 elements.
     - (C4) `weights` has a static, non-empty shape, `groups` divides `O`, and `input` has `C` channels.
     - (C5) `result` has the shape that the window gives.
   }];
@@ -102,7 +104,7 @@ def Qnn_MatMulOp : Qnn_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
       is `i32`; or all have one float or 32- or 64-bit integer type, with no zero points.
     - (C2) Each zero point broadcasts to its operand and does not vary along `K`.
     - (C3) The operands have rank 2 or more and agree on `K`.
-    - (C4) `result` is `[batch..., M, N]`, and both batch shapes broadcast to its own.
+    - (C4) `result` is `[batch..., M, N]`, where `batch` is the broadcast of the two batch shapes.
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
                        Optional<AnyRankedTensor>:$lhs_zero_point,
@@ -123,7 +125,7 @@ def Qnn_PoolOp : Qnn_Op<"pool", [Pure]> {
     - (C1) `input` and `result` have one element type: an integer, `f32` or `f64`.
     - (C2) `combiner` is not `replace`.
     - (C3) There is a positive window size, stride and dilation and two pads, not negative, per
-      spatial axis.
+      spatial axis. Each is at most 2^24, and the padded input has at most 2^40 elements.
     - (C5) `result` has the shape that the window gives.
   }];
   let arguments = (ins Qnn_Combiner:$combiner, AnyRankedTensor:$input, DenseI64ArrayAttr:$window,

@@ -1,5 +1,7 @@
 #include "dialect/Constraints.h"
 
+#include <numeric>
+
 namespace qnn {
 
 StringRef tensorProblem(Type type) {
@@ -25,6 +27,10 @@ StringRef tensorProblem(Type type) {
   if (!encoding || !holdsDims(encoding.getValue()) ||
       encoding.getValue().getNumResults() != tensor.getRank())
     return "must spell out its shape in an encoding such as affine_map<()[s0] -> (s0, 4)>";
+  ArrayRef<AffineExpr> dims = encoding.getValue().getResults();
+  if (!Dim::accepts(
+          std::accumulate(dims.begin() + 1, dims.end(), dims.front(), std::multiplies<>())))
+    return "has a shape whose number of elements is too large an expression";
   for (auto [dim, size] : llvm::zip(shapeOf(type), tensor.getShape()))
     if (dim.valueOr(ShapedType::kDynamic) != size)
       return "has an encoding that disagrees with its shape";

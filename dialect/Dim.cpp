@@ -50,8 +50,16 @@ Dim Dim::floorDiv(int64_t divisor) const {
     else
       rest.addTerm(monomial, coefficient);
   }
-  if (!rest.isStatic())
-    whole.addTerm({Atom{divisor, std::make_shared<Dim>(rest)}}, 1);
+  if (rest.isStatic())
+    return whole;
+  // (n / a + k) / b is (n + k * a) / (a * b).
+  const auto &[monomial, coefficient] = *rest.terms.begin();
+  const Atom &inner = monomial.front();
+  if (rest.terms.size() == 1 && monomial.size() == 1 && coefficient == 1 && inner.numerator &&
+      inner.number <= INT32_MAX / divisor)
+    return whole +
+           (*inner.numerator + rest.constant * inner.number).floorDiv(inner.number * divisor);
+  whole.addTerm({Atom{divisor, std::make_shared<Dim>(rest)}}, 1);
   return whole;
 }
 
@@ -68,33 +76,44 @@ bool Dim::isNeverNegative() const {
 
 bool Dim::isMultipleOf(int64_t divisor) const { return floorDiv(divisor) * divisor == *this; }
 
-/// A bound on the degree of `expression`, or none if it is no polynomial.
-static std::optional<int> degree(AffineExpr expression) {
-  constexpr int64_t largestConstant = int64_t{1} << 48;
+namespace {
+
+/// Upper bounds on the canonical form of an expression.
+struct Growth {
+  double degree, terms, coefficient;
+};
+
+/// None if `expression` is no polynomial.
+std::optional<Growth> growthOf(AffineExpr expression) {
   constexpr unsigned mostSymbols = 1024;
-  if (auto constant = dyn_cast<AffineConstantExpr>(expression)) {
-    bool fits = constant.getValue() > -largestConstant && constant.getValue() < largestConstant;
-    return fits ? std::optional(0) : std::nullopt;
-  }
+  if (auto constant = dyn_cast<AffineConstantExpr>(expression))
+    return Growth{0, 1, std::abs(static_cast<double>(constant.getValue()))};
   if (auto symbol = dyn_cast<AffineSymbolExpr>(expression))
-    return symbol.getPosition() < mostSymbols ? std::optional(1) : std::nullopt;
+    return symbol.getPosition() < mostSymbols ? std::optional(Growth{1, 1, 1}) : std::nullopt;
   auto binary = dyn_cast<AffineBinaryOpExpr>(expression);
   if (!binary)
     return std::nullopt;
-  std::optional<int> lhs = degree(binary.getLHS()), rhs = degree(binary.getRHS());
+  std::optional<Growth> lhs = growthOf(binary.getLHS()), rhs = growthOf(binary.getRHS());
   if (!lhs || !rhs)
     return std::nullopt;
-  if (binary.getKind() == AffineExprKind::Add)
-    return std::max(*lhs, *rhs);
   if (binary.getKind() == AffineExprKind::Mul)
-    return *lhs + *rhs;
+    return Growth{lhs->degree + rhs->degree, lhs->terms * rhs->terms,
+                  std::max(lhs->coefficient, 1.0) * std::max(rhs->coefficient, 1.0)};
   auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
-  return divisor && divisor.getValue() > 0 ? lhs : std::nullopt;
+  if (binary.getKind() != AffineExprKind::Add &&
+      (!divisor || divisor.getValue() <= 0 || divisor.getValue() > INT32_MAX))
+    return std::nullopt;
+  bool adds = binary.getKind() == AffineExprKind::Add || binary.getKind() == AffineExprKind::Mod;
+  return adds ? Growth{std::max(lhs->degree, rhs->degree), lhs->terms + rhs->terms,
+                       lhs->coefficient + rhs->coefficient}
+              : lhs;
 }
 
+} // namespace
+
 bool Dim::accepts(AffineExpr expression) {
-  constexpr int highestDegree = 16;
-  return degree(expression).value_or(highestDegree + 1) <= highestDegree;
+  std::optional<Growth> growth = growthOf(expression);
+  return growth && growth->degree <= 16 && growth->terms <= 4096 && growth->coefficient < 0x1p48;
 }
 
 Dim Dim::from(AffineExpr expression) {

@@ -2,6 +2,7 @@
 
 #include "dialect/Constraints.h"
 
+#include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -82,7 +83,8 @@ void checkElements(Constraints &check, int number, Value tensor, StringRef rule,
   Constant constant(check.hold() ? tensor : Value());
   for (int64_t i = 0; constant && i < constant.size() && check.hold(); ++i)
     if (!holds(constant.number(i)))
-      check.require(false, number, rule, ", got ", llvm::formatv("{0:g}", constant.number(i)).str(),
+      check.require(false, number, rule, ", got ",
+                    llvm::formatv("{0}", llvm::format("%g", constant.number(i))).str(),
                     " at position ", i);
 }
 

@@ -14,6 +14,9 @@ LogicalResult ConstantOp::verify() {
                      1, "value must be dense or dense_resource, with a static shape"))
     return failure();
   auto resource = dyn_cast<DenseResourceElementsAttr>(getValue());
+  // A few characters can spell a splat of any size, and the passes read it element by element.
+  check.require(resource || getType().getNumElements() <= (1 << 24), 1,
+                "a dense value has at most 2^24 elements; use qnn.broadcast or dense_resource");
   if (const AsmResourceBlob *blob = resource ? resource.getRawHandle().getBlob() : nullptr)
     check.require(static_cast<int64_t>(blob->getData().size()) == byteSize(getType()), 1,
                   "the blob must have ", byteSize(getType()), " bytes, got ",
@@ -217,8 +220,9 @@ LogicalResult GatherOp::verify() {
   int64_t axis = getAxisAttr().getInt();
   if (!check.isAxis(2, axis, getInput()))
     return failure();
-  Shape expected = shapeOf(getInput()), indices = shapeOf(getIndices());
-  expected.insert(expected.erase(expected.begin() + axis), indices.begin(), indices.end());
+  Shape input = shapeOf(getInput()), expected(input.begin(), input.begin() + axis);
+  expected.append(shapeOf(getIndices()));
+  expected.append(input.begin() + axis + 1, input.end());
   check.hasShape(3, "result", getResult(), expected);
   return check.result();
 }

@@ -8,7 +8,8 @@ def Qnn_ConstantOp : Qnn_Op<"constant", [Pure, ConstantLike, AllTypesMatch<["val
     Large values are `dense_resource` blobs. A blob may be elided, for reading; such a module
     parses but does not compile.
 
-    - (C1) `value` is `dense` or `dense_resource`, and a blob has the size of the static shape.
+    - (C1) `value` is `dense`, with at most 2^24 elements, or a `dense_resource` with the size of the
+      static shape.
   }];
   let arguments = (ins ElementsAttr:$value);
   let results = (outs AnyRankedTensor:$result);
@@ -87,7 +88,7 @@ def Qnn_SliceOp : Qnn_ViewOp<"slice"> {
     depend on symbols are checked when the model is called.
 
     - (C1) `input` and `result` have one element type.
-    - (C2) They have the same rank, with a start and a non-zero step for each axis.
+    - (C2) They have the same rank, with a start and a non-zero step of at most 2^22 for each axis.
     - (C3) The slice lies inside `input`.
   }];
   let arguments = (ins AnyRankedTensor:$input, AffineMapAttr:$starts, DenseI64ArrayAttr:$steps);

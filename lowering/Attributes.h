@@ -7,6 +7,10 @@
 
 namespace qnn::names {
 
+// On a qnn.requantize or qnn.dequantize:
+/// Wherever the bias is not zero, both it and the input are exact in f32.
+constexpr llvm::StringLiteral floatBias = "qnn.float_bias";
+
 // On a linalg.generic:
 /// A product on a packed right-hand side: its tile, as `Tile::asArray` gives it.
 constexpr llvm::StringLiteral tile = "qnn.tile";

@@ -14,8 +14,8 @@ namespace {
 /// Whether no parameter of `op` varies along any axis but `allowed`, counted from the end.
 bool variesOnlyAlong(DequantizeOp op, function_ref<bool(int64_t)> allowed) {
   for (Value parameter : op->getOperands().drop_front())
-    for (auto [fromEnd, size] : llvm::enumerate(llvm::reverse(shapeOf(parameter))))
-      if (size != 1 && !allowed(static_cast<int64_t>(fromEnd)))
+    for (auto [axis, size] : llvm::enumerate(shapeOf(parameter)))
+      if (size != 1 && !allowed(rankOf(parameter) - 1 - static_cast<int64_t>(axis)))
         return false;
   return true;
 }

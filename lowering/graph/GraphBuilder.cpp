@@ -110,7 +110,7 @@ bool canFollowReshape(Value operand, ArrayRef<Dim> from, ArrayRef<Dim> to) {
 }
 
 Value GraphBuilder::followReshape(Value operand, ArrayRef<Dim> from, ArrayRef<Dim> to) {
-  if (rankOf(operand) == 0)
+  if (rankOf(operand) == 0 && !from.empty())
     return operand;
   std::optional<Shape> shape = followedShape(operand, from, to);
   return shape ? reshape(operand, *shape) : Value();

@@ -38,7 +38,7 @@ Value packDepthwise(GraphBuilder &graph, ConvOp op, Operand input, Operand weigh
   Value initial = graph.scalar(0, sumType), taps = weights.values;
   if (input.zeroPoint) {
     taps = weights.centered(graph, graph.builder.getI16Type()).values;
-    if (Value bias = takeBias(op))
+    if (Value bias = takeBias(graph, op))
       initial = bias;
     initial = graph.sub(initial,
                         graph.mul(graph.cast(input.zeroPoint, sumType), sumWeights(graph, taps)));

@@ -101,7 +101,7 @@ Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices,
   return sums;
 }
 
-Value takeBias(Operation *op) {
+Value takeBias(GraphBuilder &graph, Operation *op) {
   if (!op->hasOneUse() || op->getNumOperands() < 4)
     return {};
   Operation *user = *op->user_begin();
@@ -111,16 +111,24 @@ Value takeBias(Operation *op) {
   Constant constant(bias);
   if (!constant || !isElementwise(user) || user->getOperand(0) != op->getResult(0))
     return {};
-  if (!requantize || requantize.getRounding() == Rounding::FloatEven) {
-    Value lhs = op->getOperand(0), rhs = op->getOperand(1);
-    double room = INT32_MAX - static_cast<double>(summedLength(op, rhs).valueOr(INT32_MAX)) *
-                                  static_cast<double>(largestProduct(lhs, op->getOperand(2), rhs,
-                                                                     op->getOperand(3)));
-    if (!constant.all([&](double value) { return std::abs(value) <= room; }))
-      return {};
+  Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+  double largestSum =
+      static_cast<double>(summedLength(op, rhs).valueOr(INT32_MAX)) *
+      static_cast<double>(largestProduct(lhs, op->getOperand(2), rhs, op->getOperand(3)));
+  auto fits = [&](double value) { return std::abs(value) + largestSum <= INT32_MAX; };
+  if ((requantize && requantize.getRounding() != Rounding::FloatEven) || constant.all(fits)) {
+    user->eraseOperand(user->getNumOperands() - 1);
+    return bias;
   }
-  user->eraseOperand(user->getNumOperands() - 1);
-  return bias;
+  // A huge bias leaves its upper 24 bits behind. With a short sum, adding those in f32 is exact.
+  if (largestSum + 256 > 0x1p24 || !isZero(user->getOperand(2)))
+    return {};
+  Value upper = graph.constant(makeNumbers(cast<RankedTensorType>(bias.getType()), [&](int64_t i) {
+    return fits(constant.number(i)) ? 0 : static_cast<double>(constant.integer(i) & ~255);
+  }));
+  user->setOperand(user->getNumOperands() - 1, upper);
+  user->setAttr(names::floatBias, graph.builder.getUnitAttr());
+  return graph.sub(bias, upper);
 }
 
 Value Product::correct(function_ref<Value()> plainSums, function_ref<Value()> sumOfRhs,
@@ -128,7 +136,7 @@ Value Product::correct(function_ref<Value()> plainSums, function_ref<Value()> su
   if (!lhs.zeroPoint)
     return plainSums();
   Type i32 = graph.builder.getI32Type();
-  Value offset = takeBias(op);
+  Value offset = takeBias(graph, op);
   if (lhs.hasOffset())
     offset = graph.sub(offset ? offset : graph.scalar(0, i32),
                        graph.mul(graph.cast(lhs.zeroPoint, i32), sumOfRhs()));

@@ -51,8 +51,8 @@ public:
   Operand lhs, rhs;
 };
 
-/// Takes the bias from the op that follows `op`, if adding it to the sum provably cannot wrap.
-Value takeBias(Operation *op);
+/// Takes as much of the bias from the op that follows `op` as provably cannot wrap the sum.
+Value takeBias(GraphBuilder &graph, Operation *op);
 
 /// The body of a product: `sum + a * b`, extending each factor by its tensor's signedness.
 Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs);

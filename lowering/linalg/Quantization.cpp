@@ -46,14 +46,14 @@ Scalar roundToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> b
     return (zero.like(static_cast<double>(code)) - zero).toFloat();
   };
   Scalar clamped = steps.clamp(limit(bounds.first), limit(bounds.second));
-  unsigned width = codes.getIntOrFloatBitWidth();
+  Scalar rounder = clamped.like(0x1.8p23), code = (clamped + rounder).asBits() + zero;
   // An even zero point can ride in the constant without changing how ties round.
-  APInt known;
-  if (matchPattern(Value(zero), m_ConstantInt(&known)) && !known[0])
-    return (clamped + (0x1.8p23 + static_cast<double>(known.getSExtValue())))
-        .asBits()
-        .resize(width);
-  return ((clamped + 0x1.8p23).asBits() + zero).resize(width);
+  if (APInt known; matchPattern(Value(zero), m_ConstantInt(&known)) && !known[0])
+    code = (clamped + (rounder + zero.toFloat())).asBits();
+  // The flag says that nothing is cut off, so a kernel that goes on to dequantize can skip this.
+  using Flags = arith::IntegerOverflowFlags;
+  return code.make<arith::TruncIOp>(storageType(codes), code - rounder.asBits(),
+                                    isUnsigned(codes) ? Flags::nuw : Flags::nsw);
 }
 
 Scalar quantize(Scalar quotient, Scalar zeroPoint, Type codes, bool mayBeNan) {
@@ -68,6 +68,8 @@ Scalar centeredFloat(Scalar x, Scalar zeroPoint, std::optional<Scalar> bias, Typ
     return (x.resize(32, isUnsigned(codes)) - zeroPoint.resize(32, isUnsigned(codes))).toFloat();
   if (!bias && matchPattern(Value(zeroPoint), m_Zero()))
     return x.toFloat();
+  if (bias && bias->isFloat())
+    return x.toFloat() + *bias;
   // The upper and lower halves add up exactly, so joining them is the only rounding.
   Scalar added = bias.value_or(x.like(0));
   Scalar high = (x >> 16) + ((added >> 16) - (zeroPoint >> 16));
@@ -115,8 +117,10 @@ Value requantizeFixed(GraphBuilder &graph, RequantizeOp op) {
 
 GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
   GenericBuilder generic(graph, shapeOf(op->getResult(0)));
-  for (Value operand : op->getOperands())
-    generic.input(operand);
+  for (Value operand : op->getOperands()) {
+    bool isFloatBias = op->hasAttr(names::floatBias) && operand == op->getOperands().back();
+    generic.input(isFloatBias ? graph.cast(operand, graph.builder.getF32Type()) : operand);
+  }
   return generic;
 }
 

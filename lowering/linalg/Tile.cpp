@@ -66,6 +66,7 @@ Tile chooseTile(const Target &target, const ProductSizes &sizes, ArrayRef<int64_
     tile.rows = std::clamp<int64_t>(tuned[1], 1, tile.rows);
   tile.blockRows =
       isTuned ? std::clamp<int64_t>(tuned[2], tile.rows, 1 << 20) : bestBlockRows(sizes, tile);
+
   return tile;
 }
 

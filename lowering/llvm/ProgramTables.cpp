@@ -1,6 +1,7 @@
 #include "lowering/llvm/ProgramTables.h"
 
 #include "lowering/Attributes.h"
+#include "lowering/linalg/Scalar.h"
 #include "lowering/vector/Indices.h"
 
 namespace qnn {
@@ -34,6 +35,19 @@ private:
   Value size(unsigned symbol) {
     Value loaded = LLVM::LoadOp::create(b, b.getI64Type(), element(plan.getArgument(0), symbol));
     return arith::IndexCastOp::create(b, b.getIndexType(), loaded);
+  }
+
+  /// A bound on `expr`, in floating point so that it cannot wrap.
+  Scalar magnitude(AffineExpr expr) {
+    auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+    if (!binary)
+      return Scalar(b, arith::IndexCastOp::create(b, b.getI64Type(), b.index(Dim::from(expr))))
+          .toFloat(64)
+          .abs();
+    Scalar lhs = magnitude(binary.getLHS()), rhs = magnitude(binary.getRHS());
+    if (binary.getKind() == AffineExprKind::Mul)
+      return lhs * rhs;
+    return binary.getKind() == AffineExprKind::FloorDiv ? lhs / rhs : lhs + rhs;
   }
 
   /// The index among the bases, and the offset from it.
@@ -111,8 +125,14 @@ private:
     auto requirements = llvm::to_vector(model.getOps<RequireOp>());
     for (RequireOp requirement : requirements)
       messages.push_back(requirement.getMessageAttr());
+    messages.push_back(b.getStringAttr("a tensor would take more than 2^48 bytes at these sizes"));
     module->setAttr("qnn.requirements", b.getArrayAttr(messages));
     Value failed = b.index(0);
+    for (const Shape &slot : slots)
+      for (const Dim &bytes : slot)
+        if (!bytes.isStatic())
+          failed = b.select(magnitude(bytes.toExpr(b.getContext())) > 0x1p48,
+                            b.index(static_cast<int64_t>(messages.size())), failed);
     for (auto number = static_cast<int64_t>(requirements.size()); number > 0; --number)
       for (const Dim &dim : dimsOf(requirements[number - 1].getNonNegative()))
         failed = b.select(b.less(b.index(dim), b.index(0)), b.index(number), failed);

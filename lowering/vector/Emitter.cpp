@@ -161,7 +161,8 @@ Value Emitter::compute(const Node *node, const Point &point) {
     Value first = address(*node->access, point);
     if (!varies(node))
       return first;
-    Value steps = vector::StepOp::create(b, VectorType::get(lanes, b.getIndexType()));
+    Value steps =
+        arith::ConstantOp::create(b, b.getIndexVectorAttr(llvm::to_vector(llvm::seq(lanes))));
     return b.add(splat(first, lanes),
                  b.mul(steps, splat(b.index(node->access->strides[vectorLoop]), lanes)));
   }
@@ -227,13 +228,26 @@ void Emitter::widenRange(size_t number, const Point &point) {
   vector::StoreOp::create(b, blend(point, updated, old), rangeSums[number], b.index(0));
 }
 
-void Emitter::emitResults(const Point &point) {
-  for (const Store &result : nest->stores)
-    store(result, point);
-  for (size_t number : llvm::seq(nest->checks.size()))
-    check(number, point);
-  for (size_t number : llvm::seq(nest->ranges.size()))
-    widenRange(number, point);
+void Emitter::emitResults(ArrayRef<Point> points) {
+  DenseSet<const Node *> seen;
+  std::function<void(const Node *)> visit = [&](const Node *node) {
+    if (!seen.insert(node).second)
+      return;
+    llvm::for_each(node->operands, visit);
+    for (const Point &point : points)
+      value(node, point);
+  };
+  for (const Store &result : nest->stores) {
+    visit(result.value);
+    for (const Point &point : points)
+      store(result, point);
+  }
+  for (const Point &point : points) {
+    for (size_t number : llvm::seq(nest->checks.size()))
+      check(number, point);
+    for (size_t number : llvm::seq(nest->ranges.size()))
+      widenRange(number, point);
+  }
 }
 
 SmallVector<Value> Emitter::loop(Value begin, Value end, int64_t step, ValueRange carried,

@@ -67,8 +67,9 @@ public:
   void store(const Store &store, const Point &point);
   void check(size_t number, const Point &point);
   void widenRange(size_t number, const Point &point);
-  /// All the stores, checks and ranges.
-  void emitResults(const Point &point);
+  /// All the stores, checks and ranges. The points go through each op side by side, so that the
+  /// CPU always has independent work within reach.
+  void emitResults(ArrayRef<Point> points);
 
   Value splat(Value scalar, int64_t count);
   Value slice(Value vector, int64_t begin, int64_t count);

@@ -113,8 +113,7 @@ private:
       for (auto [p, sum] : llvm::zip(points, accumulate(point, summed, sums)))
         e.supply(nest.anchor->sum, p, sum);
     }
-    for (const Point &p : points)
-      e.emitResults(p);
+    e.emitResults(points);
   }
 
   SmallVector<Value> accumulate(const Point &point, ArrayRef<int> loops, SmallVector<Value> sums) {

@@ -52,11 +52,12 @@ Value Emitter::load(const Node *node, const Point &point) {
     result = vector::MaskedLoadOp::create(b, type, access.buffer, first, laneMask(point), zeros());
   } else {
     result = vector::LoadOp::create(b, VectorType::get(count, stored), access.buffer, first);
+    // Not copies of the last lane: LLVM 22 has been seen to take that shuffle for a broadcast.
     if (count < lanes)
-      result = vector::ShuffleOp::create(b, result, result,
-                                         llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
-                                           return std::min(lane, count - 1);
-                                         }));
+      result = vector::ShuffleOp::create(
+          b, result, arith::ConstantOp::create(b, b.getZeroAttr(result.getType())),
+          llvm::map_to_vector(llvm::seq(lanes),
+                              [&](int64_t lane) { return std::min(lane, count); }));
   }
   return node->type == stored ? result
                               : Scalar(b, result).resize(node->type.getIntOrFloatBitWidth());

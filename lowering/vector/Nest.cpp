@@ -18,6 +18,16 @@ static int64_t valueAt(AffineExpr index, size_t loops, size_t loop, int64_t posi
   return cast<AffineConstantExpr>(index.replaceDims(values)).getValue();
 }
 
+/// A kernel that goes on to dequantize its own codes need not narrow them first.
+static bool undoesNarrowing(const Node &node) {
+  auto narrowing =
+      node.operands.empty() ? nullptr : dyn_cast_or_null<arith::TruncIOp>(node.operands[0]->op);
+  if (!narrowing || narrowing.getIn().getType() != node.type)
+    return false;
+  return (isa<arith::ExtUIOp>(node.op) && narrowing.hasNoUnsignedWrap()) ||
+         (isa<arith::ExtSIOp>(node.op) && narrowing.hasNoSignedWrap());
+}
+
 Nest::Indices Nest::ownIndices(ArrayRef<Dim> shape) const {
   Indices indices;
   for (auto [axis, size] : llvm::enumerate(shape))
@@ -98,6 +108,8 @@ Node *Nest::body(linalg::GenericOp op, unsigned result, ArrayRef<AffineExpr> loo
     } else {
       node.op = scalar;
       node.operands = llvm::map_to_vector<3>(scalar->getOperands(), visit);
+      if (undoesNarrowing(node))
+        return local[value] = node.operands[0]->operands[0];
     }
     return local[value] = add(std::move(node));
   };

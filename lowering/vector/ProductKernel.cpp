@@ -10,6 +10,8 @@
 namespace qnn {
 namespace {
 
+constexpr int64_t cacheLine = 64;
+
 class ProductKernel {
 public:
   ProductKernel(Emitter &emitter, Nest &nest)
@@ -36,6 +38,7 @@ public:
     sums = e.variable(sumType, llvm::alignTo(tile.rows, rowsAtOnce) * tile.columns());
 
     Dim rows = product(nest.sizesOf(rowLoops)), batches = product(nest.sizesOf(batchLoops));
+    planRegisterEpilogue(rows);
     Dim tiles = rows.ceilDiv(tile.rows), panels = nest.sizes[column].ceilDiv(tile.columns());
     Dim blocks = tiles.ceilDiv(llvm::divideCeilSigned(tile.blockRows, tile.rows));
     // An even count lets two threads keep to their own rows from one layer to the next.
@@ -56,6 +59,40 @@ public:
   }
 
 private:
+  /// After a short sum, the trip through the stack shows. If one height of tile will do and there
+  /// are registers to spare, the ops that follow are unrolled over the tile instead.
+  void planRegisterEpilogue(const Dim &rows) {
+    constexpr int64_t longestSum = 48, mostOps = 20;
+    const Dim &columns = nest.sizes[column];
+    if (!rows.isStatic() || rows.value() < tile.rows || registerLanes != vectorLanes ||
+        nest.cost() > mostOps || product(nest.sizesOf(summed)).valueOr(INT64_MAX) > longestSum ||
+        !(columns.isMultipleOf(tile.columns()) || columns.valueOr(INT64_MAX) < tile.columns()))
+      return;
+
+    for (int64_t height = tile.rows; height > tile.rows / 2 && !staysInRegisters; --height) {
+      // The last tile moves back to end with the rows, and so repeats a few.
+      staysInRegisters = rows.roundUp(height).value() * 100 <= rows.value() * 103;
+      tile.rows = staysInRegisters ? height : tile.rows;
+    }
+  }
+
+  void emitRegisterTile(const Point &batch, Value firstRow) {
+    constexpr size_t sideBySide = 8;
+    SmallVector<Point, 8> rows = rowsOf(batch, firstRow, Value(), tile.rows), points;
+    SmallVector<Value> registers = multiplyTile(rows);
+    int64_t width = std::min(tile.columns(), nest.sizes[column].valueOr(INT64_MAX));
+    for (auto [number, row] : llvm::enumerate(rows)) {
+      for (int64_t first = 0; first < width; first += vectorLanes) {
+        points.push_back(row.with(column, firstColumn, first));
+        points.back().count = width - first < vectorLanes ? width - first : 0;
+        e.supply(nest.anchor->sum, points.back(),
+                 registers[number * tile.vectors + first / vectorLanes]);
+      }
+      if (points.size() >= sideBySide || number + 1 == rows.size())
+        e.emitResults(std::exchange(points, {}));
+    }
+  }
+
   /// Rows are dealt out evenly, so that heights differ by at most one and no tile is a thin rest.
   void emitTask(const Point &batch, Value panel, Value firstTile, Value endTile, const Dim &rows,
                 const Dim &tiles) {
@@ -71,13 +108,16 @@ private:
     }
 
     panelStart = b.add(e.address(rhs, batch), b.mul(panel, nest.panelStride));
+    firstColumn = b.mul(panel, tile.columns());
     planPrefetch(b.sub(endTile, firstTile));
     e.loop(firstTile, endTile, [&](Value number) {
       Value firstRow = b.add(b.mul(number, shortHeight), b.min(number, tallTiles));
       Value height = b.select(b.less(number, tallTiles), b.add(shortHeight, 1), shortHeight);
       tileInBlock = b.sub(number, firstTile);
+      if (staysInRegisters)
+        return emitRegisterTile(batch, b.min(b.mul(number, tile.rows), b.index(rows - tile.rows)));
       emitHeights(batch, firstRow, height, heights);
-      emitEpilogue(batch, firstRow, height, b.mul(panel, tile.columns()));
+      emitEpilogue(batch, firstRow, height);
     });
   }
 
@@ -93,7 +133,7 @@ private:
   /// While a block's tiles go through one panel, each fetches its share of the next, which follows
   /// it in memory. After the last panel come the next layer's weights.
   void planPrefetch(Value tilesInBlock) {
-    constexpr int64_t smallestWorthIt = 2048, cacheLine = 64;
+    constexpr int64_t smallestWorthIt = 2048;
     int64_t bytes = byteWidth(elementOf(rhs.buffer)), stepElements = tile.columns() * depth;
     panelElements = product(nest.sizesOf(summed)) * stepElements;
     if (!batchLoops.empty() || panelElements.valueOr(0) * bytes < smallestWorthIt)
@@ -102,27 +142,35 @@ private:
     prefetchStep = b.min(share, b.index(cacheLine / bytes));
   }
 
-  void emitTile(const Point &batch, Value firstRow, Value height, int64_t rows) {
-    rowStarts.clear();
-    for (int64_t row = 0; row < rows; ++row) {
-      Point point = batch;
-      if (row % rowsAtOnce != 0 && row == rows - 1)
-        point = e.place(batch, rowLoops, b.add(firstRow, b.add(height, -1)));
+  /// If the instruction takes rows in pairs, the last of `count` may repeat the last of `height`.
+  SmallVector<Point, 8> rowsOf(const Point &batch, Value firstRow, Value height, int64_t count) {
+    SmallVector<Point, 8> rows;
+    for (int64_t row = 0; row < count; ++row) {
+      if (row % rowsAtOnce != 0 && row == count - 1)
+        rows.push_back(e.place(batch, rowLoops, b.add(firstRow, b.add(height, -1))));
       else if (rowLoops.size() == 1)
-        point = batch.with(rowLoops[0], firstRow, row);
+        rows.push_back(batch.with(rowLoops[0], firstRow, row));
       else
-        point = e.place(batch, rowLoops, b.add(firstRow, row));
-      rowStarts.push_back(e.address(lhs, point));
+        rows.push_back(e.place(batch, rowLoops, b.add(firstRow, row)));
     }
-    auto type = VectorType::get(registerLanes, sumType);
-    SmallVector<Value> registers(rows * tile.columns() / registerLanes,
-                                 arith::ConstantOp::create(b, b.getZeroAttr(type)));
+    return rows;
+  }
+
+  SmallVector<Value> multiplyTile(ArrayRef<Point> rows) {
+    rowStarts = llvm::map_to_vector(rows, [&](const Point &row) { return e.address(lhs, row); });
+
+    Value zero =
+        arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType)));
+    SmallVector<Value> registers(rows.size() * tile.columns() / registerLanes, zero);
     if (prefetchStep) {
       Value ahead = b.mul(b.mul(tileInBlock, prefetchStep), product(nest.sizesOf(summed)));
       registers.push_back(b.add(b.add(panelStart, panelElements), ahead));
     }
-    registers = accumulate(summed, b.index(0), panelStart, registers);
+    return accumulate(summed, b.index(0), panelStart, registers);
+  }
 
+  void emitTile(const Point &batch, Value firstRow, Value height, int64_t rows) {
+    SmallVector<Value> registers = multiplyTile(rowsOf(batch, firstRow, height, rows));
     int64_t perRow = tile.columns() / registerLanes;
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t part = 0; part < perRow; ++part) {
@@ -202,11 +250,16 @@ private:
     return registers;
   }
 
-  void emitEpilogue(const Point &batch, Value firstRow, Value height, Value firstColumn) {
-    auto emitVector = [&](const Point &point, Value position) {
-      e.supply(nest.anchor->sum, point,
-               vector::LoadOp::create(b, VectorType::get(vectorLanes, sumType), sums, position));
-      e.emitResults(point);
+  void emitEpilogue(const Point &batch, Value firstRow, Value height) {
+    auto emitVectors = [&](const Point &first, Value position, int64_t count) {
+      SmallVector<Point, 4> points;
+      for (int64_t offset = 0; offset < count * vectorLanes; offset += vectorLanes) {
+        points.push_back(first.moved(column, offset));
+        e.supply(nest.anchor->sum, points.back(),
+                 vector::LoadOp::create(b, VectorType::get(vectorLanes, sumType), sums,
+                                        b.add(position, offset)));
+      }
+      e.emitResults(points);
     };
     auto forRows = [&](function_ref<void(const Point &, Value)> body) {
       e.loop(b.index(0), height, [&](Value row) {
@@ -215,15 +268,14 @@ private:
     };
     auto wholePanel = [&] {
       forRows([&](const Point &row, Value start) {
-        for (int64_t first = 0; first < tile.columns(); first += vectorLanes)
-          emitVector(row.with(column, firstColumn, first), b.add(start, first));
+        emitVectors(row.with(column, firstColumn), start, tile.vectors);
       });
     };
     const Dim &columns = nest.sizes[column];
     auto lastPanel = [&] {
       forRows([&](const Point &row, Value start) {
         e.forVectors(row, firstColumn, b.index(columns), {}, [&](const Point &point, ValueRange) {
-          emitVector(point, b.add(start, b.sub(point.at[column].base, firstColumn)));
+          emitVectors(point, b.add(start, b.sub(point.at[column].base, firstColumn)), 1);
           return SmallVector<Value>();
         });
       });
@@ -243,11 +295,11 @@ private:
   Type sumType;
   int column;
   Tile tile{};
-  bool usesDot;
+  bool usesDot, staysInRegisters = false;
   int64_t depth, rowsAtOnce, registerLanes;
   SmallVector<int> rowLoops, batchLoops, summed;
 
-  Value sums, panelStart, tileInBlock, prefetchStep;
+  Value sums, firstColumn, panelStart, tileInBlock, prefetchStep;
   Dim panelElements;
   SmallVector<Value> rowStarts;
 };

@@ -20,21 +20,28 @@ public:
     SmallVector<int> outer = nest.liveLoops(0, last);
     if (product(nest.sizesOf(outer)) == 0)
       return {0};
+    // One row is a chain of waits, so a few go through each sweep side by side. A last group that
+    // is short repeats the last row.
+    Dim rows = product(nest.sizesOf(outer));
     int64_t vectors = llvm::divideCeilSigned(nest.sizes[last].valueOr(128), vectorLanes);
-    Dim tasks =
-        forUnits(e, product(nest.sizesOf(outer)), vectors * nest.cost() + 100, [&](Value row) {
-          Point point = e.place(e.origin(), outer, row);
-          e.hoist(point, ~only(last));
+    int64_t together = std::clamp<int64_t>(
+        std::min<int64_t>(e.target.lanes() / 4, 240 / nest.cost()), 1, rows.valueOr(4));
+    Dim tasks = forUnits(
+        e, rows.ceilDiv(together), (vectors * nest.cost() + 60) * together, [&](Value group) {
+          SmallVector<Point, 4> points;
+          for (int64_t row = 0; row < together; ++row) {
+            Value position = b.add(b.mul(group, together), row);
+            points.push_back(e.place(
+                e.origin(), outer,
+                rows.isMultipleOf(together) ? position : b.min(position, b.index(rows - 1))));
+            e.hoist(points.back(), ~only(last));
+          }
           for (int sweep = 0; sweep < sweeps; ++sweep)
-            emitSweep(point, sweep);
-          for (const Store &store : nest.stores)
-            if (isPerRow(store))
-              e.store(store, point);
-          for (size_t number : llvm::seq(nest.checks.size()))
-            if (nest.checks[number] && !e.varies(nest.checks[number]))
-              e.check(number, point);
+            emitSweep(points, sweep);
+          for (const Point &point : points)
+            finishRow(point);
         });
-    return {tasks, scratchBytes};
+    return {tasks, scratchBytes * together};
   }
 
 private:
@@ -112,11 +119,12 @@ private:
     }
   }
 
-  void exchangeKept(const Point &point, int sweep) {
+  void exchangeKept(const Point &point, int64_t row, int sweep) {
     for (const Kept &entry : kept) {
       if (entry.sweep >= sweep)
         continue;
-      Value bytes = vector::LoadOp::create(b, bytesOf(entry), e.scratch, placeOf(entry, point));
+      Value bytes =
+          vector::LoadOp::create(b, bytesOf(entry), e.scratch, placeOf(entry, point, row));
       e.supply(
           entry.node, point,
           b.createOrFold<vector::BitCastOp>(VectorType::get(vectorLanes, entry.node->type), bytes));
@@ -125,42 +133,65 @@ private:
       if (entry.sweep == sweep)
         vector::StoreOp::create(
             b, b.createOrFold<vector::BitCastOp>(bytesOf(entry), e.vector(entry.node, point)),
-            e.scratch, placeOf(entry, point));
+            e.scratch, placeOf(entry, point, row));
   }
 
   VectorType bytesOf(const Kept &entry) {
     return VectorType::get(vectorLanes * byteWidth(entry.node->type), b.getI8Type());
   }
 
-  Value placeOf(const Kept &entry, const Point &point) {
-    return b.add(b.mul(point.at[last].base, byteWidth(entry.node->type)), entry.offset);
+  Value placeOf(const Kept &entry, const Point &point, int64_t row) {
+    return b.add(b.mul(point.at[last].base, byteWidth(entry.node->type)),
+                 entry.offset + scratchBytes * row);
   }
 
-  void emitSweep(const Point &row, int sweep) {
+  void emitResults(const Point &point, int sweep) {
+    for (const Store &store : nest.stores)
+      if (!isPerRow(store) && readyIn(store.value) == sweep)
+        e.store(store, point);
+    for (auto [number, check] : llvm::enumerate(nest.checks))
+      if (check && e.varies(check) && readyIn(check) == sweep)
+        e.check(number, point);
+    for (auto [number, range] : llvm::enumerate(nest.ranges))
+      if (readyIn(range.first->inputs[0]) == sweep)
+        e.widenRange(number, point);
+  }
+
+  void emitSweep(ArrayRef<Point> rows, int sweep) {
     auto reductions = llvm::filter_to_vector(
         nest.rowReductions, [&](Reduction *r) { return readyIn(r->inputs[0]) == sweep; });
-    auto initial =
-        llvm::map_to_vector(reductions, [&](Reduction *r) { return e.vector(r->initial, row); });
-    auto body = [&](const Point &point, ValueRange sums) {
-      exchangeKept(point, sweep);
-      SmallVector<Value> updated;
-      for (auto [reduction, sum] : llvm::zip(reductions, sums))
-        updated.push_back(
-            e.blend(point, e.combine(*reduction, sum, e.vector(reduction->inputs[0], point)), sum));
-      for (const Store &store : nest.stores)
-        if (!isPerRow(store) && readyIn(store.value) == sweep)
-          e.store(store, point);
-      for (auto [number, check] : llvm::enumerate(nest.checks))
-        if (check && e.varies(check) && readyIn(check) == sweep)
-          e.check(number, point);
-      for (auto [number, range] : llvm::enumerate(nest.ranges))
-        if (readyIn(range.first->inputs[0]) == sweep)
-          e.widenRange(number, point);
-      return updated;
+    SmallVector<Value> sums;
+    for (const Point &row : rows)
+      for (Reduction *reduction : reductions)
+        sums.push_back(e.vector(reduction->initial, row));
+    auto body = [&](const Point &lanes, ValueRange before) {
+      SmallVector<Value> after;
+      for (int64_t row : llvm::seq<int64_t>(rows.size())) {
+        Point point = lanes;
+        std::copy_n(rows[row].at.begin(), last, point.at.begin());
+        exchangeKept(point, row, sweep);
+        for (Reduction *reduction : reductions) {
+          Value sum = before[after.size()], next = e.vector(reduction->inputs[0], point);
+          after.push_back(e.blend(point, e.combine(*reduction, sum, next), sum));
+        }
+        emitResults(point, sweep);
+      }
+      return after;
     };
-    for (auto [reduction, sums] : llvm::zip(
-             reductions, e.forVectors(row, b.index(0), b.index(nest.sizes[last]), initial, body)))
-      e.supply(reduction->sum, row, e.foldLanes(*reduction, sums));
+    sums = e.forVectors(rows[0], b.index(0), b.index(nest.sizes[last]), sums, body);
+    const Value *sum = sums.begin();
+    for (const Point &row : rows)
+      for (Reduction *reduction : reductions)
+        e.supply(reduction->sum, row, e.foldLanes(*reduction, *sum++));
+  }
+
+  void finishRow(const Point &point) {
+    for (const Store &store : nest.stores)
+      if (isPerRow(store))
+        e.store(store, point);
+    for (auto [number, check] : llvm::enumerate(nest.checks))
+      if (check && !e.varies(check))
+        e.check(number, point);
   }
 
   Emitter &e;
