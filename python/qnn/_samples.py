@@ -5,6 +5,7 @@ import math
 import os
 import pickle
 import tempfile
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
@@ -184,7 +185,10 @@ class _Stream:
             return
         is_first_version = npy.read_magic(source) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        self.shape, is_column_major, self._dtype = read_header(source)
+        try:
+            self.shape, is_column_major, self._dtype = read_header(source)
+        except (SyntaxError, TypeError, tokenize.TokenError):
+            raise ValueError("its header is damaged") from None
         if self._dtype.hasobject:
             raise ValueError("it holds Python objects, not numbers")
         if is_column_major:  # its samples are interleaved, so it cannot be read in parts

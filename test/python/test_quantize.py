@@ -274,7 +274,9 @@ def test_a_budget_that_is_already_met_changes_nothing():
 
 
 def test_a_budget_that_cannot_be_met_says_so():
-    with pytest.raises(qnn.QnnError, match=r"max_error=1e-07 cannot be met.*closest"):
+    with pytest.raises(
+        qnn.QnnError, match=r"max_error=1e-07 cannot be met.* 6 of 7 layers in float"
+    ):
         qnn.quantize(residual_network().model(), samples(2), max_error=1e-7)
 
 

@@ -115,6 +115,24 @@ def test_bad_files(tmp_path):
     refused(tmp_path / "objects.npz", "Python objects")
 
 
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_damaged_files_are_read_or_refused(tmp_path, save):
+    path, random, refused = tmp_path / "data", np.random.default_rng(0), 0
+    with open(path, "wb") as file:
+        save(file, np.ones((3, 2), np.float32))
+    content = path.read_bytes()
+    for _ in range(400):
+        damaged = bytearray(content)
+        damaged[random.integers(len(content))] = random.choice(list(b"\0\xff()'-9{, \n\\#"))
+        path.write_bytes(damaged)
+        try:
+            list(Samples(path, [TensorSpec("x", np.dtype(np.float32), (1, 2))]))
+        except qnn.QnnError as error:
+            assert "data" in str(error)
+            refused += 1
+    assert refused > 100
+
+
 def test_bad_models():
     for method in ("minmax", "dynamic"):
         with pytest.raises(qnn.QnnError, match="already quantized: node"):

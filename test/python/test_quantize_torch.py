@@ -53,4 +53,6 @@ def test_a_dense_block(tmp_path, require_module, dynamo):
     assert graph.float_products() == [] and float_products_in_qnn(model) == []
     (output,) = qnn.compile(model).run({"x": images[8:].numpy()}).values()
     expected = block(images[8:]).detach().numpy()
-    assert distance(output[:, 16:], np.ascontiguousarray(expected[:, 16:])) < 0.04
+    assert distance(output, expected) < 0.02
+    step = graph.coding(next(n for n in graph.nodes.values() if n.op_type == "Concat").name)[1]
+    assert np.abs(output - expected)[:, 16:].max() < step

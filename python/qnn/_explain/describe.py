@@ -157,10 +157,31 @@ class Describer:
                 return f"{role} has a scale per block"
             if not isinstance(coding.scale, np.ndarray) and "f32" not in str(coding.scale.type):
                 return f"{role} has a {_ir.dtype_of(coding.scale.type).name} scale"
-        for role, (_, coding) in zip(roles, stored, strict=True):
-            if coding and not coding.is_per_tensor:
+        for side, role in enumerate(roles):
+            if self._scales_vary_in_sum(product, side):
                 return f"{role} has scales that vary along the values being summed"
-        return "its operands are quantized in a form that has no integer kernel"
+        return "the compiler has no integer kernel for this form, or its sums could overflow"
+
+    def _scales_vary_in_sum(self, product: ir.OpView, side: int) -> bool:
+        """Sends each element's scale, in place of the element, on its way to the product."""
+        operand = product.operands[side]
+        codes, coding = self._stored(operand)
+        if coding is None or coding.is_per_tensor:
+            return False
+        if not self._program.variables.isdisjoint(coding.values):
+            return False
+        ones = np.ones(_ir.shape_of(codes.type, self._sizes), np.float32)
+        scales = ones * coding.parameters(ones, {v: self._constant(v) for v in coding.values})[0]
+        value, op = operand, self._program.definition(operand)
+        while op is not None and kind_of(op) != "dequantize":
+            value = op.operands[0]
+            op = self._program.definition(value)
+        known = {value: scales.astype(_ir.dtype_of(value.type))}
+        scales = self._program.evaluate(operand, known, self._sizes)
+        summed: tuple[int, ...] = (-1 - side,)
+        if kind_of(product) == "conv":
+            summed = tuple(range(1, scales.ndim))
+        return bool(scales.size and np.ptp(scales, axis=summed).any())
 
 
 def _extremes(array: Array) -> list[float] | None:

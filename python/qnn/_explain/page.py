@@ -84,7 +84,8 @@ def _tensors(tensors: list[Tensor]) -> str:
         parts = {"scale": cells.scale(tensor), "zero": cells.zero_point(tensor)}
         details.append(", ".join(f"{label} {text}" for label, text in parts.items() if text))
     dtypes = ", ".join(dict.fromkeys(tensor.dtype for tensor in tensors))
-    return dtypes + _small(dict.fromkeys(filter(None, details)))
+    markup = dtypes + _small(dict.fromkeys(filter(None, details)))
+    return markup and f'<span class="tensor">{markup}</span>'
 
 
 def _small(lines: Iterable[str]) -> str:

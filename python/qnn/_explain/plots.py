@@ -60,14 +60,19 @@ def noise_plot(rows: Sequence[LayerReport]) -> str:
         return ""
     values = [*alone.values(), *so_far.values()]
     low = max(min(*values, 0), _DECIBEL_LIMITS[0])
-    canvas = _Canvas(len(rows), low, min(max(*values, 10), _DECIBEL_LIMITS[1]), " dB")
+    high = max(snr for snr in (*values, 10) if snr <= _DECIBEL_LIMITS[1])
+    canvas = _Canvas(len(rows), low, high, " dB")
     points = " ".join(f"{canvas.x(i):.1f},{canvas.y(snr):.1f}" for i, snr in so_far.items())
     canvas.marks.append(f'<polyline class="accumulated" points="{points}"/>')
     radius = min(max(canvas.pitch * 0.4, 2.5), 5)
     for index, snr in alone.items():
         place = f'cx="{canvas.x(index):.1f}" cy="{canvas.y(snr):.1f}" r="{radius:.1f}"'
-        canvas.link(index, rows[index], f"{snr:.1f} dB", f'<circle class="alone" {place}/>')
-    legend = {"alone": "the layer alone", "accumulated": "accumulated so far"}
+        style = "alone" if low <= snr <= high else "alone beyond"
+        canvas.link(index, rows[index], f"{snr:.1f} dB", f'<circle class="{style}" {place}/>')
+    legend = {
+        "alone": "the layer alone (hollow: off the scale)",
+        "accumulated": "accumulated so far",
+    }
     legend = legend if so_far else {"alone": "the layer's last rounding"}
     return canvas.section("noise", "Signal to noise by layer (higher is better)", legend)
 

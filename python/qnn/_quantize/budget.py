@@ -1,6 +1,7 @@
 """Finds few layers to leave in float so that the model meets an accuracy budget."""
 
 import bisect
+import copy
 import functools
 import itertools
 import math
@@ -15,7 +16,8 @@ from qnn._errors import QnnError
 from qnn._model import Model
 from qnn._progress import Progress, track
 from qnn._quantize.calibration import Calibration
-from qnn._quantize.graph import Array, Graph
+from qnn._quantize.graph import Array, Graph, op_of
+from qnn._quantize.layers import PRODUCTS
 from qnn._quantize.options import Options
 from qnn._quantize.placement import Placement, place
 from qnn._quantize.rewriting import Writer, quantized_graph
@@ -82,6 +84,9 @@ class Budget:
 
         alone = {n: estimate([n], _RANKING_SAMPLES) for n in track(names, "ranking layers")}
         ranking = sorted(names, key=lambda name: -alone[name])
+        # A model with no integer product would meet any budget, and be of no use.
+        products = {layer.name for layer in placement.layers if op_of(layer.node) in PRODUCTS}
+        ranking.remove([name for name in ranking if name in products][-1])
         with Progress("choosing layers to leave in float") as progress:
 
             @functools.cache
@@ -99,7 +104,7 @@ class Budget:
                     return outcome
                 closest = min(closest, outcome, key=lambda candidate: candidate.error)
         raise QnnError(
-            f"max_error={self._limit:g} cannot be met with any layer in integers: the closest "
+            f"max_error={self._limit:g} cannot be met with any product in integers: the closest "
             f"model tried is {closest.error:.3g} from the float one, with "
             f"{len(closest.float_layers)} of {len(names)} layers in float; "
             "raise max_error, or keep the float model"
@@ -107,8 +112,6 @@ class Budget:
 
     def _build(self, in_float: list[str]) -> Outcome:
         placement = place(self._graph, self._options, {*self._excluded, *in_float})
-        if not placement.has_product:
-            return Outcome(self._graph, math.inf, in_float)
         graph = quantized_graph(self._graph, placement, self._calibration, self._options)
         return Outcome(graph, self._error(compile_graph(graph), None, {}), in_float)
 
@@ -133,16 +136,16 @@ def _fewest(ranking: list[str], fits: Callable[[frozenset[str]], bool]) -> froze
     counts = range(1, len(ranking))
     count = 1 + bisect.bisect_left(counts, True, key=lambda n: fits(frozenset(ranking[:n])))
     chosen = frozenset(ranking[:count])
-    for name in reversed(ranking[:count]):
+    for name in reversed(ranking[:count] if fits(chosen) else []):
         if len(chosen) > 1 and fits(chosen - {name}):
             chosen -= {name}
     return chosen
 
 
 def _doubling(limit: int) -> Iterable[int]:
-    """0, 1, 2, 4, ... and last `limit - 1`, since each step costs a compilation."""
+    """0, 1, 2, 4, ... and last `limit`, since each step costs a compilation."""
     powers = (1 << bit for bit in range(limit.bit_length()))
-    return sorted({count for count in (0, *powers, limit - 1) if 0 <= count < limit})
+    return sorted({count for count in (0, *powers, limit) if count <= limit})
 
 
 def _switchboard(
@@ -177,8 +180,7 @@ def _add_renamed(graph: Graph, nodes: list[onnx.NodeProto]) -> dict[str, str]:
     """Add copies of `nodes` with new names for their results, and return those names."""
     renamed = {name: graph.fresh_name(name) for node in nodes for name in node.output if name}
     for node in nodes:
-        twin = onnx.NodeProto()
-        twin.CopyFrom(node)
+        twin = copy.deepcopy(node)
         twin.name = graph.fresh_name(node.name)
         twin.input[:] = [renamed.get(name, name) for name in node.input]
         twin.output[:] = [renamed.get(name, name) for name in node.output]
