@@ -13,7 +13,7 @@ class Sample(NamedTuple):
     path: str
     inputs: str
     shape: str
-    runtime_range: str | None
+    runtime_ranges: int
 
 
 @pytest.fixture(params=["tflite", "mxnet"])
@@ -22,10 +22,10 @@ def sample(request, shared, tmp_path):
     if request.param == "tflite":
         np.savez(inputs, input_1=rng.integers(-128, 128, (1, 49, 10, 1), np.int8))
         path = shared / "models/tflite/kws_ref_model.tflite"
-        return Sample(str(path), inputs, "input_1=1x49x10x1", None)
+        return Sample(str(path), inputs, "input_1=1x49x10x1", 0)
     np.savez(inputs, data=rng.standard_normal((1, 3, 32, 32), np.float32))
     path = shared / "models/mxnet/uncalibrated-symbol.json"
-    return Sample(str(path), inputs, "data=1x3x32x32", "requantize_sg_mkldnn_conv_bn_act_0")
+    return Sample(str(path), inputs, "data=1x3x32x32", 7)
 
 
 def test_run_and_compile(sample, tmp_path):
@@ -54,8 +54,8 @@ def test_profile(sample, capsys):
 def test_explain(sample, capsys):
     assert main(["explain", sample.path, "--inputs", sample.inputs]) == 0
     text = capsys.readouterr().out
-    assert ("at run time" in text) == (sample.runtime_range is not None)
-    assert (sample.runtime_range or "conv2d") in text
+    assert text.count("computed from the data at run time") == sample.runtime_ranges
+    assert "run in integers" in text and "in float" not in text
 
 
 def test_a_missing_shape_is_asked_for(shared, capsys):
