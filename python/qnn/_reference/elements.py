@@ -61,6 +61,8 @@ def convert(x: Array, dtype: DType, saturate: bool = True) -> Array:
     if dtype.itemsize >= 4:
         return x.astype(dtype)
     x = x.astype(np.float32)
+    if dtype == ml_dtypes.float4_e2m1fn:  # it has no NaN
+        x = np.where(np.isnan(x), np.float32(-0.0), x)
     if saturate and dtype.itemsize == 1:
         largest = np.float32(ml_dtypes.finfo(dtype).max)
         x = np.clip(x, -largest, largest)
