@@ -14,6 +14,8 @@ constexpr llvm::StringLiteral floatBias = "qnn.float_bias";
 // On a linalg.generic:
 /// A product on a packed right-hand side: its tile, as `Tile::asArray` gives it.
 constexpr llvm::StringLiteral tile = "qnn.tile";
+/// Such a product whose inputs are the counts, offsets and weights of a Schedule.
+constexpr llvm::StringLiteral scheduled = "qnn.scheduled";
 /// What tuning records call that product.
 constexpr llvm::StringLiteral signature = "qnn.signature";
 /// A depthwise product whose weights are 16-bit values in 32-bit lanes with zero upper halves.

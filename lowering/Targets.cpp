@@ -15,16 +15,17 @@ ArrayRef<Target> allTargets() {
   constexpr DotInstruction usmmla     {"llvm.aarch64.neon.usmmla",     true,  8,   true,    8,    2};
   constexpr DotInstruction sdot       {"llvm.aarch64.neon.sdot",       true,  8,   false,   4,    1};
   constexpr DotInstruction smlal      {"",                             false, 16,  false,   1,    1};
+  constexpr StringRef vpmaddubsw = "llvm.x86.avx2.pmadd.ub.sw";
 
   static const Target targets[] = {
       {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni",
-                                                   "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, true},
-      {"avx-vnni",  x86, "+avx2,+fma,+f16c,+avxvnni", "alderlake",   256, 12, 16, vpdpbusd, vpdpwssd, true},
-      {"avx2",      x86, "+avx2,+fma,+f16c",          "znver3",      256, 12, 16, vpmaddwd, vpmaddwd, true},
-      {"x86-64",    x86, "",                          "generic",     128, 8,  16, pmaddwd,  pmaddwd,  false},
-      {"neon-i8mm", arm, "+dotprod,+i8mm",            "neoverse-n2", 128, 16, 16, usmmla,   smlal,    true},
-      {"neon-dot",  arm, "+dotprod",                  "neoverse-n1", 128, 20, 16, sdot,     smlal,    true},
-      {"aarch64",   arm, "",                          "generic",     128, 20, 16, smlal,    smlal,    true},
+                                                   "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, "", true},
+      {"avx-vnni",  x86, "+avx2,+fma,+f16c,+avxvnni", "alderlake",   256, 12, 16, vpdpbusd, vpdpwssd, "", true},
+      {"avx2",      x86, "+avx2,+fma,+f16c",          "znver3",      256, 12, 16, vpmaddwd, vpmaddwd, vpmaddubsw, true},
+      {"x86-64",    x86, "",                          "generic",     128, 8,  16, pmaddwd,  pmaddwd,  "", false},
+      {"neon-i8mm", arm, "+dotprod,+i8mm",            "neoverse-n2", 128, 16, 16, usmmla,   smlal,    "", true},
+      {"neon-dot",  arm, "+dotprod",                  "neoverse-n1", 128, 20, 16, sdot,     smlal,    "", true},
+      {"aarch64",   arm, "",                          "generic",     128, 20, 16, smlal,    smlal,    "", true},
   };
   // clang-format on
   return targets;

@@ -35,6 +35,9 @@ struct Target {
   DotInstruction dot;
   /// The instruction for depthwise convolutions, with operands of 16 bits.
   DotInstruction wideDot;
+  /// An instruction that multiplies unsigned by signed bytes and adds each two products, saturating
+  /// in 16 bits. Where constant weights allow, a Schedule makes it exact and faster than `dot`.
+  StringRef saturatingDot;
   /// Without it, fused multiply-adds are emulated exactly.
   bool hasFma;
 

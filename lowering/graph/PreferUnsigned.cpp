@@ -96,15 +96,15 @@ struct PreferUnsigned : impl::PreferUnsignedPassBase<PreferUnsigned> {
     const Target *target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
-    if (target->dot.operandBits != 8)
+    bool wantsUnsigned = target->dot.unsignedLhs || !target->saturatingDot.empty();
+    if (target->dot.operandBits != 8 && !wantsUnsigned)
       return;
     getOperation().walk([&](Operation *op) {
       if (!isa<ConvOp, MatMulOp>(op))
         return;
       Type codes = elementOf(op->getOperand(0));
       Web web;
-      if (codes.isInteger(8) && isUnsigned(codes) != target->dot.unsignedLhs &&
-          web.grow(op->getOperand(0)))
+      if (codes.isInteger(8) && isUnsigned(codes) != wantsUnsigned && web.grow(op->getOperand(0)))
         web.flip();
     });
   }

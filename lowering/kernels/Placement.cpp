@@ -69,8 +69,11 @@ View Placement::materialize(Value value) {
 
 View Placement::locateOperand(OpOperand &use) {
   View view = locate(use.get());
+  if (use.getOwner()->getParentOp()->hasAttr(names::scheduled))
+    return view.isContiguous(1) ? view : materialize(use.get());
   auto product = dyn_cast<linalg::GenericOp>(use.getOwner());
-  if (!product || !product->hasAttr(names::tile) || use.getOperandNumber() > 1)
+  if (!product || !product->hasAttr(names::tile) || product->hasAttr(names::scheduled) ||
+      use.getOperandNumber() > 1)
     return view;
   // A small right-hand side stays cached even if its rows are far apart.
   constexpr int64_t largestUnpacked = 1 << 16;

@@ -157,6 +157,14 @@ SmallVector<Value> convertOp(Operation *op) {
       .Default(Values());
 }
 
+/// Canonicalizing lifts constants out of the products' bodies, which must stand alone in a kernel.
+void sinkScalarConstants(Block &body) {
+  for (auto constant : body.getOps<arith::ConstantOp>())
+    for (OpOperand &use : llvm::make_early_inc_range(constant->getUses()))
+      if (use.getOwner()->getBlock() != &body)
+        use.set(OpBuilder(use.getOwner()).clone(*constant)->getResult(0));
+}
+
 void useStorageTypes(func::FuncOp function) {
   Block &body = function.front();
   auto retype = [](Value tensor) {
@@ -176,6 +184,7 @@ void useStorageTypes(func::FuncOp function) {
       for (BlockArgument scalar : generic.getBody()->getArguments())
         scalar.setType(storageType(scalar.getType()));
   }
+  function.walk([](tensor::ExtractOp op) { op.getResult().setType(storageType(op.getType())); });
   function.walk([](UnrealizedConversionCastOp cast) {
     cast->replaceAllUsesWith(cast.getInputs());
     cast.erase();
@@ -200,6 +209,7 @@ struct ConvertToLinalg : impl::ConvertToLinalgPassBase<ConvertToLinalg> {
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(body))))
       if (SmallVector<Value> results = convertOp(op); !results.empty())
         op->replaceAllUsesWith(results);
+    sinkScalarConstants(body);
     eraseDeadOps(body);
     useStorageTypes(getOperation());
   }

@@ -96,6 +96,14 @@ Value GenericBuilder::reduce(Value initial, SingleBody body) {
       .getResult(0);
 }
 
+int64_t coefficientOf(AffineExpr index, size_t loop) {
+  constexpr size_t mostLoops = 64;
+  SmallVector<AffineExpr, mostLoops> values(mostLoops,
+                                            getAffineConstantExpr(0, index.getContext()));
+  values[loop] = getAffineConstantExpr(1, index.getContext());
+  return cast<AffineConstantExpr>(index.replaceDims(values)).getValue();
+}
+
 Value Window::pad(GraphBuilder &graph, Value input, Value fill, int64_t extraColumns,
                   int64_t extraChannels) const {
   Shape shape = shapeOf(input);

@@ -45,6 +45,9 @@ private:
   SmallVector<Input> inputs;
 };
 
+/// How much `index` grows as `loop` goes from 0 to 1, with the other loops at 0.
+int64_t coefficientOf(AffineExpr index, size_t loop);
+
 /// Where a window starts along each spatial axis, and how far apart its cells are.
 struct Window {
   ArrayRef<int64_t> strides, dilations, pads;

@@ -165,10 +165,9 @@ Value multiplyWindows(Product &product, ConvOp op) {
       list.push_back(groups > 1 ? generic.loop(firstCell - 2) * channels + position : position);
     return list;
   };
-  return graph.reshape(product.multiply(grouped, input, indices, graph.reshape(weights, taps),
-                                        cells,
-                                        /*columnsFirst=*/true, grouped.size() - 1),
-                       result);
+  Value sums = product.multiply(grouped, input, indices, graph.reshape(weights, taps), cells,
+                                /*columnsFirst=*/true, grouped.size() - 1);
+  return sums ? graph.reshape(sums, result) : sums;
 }
 
 } // namespace
@@ -179,10 +178,11 @@ Value packConv(GraphBuilder &graph, const Target &target, ConvOp op) {
                   alongOutputs(graph, op.getWeightsZeroPoint(), rankOf(op.getWeights()))};
   if (op.getGroups() > 1 && shapeOf(op.getWeights()).back() == 1)
     return packDepthwise(graph, op, input, weights);
-  Product product(graph, target, op, input, weights);
-  return product.correct([&] { return multiplyWindows(product, op); },
-                         [&] { return sumWeights(graph, product.rhs.values); },
-                         [&] { return weightOffsetTerm(product, op); });
+  return buildProduct(graph, target, op, input, weights, [&](Product &product) {
+    return product.correct([&] { return multiplyWindows(product, op); },
+                           [&] { return sumWeights(graph, product.rhs.values); },
+                           [&] { return weightOffsetTerm(product, op); });
+  });
 }
 
 } // namespace qnn

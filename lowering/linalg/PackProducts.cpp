@@ -7,9 +7,8 @@ namespace qnn {
 
 namespace {
 
-Value packMatMul(GraphBuilder &graph, const Target &target, MatMulOp op) {
-  Product product(graph, target, op, {op.getLhs(), op.getLhsZeroPoint()},
-                  {op.getRhs(), op.getRhsZeroPoint()});
+Value multiplyMatrices(Product &product, MatMulOp op) {
+  GraphBuilder &graph = product.graph;
   Shape result = shapeOf(op.getResult()), left = shapeOf(op.getLhs());
   Type i32 = graph.builder.getI32Type();
   Dim length = left.back();
@@ -39,6 +38,12 @@ Value packMatMul(GraphBuilder &graph, const Target &target, MatMulOp op) {
   };
   return product.correct(
       sums, [&] { return graph.sum(product.rhs.values, rankOf(op.getRhs()) - 2); }, rhsTerm);
+}
+
+Value packMatMul(GraphBuilder &graph, const Target &target, MatMulOp op) {
+  return buildProduct(graph, target, op, {op.getLhs(), op.getLhsZeroPoint()},
+                      {op.getRhs(), op.getRhsZeroPoint()},
+                      [&](Product &product) { return multiplyMatrices(product, op); });
 }
 
 struct PackProducts : impl::PackProductsPassBase<PackProducts> {

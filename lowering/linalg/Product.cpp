@@ -2,6 +2,7 @@
 
 #include "lowering/Attributes.h"
 #include "lowering/graph/SumBounds.h"
+#include "lowering/linalg/Schedule.h"
 
 namespace qnn {
 
@@ -16,17 +17,36 @@ Operand Operand::centered(GraphBuilder &graph, Type type) const {
 }
 
 Product::Product(GraphBuilder &graph, const Target &target, Operation *op, Operand left,
-                 Operand right)
-    : graph(graph), target(target), op(op), lhs(left), rhs(right) {
+                 Operand right, bool scheduled)
+    : graph(graph), target(target), op(op), lhs(left), rhs(right), scheduled(scheduled) {
   if (!lhs.zeroPoint)
     return;
-  if (target.dot.operandBits == 16) {
+  if (scheduled) {
+    lhs = lhs.withSign(graph, true);
+    if (rhs.hasOffset())
+      rhs = rhs.centered(graph, graph.builder.getI16Type());
+  } else if (target.dot.operandBits == 16) {
     lhs = lhs.centered(graph, graph.builder.getI16Type());
     rhs = rhs.centered(graph, graph.builder.getI16Type());
   } else {
     lhs = lhs.withSign(graph, target.dot.unsignedLhs);
     rhs = rhs.withSign(graph, false);
   }
+}
+
+int64_t Product::depth() const {
+  return scheduled ? quadDepth : lhs.zeroPoint ? target.dot.depth : 1;
+}
+
+Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs,
+                   Operand rhs, function_ref<Value(Product &)> build) {
+  if (!target.saturatingDot.empty() && Constant(rhs.values) && Constant(rhs.zeroPoint)) {
+    Product scheduled(graph, target, op, lhs, rhs, true);
+    if (Value result = build(scheduled))
+      return result;
+  }
+  Product plain(graph, target, op, lhs, rhs, false);
+  return build(plain);
 }
 
 Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs) {
@@ -81,8 +101,11 @@ Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices,
                      product(rows),
                      shape.back(),
                      product(columnsFirst ? summed.drop_front() : summed.drop_back()),
-                     byteWidth(elementOf(right)),
-                     byteWidth(sumType)};
+                     byteWidth(elementOf(left)),
+                     byteWidth(sumType),
+                     scheduled};
+  if (scheduled && !batch.empty())
+    return {};
   std::string signature = sizes.signature(op->getContext());
   Tile tile = chooseTile(target, sizes, tuningRecord(op, signature));
 
@@ -92,10 +115,16 @@ Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices,
   for (int64_t loop : llvm::seq(rank, rank + cells + 1))
     indices.push_back(generic.loop(loop));
   indices.append({column % tile.columns(), lane});
-  generic.input(left, leftIndices(generic, rank, generic.loop(rank + cells) * depth() + lane));
-  generic.input(pack(graph, right, cells, columnsFirst, tile.columns(), depth()), indices);
-  Value sums = generic.reduce(graph.scalar(0, sumType),
-                              [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(left)); });
+  SmallVector<AffineExpr> fromLeft =
+      leftIndices(generic, rank, generic.loop(rank + cells) * depth() + lane);
+  Value packed = pack(graph, right, cells, columnsFirst, tile.columns(), depth());
+  auto body = [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(left)); };
+  Value sums = scheduled ? multiplyScheduled(shape, left, fromLeft, packed)
+                         : generic.input(left, fromLeft)
+                               .input(packed, indices)
+                               .reduce(graph.scalar(0, sumType), body);
+  if (!sums)
+    return {};
   sums.getDefiningOp()->setAttr(names::tile, graph.builder.getDenseI64ArrayAttr(tile.asArray()));
   sums.getDefiningOp()->setAttr(names::signature, graph.builder.getStringAttr(signature));
   return sums;
@@ -133,15 +162,19 @@ Value takeBias(GraphBuilder &graph, Operation *op) {
 
 Value Product::correct(function_ref<Value()> plainSums, function_ref<Value()> sumOfRhs,
                        function_ref<Value()> rhsTerm) {
-  if (!lhs.zeroPoint)
-    return plainSums();
+  Operation *previous = op->getPrevNode();
+  Value sums = plainSums();
+  if (!sums || !lhs.zeroPoint)
+    return sums;
+  // The terms go before the sums, so that adding them can join the sums' kernel.
+  graph.builder.setInsertionPoint(previous ? previous->getNextNode() : &op->getBlock()->front());
   Type i32 = graph.builder.getI32Type();
   Value offset = takeBias(graph, op);
   if (lhs.hasOffset())
     offset = graph.sub(offset ? offset : graph.scalar(0, i32),
                        graph.mul(graph.cast(lhs.zeroPoint, i32), sumOfRhs()));
-  // The terms come before the sums, so that adding them can join the sums' kernel.
-  Value term = rhs.hasOffset() ? rhsTerm() : Value(), sums = plainSums();
+  Value term = rhs.hasOffset() ? rhsTerm() : Value();
+  graph.builder.setInsertionPoint(op);
   if (offset)
     sums = graph.add(sums, offset);
   return term ? graph.sub(sums, term) : sums;

@@ -22,11 +22,13 @@ struct Operand {
 /// Builds the sums of one qnn.conv or qnn.matmul.
 class Product {
 public:
-  /// Brings the operands to the types of the target's instruction.
-  Product(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs, Operand rhs);
+  /// Brings the operands to the types of the target's instruction, or with `scheduled` to those
+  /// that a Schedule takes.
+  Product(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs, Operand rhs,
+          bool scheduled);
 
   /// How many neighbours along the sum one lane takes at once.
-  int64_t depth() const { return lhs.zeroPoint ? target.dot.depth : 1; }
+  int64_t depth() const;
 
   /// Gives the indices of the left operand, from the first of the loops over the cells of the
   /// window and from the position along the innermost sum.
@@ -35,7 +37,7 @@ public:
 
   /// The plain sums of `shape`, whose last axis is the columns. `right` is `[batch..., cells...,
   /// length, columns]`, or with `columnsFirst` `[batch..., columns, cells..., length]`. Its batch
-  /// axes broadcast to those that end at `batchEnd`.
+  /// axes broadcast to those that end at `batchEnd`. Null if a schedule is wanted and does not pay.
   Value multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices, Value right,
                  int64_t cells, bool columnsFirst, size_t batchEnd);
 
@@ -49,7 +51,17 @@ public:
   const Target &target;
   Operation *op;
   Operand lhs, rhs;
+
+private:
+  Value multiplyScheduled(ArrayRef<Dim> shape, Value left, ArrayRef<AffineExpr> indices,
+                          Value packed);
+  bool scheduled;
 };
+
+/// Calls `build` on a product with a schedule if one is possible, and then, if that gives null, on
+/// one without.
+Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs,
+                   Operand rhs, function_ref<Value(Product &)> build);
 
 /// Takes as much of the bias from the op that follows `op` as provably cannot wrap the sum.
 Value takeBias(GraphBuilder &graph, Operation *op);

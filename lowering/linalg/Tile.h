@@ -17,6 +17,8 @@ struct ProductSizes {
   int64_t operandBytes;
   /// Of the sums.
   int64_t sumBytes;
+  /// A step of a Schedule needs twice the registers for its operands.
+  bool scheduled;
 
   /// The key of this product in tuning records.
   std::string signature(MLIRContext *context) const;

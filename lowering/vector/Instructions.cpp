@@ -51,6 +51,21 @@ Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value 
   return total;
 }
 
+Value Emitter::applySaturatingDot(Value sums, ArrayRef<Value> codes, ArrayRef<Value> weights) {
+  if (portable) {
+    constexpr DotInstruction bytes{"", true, 8, true, 4, 1};
+    return applyDot(bytes, applyDot(bytes, sums, codes[0], weights[0]), codes[1], weights[1]);
+  }
+  auto words = VectorType::get(2 * lengthOf(sums), b.getI16Type());
+  auto multiply = [&](size_t half) {
+    return Scalar(b, LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(target.saturatingDot),
+                                                   ValueRange{codes[half], weights[half]})
+                         .getResult(0));
+  };
+  Scalar first = multiply(0), both = first + multiply(1);
+  return applyDot(target.dot, sums, both, both.like(1));
+}
+
 Value Emitter::fusedMultiplyAdd(Value x, Value y, Value z) {
   // For f64, LLVM calls the C library's fma where there is no instruction.
   if (target.hasFma || !getElementTypeOrSelf(x).isF32())

@@ -1,6 +1,7 @@
 #include "lowering/vector/Nest.h"
 
 #include "lowering/Attributes.h"
+#include "lowering/linalg/Generic.h"
 
 namespace qnn {
 
@@ -11,11 +12,20 @@ Loops Access::loops() const {
   return set;
 }
 
-/// The value of `index` with loop `loop` at `position` and every other loop at 0.
-static int64_t valueAt(AffineExpr index, size_t loops, size_t loop, int64_t position) {
-  SmallVector<AffineExpr> values(loops, getAffineConstantExpr(0, index.getContext()));
-  values[loop] = getAffineConstantExpr(position, index.getContext());
-  return cast<AffineConstantExpr>(index.replaceDims(values)).getValue();
+/// Splits an index into its part that is linear in the loops and the terms that are not.
+static AffineExpr linearPart(Value index, ArrayRef<AffineExpr> loops, SmallVector<Value> &others) {
+  Operation *op = index.getDefiningOp();
+  if (auto loop = dyn_cast_or_null<linalg::IndexOp>(op))
+    return loops[loop.getDim()];
+  if (isa_and_nonnull<arith::AddIOp>(op))
+    return linearPart(op->getOperand(0), loops, others) +
+           linearPart(op->getOperand(1), loops, others);
+  if (isa_and_nonnull<arith::MulIOp>(op) && op->getOperand(0).getDefiningOp<linalg::IndexOp>())
+    if (std::optional<int64_t> factor = getConstantIntValue(op->getOperand(1)))
+      return linearPart(op->getOperand(0), loops, others) * *factor;
+  if (!isZeroInteger(index))
+    others.push_back(index);
+  return getAffineConstantExpr(0, index.getContext());
 }
 
 /// A kernel that goes on to dequantize its own codes need not narrow them first.
@@ -42,7 +52,7 @@ Access *Nest::accessFor(Value buffer, AffineMap layout, ArrayRef<AffineExpr> ind
   for (auto [index, step] : llvm::zip(indices, llvm::drop_begin(steps)))
     for (size_t loop = 0; loop < sizes.size(); ++loop)
       if (sizes[loop] != 1 && index.isFunctionOfDim(loop))
-        access.strides[loop] = access.strides[loop] + step * valueAt(index, sizes.size(), loop, 1);
+        access.strides[loop] = access.strides[loop] + step * coefficientOf(index, loop);
   return &access;
 }
 
@@ -96,10 +106,10 @@ Node *Nest::body(linalg::GenericOp op, unsigned result, ArrayRef<AffineExpr> loo
       Indices linear;
       for (auto [position, step] :
            llvm::zip(extract.getIndices(), dimsOf(read.getLayout().dropResult(0)))) {
-        auto index = position.getDefiningOp<linalg::IndexOp>();
-        linear.push_back(index ? loops[index.getDim()] : getAffineConstantExpr(0, context));
-        if (!index) {
-          node.operands.push_back(visit(position));
+        SmallVector<Value> others;
+        linear.push_back(linearPart(position, loops, others));
+        for (Value other : others) {
+          node.operands.push_back(visit(other));
           node.steps.push_back(step);
         }
       }
@@ -157,9 +167,6 @@ Nest::Nest(func::FuncOp kernel) : context(kernel.getContext()) {
         if (auto loop = dyn_cast<AffineDimExpr>(index);
             loop && loop.getPosition() >= op.getNumParallelLoops())
           summed[loop.getPosition() - op.getNumParallelLoops()] = size;
-      if (op->hasAttr(names::tile))
-        panelStride = dimsOf(cast<ReadOp>(last->get().getDefiningOp()).getLayout())
-                          .end()[-2 - static_cast<int>(summed.size())];
     }
   }
   rank = static_cast<int>(sizes.size());

@@ -90,8 +90,6 @@ public:
   /// Operands come before their users.
   std::deque<Node> nodes;
   std::deque<Access> accesses;
-  /// For a packed product, the distance between two panels.
-  Dim panelStride;
 
 private:
   using Indices = SmallVector<AffineExpr>;

@@ -12,12 +12,19 @@ namespace {
 
 constexpr int64_t cacheLine = 64;
 
+const Node *findGather(const Node *node) {
+  const Node *found = node->kind == Node::Gather ? node : nullptr;
+  for (const Node *operand : node->operands)
+    found = found ? found : findGather(operand);
+  return found;
+}
+
 class ProductKernel {
 public:
   ProductKernel(Emitter &emitter, Nest &nest)
-      : e(emitter), b(emitter.b), nest(nest), lhs(*nest.anchor->inputs[0]->access),
-        rhs(*nest.anchor->inputs[1]->access), sumType(nest.anchor->sum->type),
-        column(nest.rank - 1) {
+      : e(emitter), b(emitter.b), nest(nest), scheduled(nest.anchor->op->hasAttr(names::scheduled)),
+        lhs(scheduled ? *findGather(nest.anchor->next)->access : input(0)),
+        rhs(input(scheduled ? 2 : 1)), sumType(nest.anchor->sum->type), column(nest.rank - 1) {
     auto record = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::tile);
     tile = {record[0], record[1], record[2]};
     usesDot = elementOf(lhs.buffer) != sumType;
@@ -28,7 +35,7 @@ public:
 
   Work emit() {
     int lane = static_cast<int>(nest.sizes.size()) - 1;
-    nest.coalesce(only(column) | only(lane));
+    nest.coalesce(only(column) | only(lane) | (scheduled ? only(lane - 1) : 0));
     if (product(nest.sizes) == 0)
       return {0};
     e.start(nest, column, vectorLanes);
@@ -52,13 +59,27 @@ public:
                                                                : Shape{batches, blocks, panels});
       Value block = at[groupsInside ? 0 : 1];
       auto firstTileOf = [&](Value number) { return b.div(b.mul(number, tiles), b.index(blocks)); };
-      emitTask(e.place(e.origin(), batchLoops, at[groupsInside ? 1 : 0]), at[2], firstTileOf(block),
+      panel = at[2];
+      emitTask(e.place(e.origin(), batchLoops, at[groupsInside ? 1 : 0]), firstTileOf(block),
                firstTileOf(b.add(block, 1)), rows, tiles);
     });
     return {batches * blocks * panels};
   }
 
 private:
+  const Access &input(size_t number) const { return *nest.anchor->inputs[number]->access; }
+
+  /// Where the part of an input for the current panel starts.
+  Value startOfPanel(size_t number, const Point &batch) {
+    OpOperand *operand = nest.anchor->op.getDpsInputOperand(static_cast<int64_t>(number));
+    ArrayRef<AffineExpr> indices = nest.anchor->op.getMatchingIndexingMap(operand).getResults();
+    auto axis =
+        llvm::find_if(
+            indices, [](AffineExpr index) { return index.getKind() == AffineExprKind::FloorDiv; }) -
+        indices.begin();
+    Shape layout = dimsOf(operand->get().getDefiningOp<ReadOp>().getLayout());
+    return b.add(e.address(input(number), batch), b.mul(panel, layout[axis + 1]));
+  }
   /// After a short sum, the trip through the stack shows. If one height of tile will do and there
   /// are registers to spare, the ops that follow are unrolled over the tile instead.
   void planRegisterEpilogue(const Dim &rows) {
@@ -94,7 +115,7 @@ private:
   }
 
   /// Rows are dealt out evenly, so that heights differ by at most one and no tile is a thin rest.
-  void emitTask(const Point &batch, Value panel, Value firstTile, Value endTile, const Dim &rows,
+  void emitTask(const Point &batch, Value firstTile, Value endTile, const Dim &rows,
                 const Dim &tiles) {
     Value shortHeight = b.div(b.index(rows), b.index(tiles));
     Value tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles));
@@ -107,7 +128,11 @@ private:
         heights.push_back(computed);
     }
 
-    panelStart = b.add(e.address(rhs, batch), b.mul(panel, nest.panelStride));
+    panelStart = startOfPanel(scheduled ? 2 : 1, batch);
+    if (scheduled) {
+      stepCount = loadIndex(input(0).buffer, startOfPanel(0, batch));
+      offsetsStart = startOfPanel(1, batch);
+    }
     firstColumn = b.mul(panel, tile.columns());
     planPrefetch(b.sub(endTile, firstTile));
     e.loop(firstTile, endTile, [&](Value number) {
@@ -166,7 +191,8 @@ private:
       Value ahead = b.mul(b.mul(tileInBlock, prefetchStep), product(nest.sizesOf(summed)));
       registers.push_back(b.add(b.add(panelStart, panelElements), ahead));
     }
-    return accumulate(summed, b.index(0), panelStart, registers);
+    return scheduled ? followSchedule(registers)
+                     : accumulate(summed, b.index(0), panelStart, registers);
   }
 
   void emitTile(const Point &batch, Value firstRow, Value height, int64_t rows) {
@@ -209,6 +235,36 @@ private:
                   });
   }
 
+  Value loadIndex(Value buffer, Value position) {
+    return arith::IndexCastUIOp::create(b, b.getIndexType(),
+                                        memref::LoadOp::create(b, buffer, position));
+  }
+
+  SmallVector<Value> followSchedule(ValueRange initial) {
+    int64_t quad = tile.columns() * depth;
+    return e.loop(b.index(0), stepCount, 1, initial, [&](Value step, ValueRange carried) {
+      std::array<Value, 2> offsets;
+      std::array<SmallVector<Value>, 2> columns;
+      for (int64_t half : {0, 1}) {
+        Value slot = b.add(b.mul(step, 2), half);
+        offsets[half] = loadIndex(input(1).buffer, b.add(offsetsStart, slot));
+        columns[half] = loadColumns(b.add(panelStart, b.mul(slot, quad)));
+      }
+      SmallVector<Value> registers(carried);
+      Value *sum = registers.begin();
+      for (Value start : rowStarts) {
+        std::array<Value, 2> codes{loadRows(start, offsets[0]), loadRows(start, offsets[1])};
+        for (auto [first, second] : llvm::zip(columns[0], columns[1])) {
+          *sum = e.applySaturatingDot(*sum, codes, {first, second});
+          ++sum;
+        }
+      }
+      prefetch(registers);
+      prefetch(registers);
+      return registers;
+    });
+  }
+
   /// The `depth` elements of one row, or of two, repeated to fill a register.
   Value loadRows(ArrayRef<Value> starts, Value offset) {
     Type element = elementOf(lhs.buffer);
@@ -227,12 +283,26 @@ private:
                                      e.splat(word, registerLanes));
   }
 
-  SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers) {
+  SmallVector<Value> loadColumns(Value start) {
     int64_t elements = registerLanes * depth / rowsAtOnce;
     SmallVector<Value> columns;
     for (int64_t first = 0; first < tile.columns() * depth; first += elements)
       columns.push_back(vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)),
-                                               rhs.buffer, b.add(right, first)));
+                                               rhs.buffer, b.add(start, first)));
+    return columns;
+  }
+
+  /// The position to fetch travels through the loops behind the sums.
+  void prefetch(SmallVector<Value> &registers) {
+    if (!prefetchStep)
+      return;
+    memref::PrefetchOp::create(b, rhs.buffer, registers.back(), /*isWrite=*/false,
+                               /*localityHint=*/2, /*isDataCache=*/true);
+    registers.back() = b.add(registers.back(), prefetchStep);
+  }
+
+  SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers) {
+    SmallVector<Value> columns = loadColumns(right);
     Value *sum = registers.begin();
     for (size_t row = 0; row < rowStarts.size(); row += rowsAtOnce) {
       Value rows = loadRows(ArrayRef(rowStarts).slice(row, rowsAtOnce), left);
@@ -242,11 +312,7 @@ private:
         ++sum;
       }
     }
-    if (prefetchStep) {
-      memref::PrefetchOp::create(b, rhs.buffer, registers.back(), /*isWrite=*/false,
-                                 /*localityHint=*/2, /*isDataCache=*/true);
-      registers.back() = b.add(registers.back(), prefetchStep);
-    }
+    prefetch(registers);
     return registers;
   }
 
@@ -291,6 +357,7 @@ private:
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;
+  bool scheduled;
   const Access &lhs, &rhs;
   Type sumType;
   int column;
@@ -299,7 +366,7 @@ private:
   int64_t depth, rowsAtOnce, registerLanes;
   SmallVector<int> rowLoops, batchLoops, summed;
 
-  Value sums, firstColumn, panelStart, tileInBlock, prefetchStep;
+  Value sums, panel, firstColumn, panelStart, stepCount, offsetsStart, tileInBlock, prefetchStep;
   Dim panelElements;
   SmallVector<Value> rowStarts;
 };
