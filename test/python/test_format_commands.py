@@ -1,5 +1,6 @@
 """The commands recognize TFLite and MXNet models by themselves."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def test_explain(sample, capsys):
     assert main(["explain", sample.path, "--inputs", sample.inputs]) == 0
     text = capsys.readouterr().out
     assert text.count("computed from the data at run time") == sample.runtime_ranges
-    assert "run in integers" in text and "in float" not in text
+    assert re.search(r"(\d+) of \1 convolutions and matmuls run in integers", text)
 
 
 def test_a_missing_shape_is_asked_for(shared, capsys):
