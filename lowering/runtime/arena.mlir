@@ -87,8 +87,8 @@ llvm.func internal @map_arena(%arena: !llvm.ptr, %bytes: i64) {
   %alignment = arith.select %big, %huge_page, %page : i64
   %capacity = llvm.call @round_up(%bytes, %alignment) : (i64, i64) -> i64
   %mapped = arith.addi %capacity, %alignment : i64
-  %mapping = llvm.call @mmap(%null, %mapped, %PROT_READ_WRITE, %MAP_PRIVATE_ANONYMOUS, %no_file, %zero)
-      : (!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
+  %mapping = llvm.call @mmap(%null, %mapped, %PROT_READ_WRITE, %MAP_PRIVATE_ANONYMOUS, %no_file,
+                             %zero) : (!llvm.ptr, i64, i32, i32, i32, i64) -> !llvm.ptr
   %address = llvm.ptrtoint %mapping : !llvm.ptr to i64
   %succeeded = arith.cmpi ne, %address, %MAP_FAILED : i64
   scf.if %succeeded {

@@ -77,21 +77,6 @@ llvm.func internal @cpu_is_supported() -> i1 {
   llvm.return %result : i1
 }
 
-llvm.func internal @allowed_cores() -> i32 {
-  %this_thread = arith.constant 0 : i32
-  %one = arith.constant 1 : i32
-  %set_bytes = arith.constant 128 : i64
-  %empty = arith.constant dense<0> : vector<32xi32>
-  %set = llvm.alloca %one x vector<32xi32> : (i32) -> !llvm.ptr
-  llvm.store %empty, %set : vector<32xi32>, !llvm.ptr
-  llvm.call @sched_getaffinity(%this_thread, %set_bytes, %set) : (i32, i64, !llvm.ptr) -> i32
-  %bits = llvm.load %set : !llvm.ptr -> vector<32xi32>
-  %counts = llvm.intr.ctpop(%bits) : (vector<32xi32>) -> vector<32xi32>
-  %count = "llvm.intr.vector.reduce.add"(%counts) : (vector<32xi32>) -> i32
-  %result = arith.maxsi %count, %one : i32
-  llvm.return %result : i32
-}
-
 llvm.func @create(%threads: i32, %model_at: !llvm.ptr) -> i32 {
   %OK = arith.constant 0 : i32
   %INVALID_ARGUMENT = arith.constant 1 : i32
@@ -218,7 +203,8 @@ llvm.func internal @call_runtime(%model: !llvm.ptr, %sizes: !llvm.ptr, %inputs: 
   llvm.return %status : i32
 }
 
-llvm.func @run(%model: !llvm.ptr, %sizes: !llvm.ptr, %inputs: !llvm.ptr, %outputs: !llvm.ptr) -> i32 {
+llvm.func @run(%model: !llvm.ptr, %sizes: !llvm.ptr, %inputs: !llvm.ptr,
+               %outputs: !llvm.ptr) -> i32 {
   %INVALID_ARGUMENT = arith.constant 1 : i32
   %lowest = arith.constant 1 : i64
   %highest = arith.constant -1 : i64

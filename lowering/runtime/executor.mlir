@@ -131,7 +131,8 @@ llvm.func internal @make_frame(%arena: !llvm.ptr, %program: !llvm.ptr, %call: !l
   %base_bytes = arith.muli %base_count, %word : i64
   %header_bytes = arith.addi %frame_bytes, %base_bytes : i64
   %slots_start = llvm.call @round_up(%header_bytes, %line_pair) : (i64, i64) -> i64
-  %slots_end = scf.for %slot = %zero to %slots step %one iter_args(%at = %slots_start) -> i64 : i64 {
+  %slots_end = scf.for %slot = %zero to %slots step %one
+      iter_args(%at = %slots_start) -> i64 : i64 {
     %bytes = llvm.call @region_bytes(%plan, %slot) : (!llvm.ptr, i64) -> i64
     %sum = arith.addi %at, %bytes : i64
     %bounded = arith.minui %sum, %address_space : i64
@@ -190,7 +191,8 @@ llvm.func internal @copy_bases(%bases: !llvm.ptr, %first: i64, %list: !llvm.ptr,
 }
 
 // Returns the pool if some step has tasks to share, or null.
-llvm.func internal @pool_for(%executor: !llvm.ptr, %tasks_of: !llvm.ptr, %kernels: i64) -> !llvm.ptr {
+llvm.func internal @pool_for(%executor: !llvm.ptr, %tasks_of: !llvm.ptr,
+                             %kernels: i64) -> !llvm.ptr {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   %threads = llvm.load %executor : !llvm.ptr -> i64
@@ -229,7 +231,8 @@ llvm.func internal @run_steps(%executor: !llvm.ptr, %program: !llvm.ptr, %call: 
   %kernels = llvm.extractvalue %counts[3] : !Table
   %steps = llvm.extractvalue %counts[4] : !Table
   %first_entry = llvm.getelementptr %table[0, 6] : (!llvm.ptr) -> !llvm.ptr, !Table
-  %pool = llvm.call @pool_for(%executor, %tasks_of, %kernels) : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
+  %pool = llvm.call @pool_for(%executor, %tasks_of, %kernels)
+      : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
   %alone = llvm.call @is_null(%pool) : (!llvm.ptr) -> i1
   cf.br ^loop(%zero, %first_entry, %false : i64, !llvm.ptr, i1)
 ^loop(%step: i64, %entry: !llvm.ptr, %led: i1):

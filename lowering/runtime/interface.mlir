@@ -92,3 +92,18 @@ llvm.func internal @nanoseconds() -> i64 {
   %result = arith.addi %whole, %fraction : i64
   llvm.return %result : i64
 }
+
+llvm.func internal @allowed_cores() -> i32 {
+  %this_thread = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %set_bytes = arith.constant 128 : i64
+  %empty = arith.constant dense<0> : vector<32xi32>
+  %set = llvm.alloca %one x vector<32xi32> : (i32) -> !llvm.ptr
+  llvm.store %empty, %set : vector<32xi32>, !llvm.ptr
+  llvm.call @sched_getaffinity(%this_thread, %set_bytes, %set) : (i32, i64, !llvm.ptr) -> i32
+  %bits = llvm.load %set : !llvm.ptr -> vector<32xi32>
+  %counts = llvm.intr.ctpop(%bits) : (vector<32xi32>) -> vector<32xi32>
+  %count = "llvm.intr.vector.reduce.add"(%counts) : (vector<32xi32>) -> i32
+  %result = arith.maxsi %count, %one : i32
+  llvm.return %result : i32
+}

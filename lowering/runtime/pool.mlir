@@ -38,16 +38,17 @@
   ptr,                // 2 the pool of the process that this one was forked from
   i64,                // 3 stopping
   i64,                // 4 whether any worker is asleep
-  array<88 x i8>,
-  i64,                // 6 whether a caller leads
-  i64,                // 7 the value that `finished` has between steps
+  i64,                // 5 rounds for which a waiting thread spins
+  array<80 x i8>,
+  i64,                // 7 whether a caller leads
+  i64,                // 8 the value that field 10 has between steps
   array<112 x i8>,
-  i64,                // 9 tasks ever finished by workers
-  i64,                // 10 a worker's error in this step
+  i64,                // 10 tasks ever finished by workers
+  i64,                // 11 a worker's error in this step
   array<112 x i8>,
-  array<64 x i8>,     // 12 pthread_mutex_t
-  array<64 x i8>,     // 13 pthread_cond_t
-  array<0 x !Share>   // 14 shares
+  array<64 x i8>,     // 13 pthread_mutex_t
+  array<64 x i8>,     // 14 pthread_cond_t
+  array<0 x !Share>   // 15 shares
 )>
 
 // Returns null if memory is short. The pool has fewer threads if the system refuses some.
@@ -55,7 +56,7 @@ llvm.func internal @start_pool(%threads: i64, %process: i64, %inherited: !llvm.p
   %one = arith.constant 1 : i64
   %alignment = arith.constant 128 : i64
   %null = llvm.mlir.zero : !llvm.ptr
-  %end = llvm.getelementptr %null[0, 14, %threads] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
+  %end = llvm.getelementptr %null[0, 15, %threads] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
   %bytes = llvm.ptrtoint %end : !llvm.ptr to i64
   %pool = llvm.call @aligned_alloc(%alignment, %bytes) : (i64, i64) -> !llvm.ptr
   %failed = llvm.call @is_null(%pool) : (!llvm.ptr) -> i1
@@ -65,10 +66,13 @@ llvm.func internal @start_pool(%threads: i64, %process: i64, %inherited: !llvm.p
   "llvm.intr.memset"(%pool, %zero_byte, %bytes) <{isVolatile = false}> : (!llvm.ptr, i8, i64) -> ()
   %process_at = llvm.getelementptr %pool[0, 1] : (!llvm.ptr) -> !llvm.ptr, !Pool
   %inherited_at = llvm.getelementptr %pool[0, 2] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %mutex = llvm.getelementptr %pool[0, 12] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %condition = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %mutex = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %condition = llvm.getelementptr %pool[0, 14] : (!llvm.ptr) -> !llvm.ptr, !Pool
   llvm.store %process, %process_at : i64, !llvm.ptr
   llvm.store %inherited, %inherited_at : !llvm.ptr, !llvm.ptr
+  %patience_at = llvm.getelementptr %pool[0, 5] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %patience = llvm.call @rounds_of_spinning(%threads) : (i64) -> i64
+  llvm.store %patience, %patience_at : i64, !llvm.ptr
   llvm.call @pthread_mutex_init(%mutex, %null) : (!llvm.ptr, !llvm.ptr) -> i32
   llvm.call @pthread_cond_init(%condition, %null) : (!llvm.ptr, !llvm.ptr) -> i32
   cf.br ^loop(%one : i64)
@@ -77,7 +81,7 @@ llvm.func internal @start_pool(%threads: i64, %process: i64, %inherited: !llvm.p
   %more = arith.cmpi ult, %index, %threads : i64
   cf.cond_br %more, ^spawn, ^done
 ^spawn:
-  %share = llvm.getelementptr %pool[0, 14, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
+  %share = llvm.getelementptr %pool[0, 15, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
   %pool_at = llvm.getelementptr %share[0, 5] : (!llvm.ptr) -> !llvm.ptr, !Share
   %index_at = llvm.getelementptr %share[0, 6] : (!llvm.ptr) -> !llvm.ptr, !Share
   %thread_at = llvm.getelementptr %share[0, 7] : (!llvm.ptr) -> !llvm.ptr, !Share
@@ -99,12 +103,12 @@ llvm.func internal @stop_workers(%pool: !llvm.ptr) {
   %null = llvm.mlir.zero : !llvm.ptr
   %threads = llvm.load %pool : !llvm.ptr -> i64
   %stopping_at = llvm.getelementptr %pool[0, 3] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %mutex = llvm.getelementptr %pool[0, 12] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %condition = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %mutex = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %condition = llvm.getelementptr %pool[0, 14] : (!llvm.ptr) -> !llvm.ptr, !Pool
   llvm.store %one, %stopping_at atomic seq_cst {alignment = 8} : i64, !llvm.ptr
   llvm.call @wake_workers(%pool) : (!llvm.ptr) -> ()
   scf.for %index = %one to %threads step %one : i64 {
-    %thread_at = llvm.getelementptr %pool[0, 14, %index, 7] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
+    %thread_at = llvm.getelementptr %pool[0, 15, %index, 7] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
     %thread = llvm.load %thread_at : !llvm.ptr -> i64
     llvm.call @pthread_join(%thread, %null) : (i64, !llvm.ptr) -> i32
   }
@@ -181,7 +185,7 @@ llvm.func internal @find_pool(%pool_at: !llvm.ptr, %threads: i64) -> !llvm.ptr {
 llvm.func internal @try_to_lead(%pool: !llvm.ptr) -> i1 {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
-  %led_at = llvm.getelementptr %pool[0, 6] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %led_at = llvm.getelementptr %pool[0, 7] : (!llvm.ptr) -> !llvm.ptr, !Pool
   %swap = llvm.cmpxchg %led_at, %zero, %one acquire monotonic : !llvm.ptr, i64
   %leads = llvm.extractvalue %swap[1] : !llvm.struct<(i64, i1)>
   llvm.return %leads : i1
@@ -189,7 +193,7 @@ llvm.func internal @try_to_lead(%pool: !llvm.ptr) -> i1 {
 
 llvm.func internal @stop_leading(%pool: !llvm.ptr) {
   %zero = arith.constant 0 : i64
-  %led_at = llvm.getelementptr %pool[0, 6] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %led_at = llvm.getelementptr %pool[0, 7] : (!llvm.ptr) -> !llvm.ptr, !Pool
   llvm.store %zero, %led_at atomic release {alignment = 8} : i64, !llvm.ptr
   llvm.return
 }
@@ -218,9 +222,9 @@ llvm.func internal @lead_step(%pool: !llvm.ptr, %kernel: !llvm.ptr, %bindings: !
   %grains_per_share = arith.constant 16 : i64
   %threads = llvm.load %pool : !llvm.ptr -> i64
   %asleep_at = llvm.getelementptr %pool[0, 4] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %expected_at = llvm.getelementptr %pool[0, 7] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %finished_at = llvm.getelementptr %pool[0, 9] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %error_at = llvm.getelementptr %pool[0, 10] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %expected_at = llvm.getelementptr %pool[0, 8] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %finished_at = llvm.getelementptr %pool[0, 10] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %error_at = llvm.getelementptr %pool[0, 11] : (!llvm.ptr) -> !llvm.ptr, !Pool
 
   // The leader starts first, so it is the first to get one of the tasks left over.
   %even = arith.divui %tasks, %threads : i64
@@ -234,7 +238,7 @@ llvm.func internal @lead_step(%pool: !llvm.ptr, %kernel: !llvm.ptr, %bindings: !
     %end = arith.addi %begin, %count : i64
     %high = arith.shli %end, %half_word : i64
     %range = arith.ori %high, %begin : i64
-    %share = llvm.getelementptr %pool[0, 14, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
+    %share = llvm.getelementptr %pool[0, 15, %index] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
     %kernel_at = llvm.getelementptr %share[0, 1] : (!llvm.ptr) -> !llvm.ptr, !Share
     %bindings_at = llvm.getelementptr %share[0, 2] : (!llvm.ptr) -> !llvm.ptr, !Share
     %grain_at = llvm.getelementptr %share[0, 3] : (!llvm.ptr) -> !llvm.ptr, !Share
@@ -262,7 +266,7 @@ llvm.func internal @lead_step(%pool: !llvm.ptr, %kernel: !llvm.ptr, %bindings: !
   %before = llvm.load %expected_at : !llvm.ptr -> i64
   %expected = arith.addi %before, %by_workers : i64
   llvm.store %expected, %expected_at : i64, !llvm.ptr
-  llvm.call @wait_until(%finished_at, %expected) : (!llvm.ptr, i64) -> ()
+  llvm.call @wait_until(%pool, %finished_at, %expected) : (!llvm.ptr, !llvm.ptr, i64) -> ()
 
   %error = llvm.load %error_at : !llvm.ptr -> i64
   %failed = arith.cmpi ne, %error, %zero : i64
@@ -278,7 +282,7 @@ llvm.func internal @drain(%pool: !llvm.ptr, %thread: i64, %owner: i64) -> i64 {
   %two = arith.constant 2 : i64
   %half_word = arith.constant 32 : i64
   %low_half = arith.constant 0xffffffff : i64
-  %share = llvm.getelementptr %pool[0, 14, %owner] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
+  %share = llvm.getelementptr %pool[0, 15, %owner] : (!llvm.ptr, i64) -> !llvm.ptr, !Pool
   %is_own = arith.cmpi eq, %thread, %owner : i64
   cf.br ^look(%zero : i64)
 ^look(%count: i64):
@@ -317,7 +321,7 @@ llvm.func internal @drain(%pool: !llvm.ptr, %thread: i64, %owner: i64) -> i64 {
       : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, i64, i64) -> i64
   %failed = arith.cmpi ne, %error, %zero : i64
   scf.if %failed {
-    %error_at = llvm.getelementptr %pool[0, 10] : (!llvm.ptr) -> !llvm.ptr, !Pool
+    %error_at = llvm.getelementptr %pool[0, 11] : (!llvm.ptr) -> !llvm.ptr, !Pool
     llvm.atomicrmw umax %error_at, %error monotonic : !llvm.ptr, i64
   }
   %total = arith.addi %count, %chunk : i64
@@ -368,7 +372,7 @@ llvm.func internal @report(%pool: !llvm.ptr, %tasks: i64) {
   %zero = arith.constant 0 : i64
   %any = arith.cmpi ne, %tasks, %zero : i64
   scf.if %any {
-    %finished_at = llvm.getelementptr %pool[0, 9] : (!llvm.ptr) -> !llvm.ptr, !Pool
+    %finished_at = llvm.getelementptr %pool[0, 10] : (!llvm.ptr) -> !llvm.ptr, !Pool
     llvm.atomicrmw add %finished_at, %tasks release : !llvm.ptr, i64
   }
   llvm.return

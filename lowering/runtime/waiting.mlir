@@ -1,10 +1,23 @@
-// How the pool's threads wait. They spin for the few microseconds that usually part two steps,
-// then offer their core to other threads between looks, and workers finally sleep.
+// How the pool's threads wait. They spin at first, then offer their core to other threads between
+// looks, and workers finally sleep.
+
+// A round takes some tens of nanoseconds. Yielding can hand the core to another program for
+// milliseconds, so threads outwait a typical step first, unless they compete with each other.
+llvm.func internal @rounds_of_spinning(%threads: i64) -> i64 {
+  %many = arith.constant 8192 : i64
+  %few = arith.constant 128 : i64
+  %cores = llvm.call @allowed_cores() : () -> i32
+  %wide_cores = arith.extui %cores : i32 to i64
+  %crowded = arith.cmpi ugt, %threads, %wide_cores : i64
+  %result = arith.select %crowded, %few, %many : i64
+  llvm.return %result : i64
+}
 
 // Waits a moment, as the %round-th look of a wait. Returns whether it gave up the core.
-llvm.func internal @back_off(%round: i64) -> i1 {
-  %rounds_of_spinning = arith.constant 256 : i64
-  %yields = arith.cmpi uge, %round, %rounds_of_spinning : i64
+llvm.func internal @back_off(%pool: !llvm.ptr, %round: i64) -> i1 {
+  %patience_at = llvm.getelementptr %pool[0, 5] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %patience = llvm.load %patience_at : !llvm.ptr -> i64
+  %yields = arith.cmpi uge, %round, %patience : i64
   scf.if %yields {
     llvm.call @sched_yield() : () -> i32
   } else {
@@ -13,7 +26,7 @@ llvm.func internal @back_off(%round: i64) -> i1 {
   llvm.return %yields : i1
 }
 
-llvm.func internal @wait_until(%counter: !llvm.ptr, %expected: i64) {
+llvm.func internal @wait_until(%pool: !llvm.ptr, %counter: !llvm.ptr, %expected: i64) {
   %zero = arith.constant 0 : i64
   %one = arith.constant 1 : i64
   cf.br ^look(%zero : i64)
@@ -22,7 +35,7 @@ llvm.func internal @wait_until(%counter: !llvm.ptr, %expected: i64) {
   %reached = arith.cmpi eq, %value, %expected : i64
   cf.cond_br %reached, ^done, ^wait
 ^wait:
-  llvm.call @back_off(%round) : (i64) -> i1
+  llvm.call @back_off(%pool, %round) : (!llvm.ptr, i64) -> i1
   %next = arith.addi %round, %one : i64
   cf.br ^look(%next : i64)
 ^done:
@@ -62,7 +75,7 @@ llvm.func internal @wait_for_work(%pool: !llvm.ptr, %share: !llvm.ptr) -> i1 {
   cf.cond_br %ready, ^done(%false : i1), ^wait
 ^wait:
   %next = arith.addi %round, %one : i64
-  %yielded = llvm.call @back_off(%round) : (i64) -> i1
+  %yielded = llvm.call @back_off(%pool, %round) : (!llvm.ptr, i64) -> i1
   cf.cond_br %yielded, ^idle, ^look(%next, %bedtime : i64, i64)
 ^idle:
   %stopping = llvm.call @is_stopping(%pool) : (!llvm.ptr) -> i1
@@ -83,8 +96,8 @@ llvm.func internal @wait_for_work(%pool: !llvm.ptr, %share: !llvm.ptr) -> i1 {
 llvm.func internal @sleep_until_woken(%pool: !llvm.ptr, %share: !llvm.ptr) {
   %one = arith.constant 1 : i64
   %asleep_at = llvm.getelementptr %pool[0, 4] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %mutex = llvm.getelementptr %pool[0, 12] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %condition = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %mutex = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %condition = llvm.getelementptr %pool[0, 14] : (!llvm.ptr) -> !llvm.ptr, !Pool
   llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
   llvm.store %one, %asleep_at atomic monotonic {alignment = 8} : i64, !llvm.ptr
   llvm.fence seq_cst
@@ -103,8 +116,8 @@ llvm.func internal @sleep_until_woken(%pool: !llvm.ptr, %share: !llvm.ptr) {
 llvm.func internal @wake_workers(%pool: !llvm.ptr) {
   %zero = arith.constant 0 : i64
   %asleep_at = llvm.getelementptr %pool[0, 4] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %mutex = llvm.getelementptr %pool[0, 12] : (!llvm.ptr) -> !llvm.ptr, !Pool
-  %condition = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %mutex = llvm.getelementptr %pool[0, 13] : (!llvm.ptr) -> !llvm.ptr, !Pool
+  %condition = llvm.getelementptr %pool[0, 14] : (!llvm.ptr) -> !llvm.ptr, !Pool
   llvm.call @pthread_mutex_lock(%mutex) : (!llvm.ptr) -> i32
   llvm.store %zero, %asleep_at atomic monotonic {alignment = 8} : i64, !llvm.ptr
   llvm.call @pthread_mutex_unlock(%mutex) : (!llvm.ptr) -> i32

@@ -2,8 +2,9 @@
 
 import functools
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from qnn import _host, _installation, _ir, _targets
 from qnn._errors import QnnError
@@ -18,6 +19,9 @@ STAGES = ("qnn", "fused", "linalg", "vector", "llvm")
 
 Tuning = Mapping[str, Sequence[int]]
 
+T = TypeVar("T")
+
+_MOST_PARTS = 16
 _RUNTIME_PARTS = ("interface", "entry", "arena", "pool", "waiting", "executor")
 _OPERATIONS = {
     ir.AffineAddExpr: "+",
@@ -30,7 +34,17 @@ _OPERATIONS = {
 _PROGRESS = {"qnn": 0.15, "fused": 0.2, "linalg": 0.3, "vector": 0.35, "llvm": 0.5}
 
 
+def feed_names(module: ir.Module) -> tuple[list[str], list[str]]:
+    """The names of the inputs, and of the initializers that a feed may override."""
+    function = _ir.main_function(module)
+    return list(_ir.inputs_of(function)), _strings(function.attributes, "qnn.overridable")
+
+
 def to_bytecode(module: ir.Module) -> bytes:
+    try:
+        module.operation.verify()
+    except ir.MLIRError as error:
+        raise diagnose(error) from None
     stream = io.BytesIO()
     module.operation.write_bytecode(stream)
     return stream.getvalue()
@@ -69,7 +83,7 @@ def build(
     overridable = _strings(function.attributes, "qnn.overridable")
     assumptions = _strings(function.attributes, "qnn.assumptions")
     lower_in_place(module, "llvm", target, tuning, portable, progress)
-    progress.update(_PROGRESS["llvm"], "generating machine code")
+    progress.update(_PROGRESS["llvm"], "generating code")
     return package(module, target, symbols, inputs, outputs, overridable, assumptions)
 
 
@@ -103,12 +117,12 @@ def package(
         [_read_step(step) for step in attributes["qnn.steps"]],
         sorted(offsets),
     )
-    objects = emit_objects(module, target.name, _host.cores())
+    objects = _interruptibly(emit_objects, module, target.name, min(_host.cores(), _MOST_PARTS))
     return Artifact(description, runtime_object(target.architecture), objects, weights)
 
 
 def assembly(module: ir.Module, target: Target) -> str:
-    return emit_assembly(module, target.name)
+    return _interruptibly(emit_assembly, module, target.name)
 
 
 def compile_support(parts: Sequence[str], architecture: str, generated: str = "") -> bytes:
@@ -138,6 +152,19 @@ def diagnose(error: ir.MLIRError) -> QnnError:
             place = ""
         lines.append(place + diagnostic.message)
     return QnnError("\n".join(dict.fromkeys(lines)) or error.message)
+
+
+def _interruptibly(function: Callable[..., T], *arguments: object) -> T:
+    """Waits for native work in a way that Ctrl-C ends. Abandoned work finishes unobserved."""
+    pool = ThreadPoolExecutor(1, "qnn-codegen")
+    try:
+        outcome = pool.submit(function, *arguments)
+    except RuntimeError:  # no more threads, or Python is shutting down
+        return function(*arguments)
+    outcome.add_done_callback(lambda _: pool.shutdown(wait=False))
+    outcome.exception()
+    pool.shutdown()
+    return outcome.result()
 
 
 def _run_passes(module: ir.Module, pipeline: str) -> None:

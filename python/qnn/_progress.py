@@ -1,6 +1,7 @@
 """A progress bar on standard error, drawn only on a terminal and only for work that lasts."""
 
-import shutil
+import contextlib
+import os
 import sys
 import threading
 import time
@@ -11,7 +12,7 @@ T = TypeVar("T")
 
 _QUIET_SECONDS = 0.5
 _REDRAW_SECONDS = 0.1
-_BAR_WIDTH = 24
+_BAR_WIDTH = 20
 _ERASE_LINE = "\r\x1b[K"
 
 # Held by the outermost bar, so that nested or concurrent work does not fight over the line.
@@ -70,7 +71,7 @@ class Progress:
             amount = f"{self._done:.0f}"
         line = f"{self._title} {amount} {seconds:.0f} s  {self._note}"
         printable = "".join(c if c.isprintable() else "?" for c in line)
-        return printable[: shutil.get_terminal_size().columns - 1]
+        return printable[: _columns() - 1]
 
 
 def track(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
@@ -90,6 +91,14 @@ def _on_terminal() -> bool:
         return False
 
 
+def _columns() -> int:
+    try:
+        return os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    except (OSError, ValueError):
+        return 80
+
+
 def _draw(line: str) -> None:
-    sys.stderr.write(_ERASE_LINE + line)
-    sys.stderr.flush()
+    with contextlib.suppress(OSError, ValueError):  # the terminal has gone
+        sys.stderr.write(_ERASE_LINE + line)
+        sys.stderr.flush()

@@ -57,6 +57,12 @@ def test_the_key_covers_content_options_tuning_and_build(compiles, monkeypatch):
     assert compiles(dense)
 
 
+def test_the_key_covers_a_modules_weights(compiles):
+    assert compiles(qnn.import_model(models.dense()))
+    assert not compiles(qnn.import_model(models.dense()))
+    assert compiles(qnn.import_model(models.dense(seed=1)), seed=1)
+
+
 def test_the_key_covers_external_data_even_with_the_same_size_and_time(compiles, tmp_path):
     path, data = tmp_path / "m.onnx", tmp_path / "weights"
     onnx.save(models.dense(), path, save_as_external_data=True, location=data.name)
@@ -148,6 +154,15 @@ def test_a_read_only_cache_still_hits(compiles, monkeypatch):
     compiles(models.dense())
     monkeypatch.setattr(_cache.os, "utime", refuse)
     assert not compiles(models.dense())
+
+
+def test_another_users_entry_is_not_trusted(compiles, cache_dir, monkeypatch):
+    compiles(models.dense())
+    if os.geteuid() == 0:
+        os.chown(entries(cache_dir)[0], 12345, -1)
+    else:
+        monkeypatch.setattr(_cache.os, "geteuid", lambda: 12345)
+    assert compiles(models.dense())
 
 
 def test_concurrent_writers_and_readers_of_one_entry(compiles, cache_dir):

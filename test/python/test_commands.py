@@ -72,6 +72,12 @@ def test_run_takes_awkward_names_and_cuts(command):
     assert np.load("out.npz")["file"].tolist() == [-1, -2]
 
 
+def test_run_lets_a_feed_override_an_initializer(command):
+    onnx.save(models.biased(), "biased.onnx")
+    np.savez("x.npz", x=[[1, 2]], bias=[1, 1])
+    assert command("run biased.onnx --inputs x.npz")[1] == "y: float32 (1, 2) [2 3]\n"
+
+
 def test_bench_makes_up_inputs_for_the_given_shapes(command):
     status, text, _ = command("bench m.onnx --shape ids=?x5 --runs 3 --threads 1 --json")
     figures = json.loads(text)
@@ -133,7 +139,7 @@ def test_compile_exports_a_source_or_a_compiled_file(command):
         ("run absent.onnx", 1, "absent.onnx: there is no such file"),
         ("run m.onnx --inputs absent.npz", 1, "cannot read absent.npz"),
         ("run m.onnx --inputs m.onnx", 1, "m.onnx is not a complete .npz file"),
-        ("run dense.onnx --inputs in.npz", 1, "'ids'"),
+        ("run dense.onnx --inputs in.npz", 1, "unknown input 'mask'; input 'x' is missing"),
         ("run m.onnx --inputs in.npz --outputs in.npz", 1, "in.npz is also an input"),
         ("run m.onnx --inputs in.npz --outputs absent/out.npz", 1, "cannot write absent/out.npz"),
         ("run m.onnx --threads 0", 2, "positive whole number"),

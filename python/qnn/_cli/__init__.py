@@ -31,7 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = args.main(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        print("qnn: interrupted", file=sys.stderr)
+        print("qnn: interrupted", file=sys.stderr, flush=True)
+        if argv is None:  # as a program, do not wait for abandoned code generation
+            sys.stdout.flush()
+            os._exit(128 + signal.SIGINT)
         return 128 + signal.SIGINT
     except BrokenPipeError:
         # The reader has seen enough, as with `| head`. Keep Python's last flush quiet too.

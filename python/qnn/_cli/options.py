@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import qnn
-from qnn._errors import QnnError, TensorSpec
+from qnn._errors import NeedsSpecialization, QnnError, TensorSpec
+from qnn._runtime.feeds import check_names
 
 if TYPE_CHECKING:
     from qnn._model import Model
@@ -138,8 +139,33 @@ def model_and_feeds(args: argparse.Namespace) -> tuple["Model", Feeds]:
             raise QnnError(f"{args.model} is already compiled, so --target and --cut do not apply")
         model = qnn.load(args.model, args.threads)
     else:
-        model = qnn.compile(args.model, shapes(args, feeds), args.target, args.threads, cut)
+        model = _compile_for(args, feeds or {}, cut)
     return model, random_feeds(model.inputs, shapes(args)) if feeds is None else feeds
+
+
+def _compile_for(args: argparse.Namespace, feeds: Feeds, cut: list[str] | None) -> "Model":
+    try:
+        return qnn.compile(args.model, shapes(args, feeds), args.target, args.threads, cut)
+    except QnnError:
+        if not feeds:
+            raise
+        # Only inputs can be pinned: a feed may also be misnamed, or override an initializer.
+        inputs, overridable = _feed_names(args, cut)
+        check_names(feeds, inputs, overridable)
+        if len(inputs) == len(feeds):
+            raise
+    return _compile_for(args, {name: feeds[name] for name in inputs}, cut)
+
+
+def _feed_names(args: argparse.Namespace, cut: list[str] | None) -> tuple[list[str], list[str]]:
+    """The model's inputs, and the initializers that a feed may override."""
+    from qnn import _codegen
+
+    try:
+        module = qnn.import_model(args.model, shapes(args) or None, cut)
+    except NeedsSpecialization as need:
+        return [spec.name for spec in need.inputs], list(need.overridable)
+    return _codegen.feed_names(module)
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:

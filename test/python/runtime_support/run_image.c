@@ -36,6 +36,7 @@ int main(int argc, char **argv) {
     SHOW(pthread_mutex_init), SHOW(pthread_mutex_destroy), SHOW(pthread_mutex_lock);
     SHOW(pthread_mutex_unlock), SHOW(pthread_cond_init), SHOW(pthread_cond_destroy);
     SHOW(pthread_cond_wait), SHOW(pthread_cond_broadcast);
+    SHOW(sched_getaffinity);
     return 0;
   }
   int image = open(argv[1], O_RDONLY);
