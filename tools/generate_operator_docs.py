@@ -73,14 +73,15 @@ def converted(domain: str) -> dict[str, str]:
 def onnx_section() -> Iterator[str]:
     direct = converted("")
     others = [s for s in onnx.defs.get_all_schemas() if not s.domain and s.name not in direct]
-    # A body may need operators that are missing; the node tests show which do not.
-    passing = {
-        node.op_type
+    # A body may need operators that are missing, and then the operator's node tests are refused.
+    refused = {
+        case.model.graph.node[0].op_type
         for name, case in node_tests.cases().items()
-        if not node_tests.known_failure(name)
-        for node in case.model.graph.node
+        if "_expanded" not in name
+        and (failure := node_tests.known_failure(name))
+        and failure.is_refusal
     }
-    expanded = {schema.name for schema in others if has_body(schema) and schema.name in passing}
+    expanded = {schema.name for schema in others if has_body(schema)} - refused
     yield "## ONNX"
     newest = onnx.defs.onnx_opset_version()
     yield f"Opsets 10 to {newest}, and older ones where an operator has not changed since."

@@ -39,7 +39,7 @@ def failures():
 
 
 def matches(pattern, name):
-    return re.fullmatch(f"test_(?:{pattern})(_expanded.*)?", name) is not None
+    return re.fullmatch(f"test_(?:{pattern})(_expanded(_ver\\d+)?)?", name) is not None
 
 
 def known_failure(name):

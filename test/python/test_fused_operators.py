@@ -124,7 +124,7 @@ def test_quantized_attention_projects_on_the_integer_kernel():
         ),
     ]
     check(cases)
-    assert products(cases).count(True) == 2
+    assert [products([case])[0] for case in cases] == [True, True]
 
 
 def embed(ids, *rest, **attributes):

@@ -48,11 +48,11 @@ def samples(dtype):
 
 
 def assert_within(places, got, exact, label):
-    """Results below the normal range are held to the last place of that range's bottom."""
     rounded = exact.astype(got.dtype)
     finite = np.isfinite(rounded)
     np.testing.assert_array_equal(got[~finite], rounded[~finite], label)
-    unit = np.spacing(np.maximum(abs(rounded[finite]), np.finfo(got.dtype).tiny * 2**10))
+    # The dialect's exp gives 0 in place of a subnormal, and Mish multiplies that by up to 104.
+    unit = np.maximum(np.spacing(abs(rounded[finite])), np.finfo(got.dtype).tiny * 16)
     error = abs(got[finite] - exact[finite]) / unit
     assert error.max() <= places, (label, error.max(), exact[finite][error.argmax()])
 

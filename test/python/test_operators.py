@@ -320,7 +320,7 @@ def test_quantized_conv_transpose_is_exact_on_the_integer_kernel():
         layer(1, (4, 4), 0, groups=4, strides=[2, 2], pads=[1] * 4),
     ]
     check(cases)
-    assert products(cases) == [True] * len(cases)
+    assert set(products(cases)) == {True}
 
 
 def test_fourier_transforms():

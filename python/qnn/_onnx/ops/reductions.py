@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from qnn import _graph as g
 from qnn._errors import QnnError
-from qnn._graph import Tensor
-from qnn._onnx.checks import numeric, scalar
+from qnn._graph import Tensor, special
+from qnn._onnx.checks import numeric, real, scalar
 from qnn._onnx.node import Node
 from qnn._onnx.positions import arg_extreme, gather_elements
 from qnn._onnx.registry import onnx_op
+
+_STATIC_AXIS = "compiled for each length of the axis"
 
 
 def _combine(combiner: str, x: Tensor, axes: list[int]) -> Tensor:
@@ -87,20 +89,33 @@ def top_k(node: Node, x: Tensor, k: Tensor | None) -> list[Tensor]:
     return [gather_elements(x, order, axis), order]
 
 
-def _shifted(x: Tensor, distance: int, fill: int) -> Tensor:
+def _shifted(x: Tensor, distance: int, fill: float) -> Tensor:
     """Moves the last axis up, keeping its length."""
     zeros = [0] * (x.rank - 1)
     return g.pad(x, [*zeros, distance], [*zeros, -distance], fill)
 
 
-def _running_product(x: Tensor) -> Tensor:
+def _scan(x: Tensor, combine: Callable[[Tensor, Tensor], Tensor], identity: float) -> Tensor:
+    """Running totals along the last axis, each step doubling how far back they reach."""
     for step in range(max(int(x.shape[-1]) - 1, 0).bit_length()):
-        x = x * _shifted(x, 1 << step, 1)
+        x = combine(x, _shifted(x, 1 << step, identity))
     return x
 
 
+def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
+    gap = g.where(g.equal(a, b), 0, abs(a - b))  # also between equal infinities
+    return g.maximum(a, b) + special.log1p(g.exp(-gap))
+
+
+@onnx_op("LogCumSumExp", since=29, note=_STATIC_AXIS)
+def log_cum_sum_exp(node: Node, x: Tensor) -> Tensor:
+    axis = node.int("axis", 0)
+    y = _scan(real(x).move_axis(axis, -1), _log_add_exp, -math.inf)
+    return y.move_axis(-1, axis).cast(x.dtype)
+
+
 @onnx_op("CumSum", since=11)
-@onnx_op("CumProd", since=26, note="compiled for each length of the axis")
+@onnx_op("CumProd", since=26, note=_STATIC_AXIS)
 def running_total(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     axes = node.ints_of(axis, "the axis")
     if len(axes) != 1:
@@ -109,6 +124,6 @@ def running_total(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     y = numeric(x).move_axis(axes[0], -1)
     y = y[..., ::-1] if is_reversed else y
     y = _shifted(y, 1, 0 if is_sum else 1) if node.flag("exclusive") else y
-    y = g.cumsum(y) if is_sum else _running_product(y)
+    y = g.cumsum(y) if is_sum else _scan(y, Tensor.__mul__, 1)
     y = y[..., ::-1] if is_reversed else y
     return y.move_axis(-1, axes[0]).cast(x.dtype)
