@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import qnn
+from qnn import _reference
 from qnn._tflite import supported_ops
 from tflite_cases.model import F32, I8, I32, RELU, SAME, U8, VALID, Model, Oracle
 from tflite_cases.operators import CASES
@@ -39,6 +40,18 @@ def test_operator(name):
     build(model, kind, dtype)
     for output, values in check(model).items():
         assert np.unique(values).size > 1 or kind == "FILL", f"{output} is saturated"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_integer_operators_with_extreme_parameters(seed):
+    """On the reference evaluator, which is quick: this checks the importer's arithmetic."""
+    for build, kind, dtype in CASES.values():
+        if str(dtype) in ("int8", "uint8"):
+            model = Model(seed, extreme=True)
+            build(model, kind, dtype)
+            content = model.to_bytes()
+            actual = _reference.run(qnn.import_model(content), model.feeds)
+            assert_agree(actual, Oracle(content).run(model.feeds))
 
 
 def test_every_supported_operator_has_a_case():

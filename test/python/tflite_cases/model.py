@@ -25,9 +25,12 @@ class Tensor:
 
 
 class Model:
-    """Every result that no operator reads is an output."""
+    """Every result that no operator reads is an output.
 
-    def __init__(self, seed=0):
+    With `extreme`, the parameters that a case leaves open go far from those of a calibrated model.
+    """
+
+    def __init__(self, seed=0, extreme=False):
         from ai_edge_litert import schema_py_generated
 
         self.schema = schema_py_generated
@@ -36,7 +39,7 @@ class Model:
         self.graph.tensors, self.graph.operators = [], []
         self.graph.inputs, self.graph.outputs = [], []
         self.buffers, self.codes = [self.schema.BufferT()], []
-        self.feeds = {}
+        self.feeds, self.extreme = {}, extreme
 
     def tensor(self, dtype, scale=None, zero_point=None, shape=(), data=None, axis=0):
         """An 8-bit tensor is always quantized. `scale` is varied unless it is a numpy value."""
@@ -49,9 +52,12 @@ class Model:
             scale = 0.05
         if scale is not None:
             if not isinstance(scale, np.generic | np.ndarray):
-                scale = np.float32(scale * self.rng.uniform(0.7, 1.4))
+                octaves = 3 if self.extreme else 0.5
+                scale = np.float32(scale * 2 ** self.rng.uniform(-octaves, octaves))
             if zero_point is None:
-                zero_point = int(self.rng.integers(-30, 30)) + (128 if dtype == U8 else 0)
+                choices = [-128, -77, 0, 101, 127] if self.extreme else [-29, -12, -1, 6, 23]
+                zero_point = int(self.rng.choice(choices))
+                zero_point += 128 if dtype == U8 else 0
             entry.quantization = self.schema.QuantizationParametersT()
             entry.quantization.scale = np.atleast_1d(scale).astype(F32)
             entry.quantization.zeroPoint = np.full(np.size(scale), zero_point, I64)

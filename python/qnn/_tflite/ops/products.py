@@ -175,8 +175,8 @@ def batch_matmul(node: Node) -> g.Tensor:
     if not x.holds_bytes:
         return left @ right
     g.same_dtype([left, right])
-    sums = g.matmul(left, right, _zero_points(x, y, y.zero_point))
-    if node.output.dtype == g.I32:
-        return sums
+    if node.output.dtype == g.I32:  # this form multiplies the bare codes
+        return g.matmul(left, right, [node.builder.constant(0, x.dtype)] * 2)
     node.require_same_type(x)
+    sums = g.matmul(left, right, _zero_points(x, y, y.zero_point))
     return to_codes(sums, _single_multiplier(x, y, node), node.output)
