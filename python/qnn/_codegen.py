@@ -78,8 +78,8 @@ def build(
 ) -> Artifact:
     """Compiles `module`, which is used up."""
     function = _ir.main_function(module)
-    symbols = _distinct(_ir.symbols_of(function))
     inputs, outputs = _read_ports(function)
+    symbols = _name_symbols(_strings(function.attributes, "qnn.symbols"), inputs)
     overridable = _strings(function.attributes, "qnn.overridable")
     assumptions = _strings(function.attributes, "qnn.assumptions")
     lower_in_place(module, "llvm", target, tuning, portable, progress)
@@ -188,7 +188,9 @@ def _ports(function: ir.OpView, key: str, types: Sequence[ir.Type], role: str) -
     listed = list(function.attributes[key]) if key in function.attributes else [{}] * len(types)
     ports = []
     for index, (attributes, type_) in enumerate(zip(listed, types, strict=True)):
-        name = attributes["qnn.name"].value if "qnn.name" in attributes else f"{role}{index}"
+        name = f"{role}{index}"
+        if "qnn.name" in attributes:
+            name = _text(attributes["qnn.name"], "qnn.name")
         if not isinstance(type_, ir.RankedTensorType) or not (
             type_.has_static_shape or isinstance(type_.encoding, ir.AffineMapAttr)
         ):
@@ -225,14 +227,27 @@ def _read_step(step: ir.DictAttr) -> StepInfo:
 
 
 def _strings(attributes: Any, key: str) -> list[str]:
-    return [item.value for item in attributes[key]] if key in attributes else []
+    if key not in attributes:
+        return []
+    if not isinstance(attributes[key], ir.ArrayAttr):
+        raise QnnError(f"{key} must be an array of strings, not {attributes[key]}")
+    return [_text(item, key) for item in attributes[key]]
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """Feeds are checked by the names of symbols, so two symbols must not share one."""
-    result: list[str] = []
-    for name in names:
-        while name in result:
+def _text(attribute: ir.Attribute, key: str) -> str:
+    if not isinstance(attribute, ir.StringAttr):
+        raise QnnError(f"{key} holds {attribute} where a string belongs")
+    data: bytes = attribute.value_bytes
+    return data.decode(errors="replace")
+
+
+def _name_symbols(listed: list[str], inputs: list[Port]) -> list[str]:
+    """A different name for each symbol, because feeds are checked by these names."""
+    sizes = [size for port in inputs for size in port.shape if isinstance(size, list)]
+    count = max((size[1] + 1 for size in sizes if size[0] == "symbol"), default=0)
+    names: list[str] = []
+    for name in [*listed, *(f"s{index}" for index in range(len(listed), count))]:
+        while name in names:
             name += "'"
-        result.append(name)
-    return result
+        names.append(name)
+    return names

@@ -151,6 +151,12 @@ class Specializer:
 
     def _add_variant(self, options: Options, artifact: Artifact) -> Program:
         program = self._load(artifact)
+        taken = {spec.name for spec in program.inputs} | options.values.keys()
+        if ignored := sorted(set(options.runtime_initializers) - taken):
+            raise QnnError(
+                f"cannot override the initializer {ignored[0]!r}, which is a constant in this IR; "
+                "compile the ONNX model instead"
+            )
         if self._base is not None and self._base_pieces is None:
             self._base_pieces = self._weights.share(self._base)
         program.move_weights(self._weights.share(artifact))

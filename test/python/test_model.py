@@ -103,6 +103,32 @@ def test_a_bad_option_is_named(options, message):
         qnn.compile(models.dense(), **options)
 
 
+def identity(type_="tensor<2xf32>", argument="", attributes=""):
+    signature = f"(%x: {type_} {{{argument}}}) -> {type_} attributes {{{attributes}}}"
+    return f"func.func @main{signature} {{ return %x : {type_} }}".encode()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (identity(argument="qnn.name = 3"), "qnn.name"),
+        (identity(attributes="qnn.overridable = 3"), "qnn.overridable"),
+        (identity(attributes="qnn.symbols = [[]]"), "qnn.symbols"),
+        (identity("tensor<?xf32>"), "encoding"),
+        (identity("f32"), "tensor"),
+    ],
+)
+def test_a_malformed_signature_in_ir_is_named(text, message):
+    with pytest.raises(qnn.QnnError, match=message):
+        qnn.compile(text)
+
+
+def test_symbols_in_ir_stay_apart_whatever_their_names():
+    type_ = "tensor<?x?xf32, affine_map<()[s0, s1] -> (s0, s1)>>"
+    compiled = qnn.compile(identity(type_, attributes='qnn.symbols = ["n", "n"]'))
+    assert compiled.run({"input0": [[1, 2]]})["output0"].tolist() == [[1, 2]]
+
+
 def test_host_is_the_best_target_and_generic_the_plainest():
     assert _targets.resolve("host").name == _targets.runnable()[0]
     assert _targets.resolve("generic").features == ()

@@ -1,6 +1,5 @@
 """The step executor, arena and thread pool, on a program whose tasks the tests control."""
 
-import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,9 +43,8 @@ def test_every_task_runs_once_and_steps_do_not_overlap(threads):
 
 
 def test_workers_start_on_first_need_sleep_when_idle_and_end_with_the_model():
-    gc.collect()
-    before = thread_ids()
     model = handwritten.model(4)
+    before = thread_ids()
     check(model, 1)
     assert thread_ids() <= before
     workers = start_workers(model)

@@ -149,6 +149,13 @@ def test_an_overridden_initializer_may_decide_a_shape():
         compiled.run({"x": X, "shape": [3.5, 2]})
 
 
+def test_ir_cannot_override_what_it_holds_as_a_constant():
+    module = qnn.import_model(models.biased())
+    for source in (module, str(module).encode()):
+        with pytest.raises(qnn.QnnError, match="cannot override the initializer 'bias'"):
+            qnn.compile(source).run({"x": [[1, 2]], "bias": [0, 0]})
+
+
 def test_overriding_needs_the_source(tmp_path):
     path, feeds = tmp_path / "m.onnx", {"x": [[1, 2]], "bias": [0, 0]}
     onnx.save(models.biased(), path)
