@@ -16,6 +16,8 @@ constexpr llvm::StringLiteral floatBias = "qnn.float_bias";
 constexpr llvm::StringLiteral tile = "qnn.tile";
 /// Such a product whose inputs are the counts, offsets and weights of a Schedule.
 constexpr llvm::StringLiteral scheduled = "qnn.scheduled";
+/// Such a product in the form that winograd::convolve gives it.
+constexpr llvm::StringLiteral winograd = "qnn.winograd";
 /// What tuning records call that product.
 constexpr llvm::StringLiteral signature = "qnn.signature";
 /// A depthwise product whose weights are 16-bit values in 32-bit lanes with zero upper halves.

@@ -1,5 +1,6 @@
 #include "lowering/Attributes.h"
 #include "lowering/kernels/Placement.h"
+#include "lowering/linalg/Generic.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -53,17 +54,12 @@ public:
     if (kind != KernelKind::MatMul && kind != KernelKind::Window)
       return description.getDictionary(b.getContext());
     auto anchor = cast<linalg::GenericOp>(step.group->ops.front());
-    Dim products = anchor.getBody()->getOps<math::FmaOp>().empty() &&
-                           anchor.getBody()->getOps<arith::MulIOp>().empty()
-                       ? 0
-                       : product(step.group->domain);
-    // The last input names every reduction loop.
-    OpOperand *last = anchor.getDpsInputOperands().back();
-    for (auto [index, size] :
-         llvm::zip(anchor.getMatchingIndexingMap(last).getResults(), shapeOf(last->get())))
-      if (auto loop = dyn_cast<AffineDimExpr>(index);
-          loop && loop.getPosition() >= anchor.getNumParallelLoops())
-        products = products * size;
+    Block &body = *anchor.getBody();
+    Shape summed = reductionSizes(anchor);
+    // Winograd's form counts as the 3x3 convolution that it stands for.
+    Dim products = anchor->hasAttr(names::winograd) ? 9 * summed[2] * summed[3] : product(summed);
+    bool multiplies = !body.getOps<math::FmaOp>().empty() || !body.getOps<arith::MulIOp>().empty();
+    products = multiplies ? products * product(step.group->domain) : 0;
     description.set("macs", AffineMapAttr::get(mapOf(products, b.getContext())));
     description.set("integer", b.getBoolAttr(elementOf(anchor.getResult(0)).isInteger()));
     if (kind == KernelKind::MatMul) {

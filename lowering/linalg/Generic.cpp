@@ -96,6 +96,16 @@ Value GenericBuilder::reduce(Value initial, SingleBody body) {
       .getResult(0);
 }
 
+Shape reductionSizes(linalg::GenericOp op) {
+  Shape sizes(op.getNumLoops());
+  for (OpOperand *input : op.getDpsInputOperands())
+    for (auto [index, size] :
+         llvm::zip(op.getMatchingIndexingMap(input).getResults(), shapeOf(input->get())))
+      if (auto loop = dyn_cast<AffineDimExpr>(index))
+        sizes[loop.getPosition()] = size;
+  return Shape(ArrayRef(sizes).drop_front(op.getNumParallelLoops()));
+}
+
 int64_t coefficientOf(AffineExpr index, size_t loop) {
   constexpr size_t mostLoops = 64;
   SmallVector<AffineExpr, mostLoops> values(mostLoops,

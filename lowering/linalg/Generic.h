@@ -45,6 +45,9 @@ private:
   SmallVector<Input> inputs;
 };
 
+/// The sizes of the reduction loops of `op`.
+Shape reductionSizes(linalg::GenericOp op);
+
 /// How much `index` grows as `loop` goes from 0 to 1, with the other loops at 0.
 int64_t coefficientOf(AffineExpr index, size_t loop);
 

@@ -1,7 +1,7 @@
 // A convolution is a matmul whose rows are windows of the padded input, read in place.
 
 #include "lowering/Attributes.h"
-#include "lowering/linalg/Product.h"
+#include "lowering/linalg/Winograd.h"
 
 namespace qnn {
 namespace {
@@ -178,11 +178,18 @@ Value packConv(GraphBuilder &graph, const Target &target, ConvOp op) {
                   alongOutputs(graph, op.getWeightsZeroPoint(), rankOf(op.getWeights()))};
   if (op.getGroups() > 1 && shapeOf(op.getWeights()).back() == 1)
     return packDepthwise(graph, op, input, weights);
-  return buildProduct(graph, target, op, input, weights, [&](Product &product) {
-    return product.correct([&] { return multiplyWindows(product, op); },
+  auto correct = [&](Product &product, Value (*plainSums)(Product &, ConvOp)) {
+    return product.correct([&] { return plainSums(product, op); },
                            [&] { return sumWeights(graph, product.rhs.values); },
                            [&] { return weightOffsetTerm(product, op); });
-  });
+  };
+  if (winograd::pays(target, op)) {
+    Product centered(graph, target, op, input, weights, /*scheduled=*/true);
+    if (Value result = correct(centered, winograd::convolve))
+      return result;
+  }
+  return buildProduct(graph, target, op, input, weights,
+                      [&](Product &product) { return correct(product, multiplyWindows); });
 }
 
 } // namespace qnn

@@ -55,15 +55,22 @@ Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs) {
   return x[2] + x[0].resize(x[2].bits(), isUnsigned(lhs)) * x[1].resize(x[2].bits());
 }
 
-static ArrayRef<int64_t> tuningRecord(Operation *op, StringRef signature) {
+Tile Product::tileFor(const ProductSizes &sizes) const {
   auto records = op->getParentOfType<ModuleOp>()->getAttrOfType<DictionaryAttr>(names::tuning);
-  auto record = records ? records.getAs<DenseI64ArrayAttr>(signature) : nullptr;
-  return record ? record.asArrayRef() : ArrayRef<int64_t>();
+  auto record =
+      records ? records.getAs<DenseI64ArrayAttr>(sizes.signature(op->getContext())) : nullptr;
+  return chooseTile(target, sizes, record ? record.asArrayRef() : ArrayRef<int64_t>());
 }
 
-/// Pads and reorders `right` to `[batch..., panels, cells..., steps, width, depth]`.
-static Value pack(GraphBuilder &graph, Value right, int64_t cells, bool columnsFirst, int64_t width,
-                  int64_t depth) {
+void Product::markTiled(Value sums, const ProductSizes &sizes, const Tile &tile) {
+  Builder &builder = graph.builder;
+  sums.getDefiningOp()->setAttr(names::tile, builder.getDenseI64ArrayAttr(tile.asArray()));
+  sums.getDefiningOp()->setAttr(names::signature,
+                                builder.getStringAttr(sizes.signature(op->getContext())));
+}
+
+Value packPanels(GraphBuilder &graph, Value right, int64_t cells, bool columnsFirst, int64_t width,
+                 int64_t depth) {
   Shape shape = shapeOf(right);
   int64_t batches = rankOf(right) - cells - 2;
   int64_t columnAxis = columnsFirst ? batches : rankOf(right) - 1;
@@ -106,8 +113,7 @@ Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices,
                      scheduled};
   if (scheduled && !batch.empty())
     return {};
-  std::string signature = sizes.signature(op->getContext());
-  Tile tile = chooseTile(target, sizes, tuningRecord(op, signature));
+  Tile tile = tileFor(sizes);
 
   auto rank = static_cast<int64_t>(shape.size());
   AffineExpr column = generic.loop(rank - 1), lane = generic.loop(rank + cells + 1);
@@ -117,16 +123,14 @@ Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices,
   indices.append({column % tile.columns(), lane});
   SmallVector<AffineExpr> fromLeft =
       leftIndices(generic, rank, generic.loop(rank + cells) * depth() + lane);
-  Value packed = pack(graph, right, cells, columnsFirst, tile.columns(), depth());
+  Value packed = packPanels(graph, right, cells, columnsFirst, tile.columns(), depth());
   auto body = [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(left)); };
   Value sums = scheduled ? multiplyScheduled(shape, left, fromLeft, packed)
                          : generic.input(left, fromLeft)
                                .input(packed, indices)
                                .reduce(graph.scalar(0, sumType), body);
-  if (!sums)
-    return {};
-  sums.getDefiningOp()->setAttr(names::tile, graph.builder.getDenseI64ArrayAttr(tile.asArray()));
-  sums.getDefiningOp()->setAttr(names::signature, graph.builder.getStringAttr(signature));
+  if (sums)
+    markTiled(sums, sizes, tile);
   return sums;
 }
 

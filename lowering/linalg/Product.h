@@ -23,7 +23,7 @@ struct Operand {
 class Product {
 public:
   /// Brings the operands to the types of the target's instruction, or with `scheduled` to those
-  /// that a Schedule takes.
+  /// that a Schedule takes: unsigned codes and centered weights.
   Product(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs, Operand rhs,
           bool scheduled);
 
@@ -40,6 +40,10 @@ public:
   /// axes broadcast to those that end at `batchEnd`. Null if a schedule is wanted and does not pay.
   Value multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices, Value right,
                  int64_t cells, bool columnsFirst, size_t batchEnd);
+
+  /// The tile that a tuning record gives, or else the default.
+  Tile tileFor(const ProductSizes &sizes) const;
+  void markTiled(Value sums, const ProductSizes &sizes, const Tile &tile);
 
   /// The op's result:
   ///   sum((a - za) * (b - zb)) = sum(a * b) - za * sum(b) - zb * sum(a - za).
@@ -62,6 +66,11 @@ private:
 /// one without.
 Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs,
                    Operand rhs, function_ref<Value(Product &)> build);
+
+/// Pads and reorders the `right` of `Product::multiply` to `[batch..., panels, cells..., steps,
+/// width, depth]`.
+Value packPanels(GraphBuilder &graph, Value right, int64_t cells, bool columnsFirst, int64_t width,
+                 int64_t depth);
 
 /// Takes as much of the bias from the op that follows `op` as provably cannot wrap the sum.
 Value takeBias(GraphBuilder &graph, Operation *op);

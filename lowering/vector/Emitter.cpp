@@ -301,16 +301,23 @@ SmallVector<Value> Emitter::forVectors(const Point &point, Value begin, Value en
   });
 }
 
-Dim forUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit,
-             function_ref<void(Value)> body) {
+static int64_t unitsPerTask(int64_t instructionsPerUnit) {
   // About a microsecond.
   constexpr int64_t instructionsPerTask = 12000;
-  int64_t perTask =
-      llvm::divideCeilSigned(instructionsPerTask, std::max<int64_t>(instructionsPerUnit, 1));
+  return llvm::divideCeilSigned(instructionsPerTask, std::max<int64_t>(instructionsPerUnit, 1));
+}
+
+Dim taskCount(const Dim &units, int64_t instructionsPerUnit) {
+  return units.ceilDiv(unitsPerTask(instructionsPerUnit));
+}
+
+Dim forUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit,
+             function_ref<void(Value)> body) {
+  int64_t perTask = unitsPerTask(instructionsPerUnit);
   IndexBuilder &b = emitter.b;
   emitter.loop(b.mul(emitter.firstTask, perTask),
                b.min(b.mul(emitter.endTask, perTask), b.index(units)), body);
-  return units.ceilDiv(perTask);
+  return taskCount(units, instructionsPerUnit);
 }
 
 } // namespace qnn

@@ -65,6 +65,8 @@ public:
   Value foldLanes(const Reduction &reduction, Value sums);
 
   void store(const Store &store, const Point &point);
+  /// Fetches into the second-level cache. The position may lie outside the buffer.
+  void prefetch(Value buffer, Value position);
   void check(size_t number, const Point &point);
   void widenRange(size_t number, const Point &point);
   /// All the stores, checks and ranges. The points go through each op side by side, so that the
@@ -122,10 +124,14 @@ private:
 };
 
 Work emitMapKernel(Emitter &emitter, Nest &nest);
+/// None unless `nest`, coalesced, is a copy that transposes blocks of a useful size.
+std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);
 Work emitRowKernel(Emitter &emitter, Nest &nest);
 Work emitProductKernel(Emitter &emitter, Nest &nest);
+Work emitWinogradKernel(Emitter &emitter, Nest &nest);
 Work emitSerialKernel(Emitter &emitter, Operation *op);
 
+Dim taskCount(const Dim &units, int64_t instructionsPerUnit);
 /// Gives each task enough of the `units` to be worth handing to a thread, and loops over those of
 /// this call's tasks. Returns the number of tasks.
 Dim forUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit,

@@ -41,6 +41,8 @@ public:
 
   Work emit() {
     nest.coalesce(0);
+    if (std::optional<Work> work = emitTransposeKernel(e, nest))
+      return *work;
     // A tile of sums has to fit the registers, so those vectors are no wider than the target's.
     int64_t lanes = nest.anchor ? std::max<int64_t>(e.target.lanes(), 8) : vectorLanes;
     int loop = chooseVectorLoop(nest, lanes);

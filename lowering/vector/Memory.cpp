@@ -63,6 +63,11 @@ Value Emitter::load(const Node *node, const Point &point) {
                               : Scalar(b, result).resize(node->type.getIntOrFloatBitWidth());
 }
 
+void Emitter::prefetch(Value buffer, Value position) {
+  memref::PrefetchOp::create(b, buffer, position, /*isWrite=*/false, /*localityHint=*/2,
+                             /*isDataCache=*/true);
+}
+
 void Emitter::store(const Store &store, const Point &point) {
   const Access &access = *store.access;
   Dim stride = vectorLoop < 0 ? 0 : access.strides[vectorLoop];

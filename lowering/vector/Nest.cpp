@@ -159,14 +159,7 @@ Nest::Nest(func::FuncOp kernel) : context(kernel.getContext()) {
     if (op->hasAttr(names::interleaved) || op->hasAttr(names::range)) {
       sizes = shapeOf(op.getInputs()[0]);
     } else if (op.getNumReductionLoops() > 0) {
-      // The last input names every reduction loop.
-      OpOperand *last = op.getDpsInputOperands().back();
-      summed.resize(op.getNumReductionLoops());
-      for (auto [index, size] :
-           llvm::zip(op.getMatchingIndexingMap(last).getResults(), shapeOf(last->get())))
-        if (auto loop = dyn_cast<AffineDimExpr>(index);
-            loop && loop.getPosition() >= op.getNumParallelLoops())
-          summed[loop.getPosition() - op.getNumParallelLoops()] = size;
+      summed = reductionSizes(op);
     }
   }
   rank = static_cast<int>(sizes.size());

@@ -44,29 +44,53 @@ public:
       (rhs.strides[loop] == 0 ? rowLoops : batchLoops).push_back(loop);
     sums = e.variable(sumType, llvm::alignTo(tile.rows, rowsAtOnce) * tile.columns());
 
-    Dim rows = product(nest.sizesOf(rowLoops)), batches = product(nest.sizesOf(batchLoops));
+    Dim rows = product(nest.sizesOf(rowLoops));
     planRegisterEpilogue(rows);
-    Dim tiles = rows.ceilDiv(tile.rows), panels = nest.sizes[column].ceilDiv(tile.columns());
-    Dim blocks = tiles.ceilDiv(llvm::divideCeilSigned(tile.blockRows, tile.rows));
-    // An even count lets two threads keep to their own rows from one layer to the next.
-    if (blocks.isStatic() && blocks.value() > 2 && tiles != blocks)
+    return {emitUnits(rows, rows.ceilDiv(tile.rows))};
+  }
+
+private:
+  /// Threads take contiguous ranges of units. In an even number of blocks, with blocks outermost,
+  /// two threads keep to their own rows from one layer to the next. But rows that would fit one
+  /// block go panel by panel if they are few or one thread has them all, to read the weights once.
+  Dim emitUnits(const Dim &rows, const Dim &tiles) {
+    constexpr int64_t fewestRowsToSplit = 48;
+    Dim batches = product(nest.sizesOf(batchLoops)),
+        panels = nest.sizes[column].ceilDiv(tile.columns());
+    int64_t tilesPerBlock = llvm::divideCeilSigned(tile.blockRows, tile.rows);
+    Dim blocks = tiles.ceilDiv(tilesPerBlock);
+    bool halves = batchLoops.empty() && rows.valueOr(INT64_MAX) >= fewestRowsToSplit;
+    if (halves)
       blocks = blocks.roundUp(2);
     // The groups of a convolution share their rows; the batches of a matmul do not.
     bool groupsInside =
         !batchLoops.empty() && !rowLoops.empty() && batchLoops.front() > rowLoops.back();
-    e.loop(e.firstTask, e.endTask, [&](Value task) {
-      SmallVector<Value> at = b.delinearize(task, groupsInside ? Shape{blocks, batches, panels}
-                                                               : Shape{batches, blocks, panels});
-      Value block = at[groupsInside ? 0 : 1];
-      auto firstTileOf = [&](Value number) { return b.div(b.mul(number, tiles), b.index(blocks)); };
-      panel = at[2];
-      emitTask(e.place(e.origin(), batchLoops, at[groupsInside ? 1 : 0]), firstTileOf(block),
-               firstTileOf(b.add(block, 1)), rows, tiles);
-    });
-    return {batches * blocks * panels};
-  }
+    Dim units = batches * blocks * panels;
+    int64_t steps = product(nest.sizesOf(summed)).valueOr(32);
+    int64_t cost = std::min(rows.valueOr(64), tile.blockRows) * tile.columns() / registerLanes *
+                   (2 * steps + nest.cost());
 
-private:
+    return forUnits(e, units, cost, [&](Value unit) {
+      SmallVector<Value> at = b.delinearize(unit, groupsInside ? Shape{blocks, batches, panels}
+                                                               : Shape{batches, blocks, panels});
+      Value block = at[groupsInside ? 0 : 1], next = b.add(block, 1), end = b.index(tiles);
+      panel = at[2];
+      if (halves && tiles.valueOr(0) <= tilesPerBlock) {
+        Scalar isAlone =
+            Scalar(b, b.sub(e.endTask, e.firstTask)) == Scalar(b, b.index(taskCount(units, cost)));
+        Scalar isFew(b, b.less(b.index(rows), b.index(fewestRowsToSplit)));
+        Value byPanel = (isAlone | isFew) & Scalar(b, b.less(end, b.index(tilesPerBlock + 1)));
+        // Then the first of a panel's two units does it all.
+        SmallVector<Value> pair = b.delinearize(unit, {0, 2});
+        panel = b.select(byPanel, pair[0], panel);
+        block = b.select(byPanel, b.mul(pair[1], 2), block);
+        next = b.select(byPanel, b.index(2), next);
+      }
+      auto firstTileOf = [&](Value number) { return b.div(b.mul(number, end), b.index(blocks)); };
+      emitTask(e.place(e.origin(), batchLoops, at[groupsInside ? 1 : 0]), firstTileOf(block),
+               firstTileOf(next), rows, tiles);
+    });
+  }
   const Access &input(size_t number) const { return *nest.anchor->inputs[number]->access; }
 
   /// Where the part of an input for the current panel starts.
@@ -80,6 +104,7 @@ private:
     Shape layout = dimsOf(operand->get().getDefiningOp<ReadOp>().getLayout());
     return b.add(e.address(input(number), batch), b.mul(panel, layout[axis + 1]));
   }
+
   /// After a short sum, the trip through the stack shows. If one height of tile will do and there
   /// are registers to spare, the ops that follow are unrolled over the tile instead.
   void planRegisterEpilogue(const Dim &rows) {
@@ -134,7 +159,7 @@ private:
       offsetsStart = startOfPanel(1, batch);
     }
     firstColumn = b.mul(panel, tile.columns());
-    planPrefetch(b.sub(endTile, firstTile));
+    planPrefetch(b.max(b.sub(endTile, firstTile), b.index(1)));
     e.loop(firstTile, endTile, [&](Value number) {
       Value firstRow = b.add(b.mul(number, shortHeight), b.min(number, tallTiles));
       Value height = b.select(b.less(number, tallTiles), b.add(shortHeight, 1), shortHeight);
@@ -296,8 +321,7 @@ private:
   void prefetch(SmallVector<Value> &registers) {
     if (!prefetchStep)
       return;
-    memref::PrefetchOp::create(b, rhs.buffer, registers.back(), /*isWrite=*/false,
-                               /*localityHint=*/2, /*isDataCache=*/true);
+    e.prefetch(rhs.buffer, registers.back());
     registers.back() = b.add(registers.back(), prefetchStep);
   }
 

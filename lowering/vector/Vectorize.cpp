@@ -18,10 +18,9 @@ Work emitKernel(Emitter &emitter, func::FuncOp kernel) {
     }
   }
   Nest nest(kernel);
-  bool isProduct = nest.anchor && nest.anchor->op->hasAttr(names::tile);
-  auto emit = isProduct                    ? emitProductKernel
-              : nest.rowReductions.empty() ? emitMapKernel
-                                           : emitRowKernel;
+  auto emit = nest.rowReductions.empty() ? emitMapKernel : emitRowKernel;
+  if (nest.anchor && nest.anchor->op->hasAttr(names::tile))
+    emit = nest.anchor->op->hasAttr(names::winograd) ? emitWinogradKernel : emitProductKernel;
   Work work = emit(emitter, nest);
   emitter.finish();
   return work;

@@ -55,3 +55,25 @@ func.func @depthwise(%x: tensor<1x9x32xui8>, %xz: tensor<ui8>) -> tensor<1x7x32x
       : (tensor<1x9x32xui8>, tensor<32x3x1xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x7x32xi32>
   return %y : tensor<1x7x32xi32>
 }
+
+// The input is padded to whole 4x4 tiles, and the weights become 6x6.
+// CHECK-LABEL: func.func @winograd(
+//       CHECK:   linalg.generic {{.*}} : tensor<1x26x26x32xui8>, tensor<1x6x6x16x32x2xi16>, {{.*}}qnn.winograd
+func.func @winograd(%x: tensor<1x23x23x32xui8>, %xz: tensor<ui8>) -> tensor<1x23x23x32xi32> {
+  %w = qnn.constant dense<-128> : tensor<32x3x3x32xi8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = array<i64: 1, 1, 1, 1>}
+      : (tensor<1x23x23x32xui8>, tensor<32x3x3x32xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x23x23x32xi32>
+  return %y : tensor<1x23x23x32xi32>
+}
+
+// 9 * 128 * 127 * 255 is more than 2^25.
+// CHECK-LABEL: func.func @sum_too_large_for_winograd(
+//   CHECK-NOT:   qnn.winograd
+func.func @sum_too_large_for_winograd(%x: tensor<1x24x24x128xui8>, %xz: tensor<ui8>) -> tensor<1x24x24x32xi32> {
+  %w = qnn.constant dense<127> : tensor<32x3x3x128xi8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = array<i64: 1, 1, 1, 1>}
+      : (tensor<1x24x24x128xui8>, tensor<32x3x3x128xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x24x24x32xi32>
+  return %y : tensor<1x24x24x32xi32>
+}

@@ -1,0 +1,85 @@
+// Copies that read along one loop and write along another, such as the packing of attention's keys.
+// A block is loaded as rows and interleaved in registers until it holds columns.
+
+#include "lowering/vector/Emitter.h"
+
+namespace qnn {
+
+/// The largest power of two, up to `most`, that divides a static size.
+static int64_t evenPart(const Dim &size, int64_t most) { return std::gcd(size.valueOr(1), most); }
+
+/// Interleaving row `i` with row `i + n / 2`, log2(n) times over, transposes n rows.
+static SmallVector<Value> transposeRows(IndexBuilder &b, SmallVector<Value> rows, int64_t lanes) {
+  size_t half = rows.size() / 2;
+  for (size_t round = 1; round < rows.size(); round *= 2) {
+    SmallVector<Value> next;
+    for (size_t row = 0; row < half; ++row)
+      for (int64_t first : {int64_t{0}, lanes / 2})
+        next.push_back(vector::ShuffleOp::create(
+            b, rows[row], rows[row + half], llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+              return first + i / 2 + i % 2 * lanes;
+            })));
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
+  if (nest.nodes.size() != 1 || nest.stores.size() != 1 || nest.nodes[0].kind != Node::Load ||
+      product(nest.sizes) == 0)
+    return std::nullopt;
+  const Access &from = *nest.nodes[0].access, &to = *nest.stores[0].access;
+  SmallVector<int> outer = nest.liveLoops(0, nest.rank);
+  auto takeLoop = [&](function_ref<bool(int)> fits) {
+    const int *found = llvm::find_if(outer, fits);
+    int loop = found == outer.end() ? -1 : *found;
+    llvm::erase(outer, loop);
+    return loop;
+  };
+  // Neighbours that stay together and fill 32 bits move as one word.
+  Type element = elementOf(from.buffer);
+  int together = takeLoop([&](int l) {
+    return from.strides[l] == 1 && to.strides[l] == 1 && nest.sizes[l] * byteWidth(element) == 4;
+  });
+  int64_t group = together < 0 ? 1 : nest.sizes[together].value(),
+          wordBytes = group * byteWidth(element);
+  int read = takeLoop([&](int l) { return from.strides[l] == group && to.strides[l] != group; });
+  int written = takeLoop([&](int l) { return to.strides[l] == group && from.strides[l] != 0; });
+  if (read < 0 || written < 0)
+    return std::nullopt;
+  int64_t lanes =
+      evenPart(nest.sizes[read], std::min<int64_t>(e.target.vectorBits / 8 / wordBytes, 16));
+  int64_t rows = evenPart(nest.sizes[written], lanes);
+  if (lanes < 4 || rows < 2)
+    return std::nullopt;
+
+  IndexBuilder &b = e.b;
+  e.start(nest, read, lanes);
+  auto stored = VectorType::get(lanes * group, element);
+  auto words = VectorType::get(lanes, b.getIntegerType(8 * wordBytes));
+  int64_t columnsPerStore = to.strides[read] == rows * group ? lanes / rows : 1;
+  auto emitBlock = [&](const Point &corner) {
+    auto block = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
+      Value loaded = vector::LoadOp::create(b, stored, from.buffer,
+                                            e.address(from, corner.moved(written, row)));
+      return b.createOrFold<vector::BitCastOp>(words, loaded);
+    });
+    block = transposeRows(b, block, lanes);
+    for (int64_t column = 0; column < lanes; column += columnsPerStore) {
+      Value all = b.createOrFold<vector::BitCastOp>(stored, block[column * rows / lanes]);
+      vector::StoreOp::create(
+          b, e.slice(all, column * rows % lanes * group, columnsPerStore * rows * group), to.buffer,
+          e.address(to, corner.moved(read, column)));
+    }
+  };
+  int64_t strips = nest.sizes[written].value() / rows, blocks = nest.sizes[read].value() / lanes;
+  return Work{
+      forUnits(e, product(nest.sizesOf(outer)) * strips, blocks * rows * 12, [&](Value unit) {
+        SmallVector<Value> split = b.delinearize(unit, {0, strips});
+        Point strip = e.place(e.origin(), outer, split[0]).with(written, b.mul(split[1], rows));
+        e.loop(b.index(0), b.index(blocks),
+               [&](Value block) { emitBlock(strip.with(read, b.mul(block, lanes))); });
+      })};
+}
+
+} // namespace qnn
