@@ -116,6 +116,18 @@ def test_a_bad_weight_scale_tops_the_ranking(explain):
     assert "from its weights" in report["suggestions"][0]["text"]
 
 
+def test_a_scale_that_a_concat_needs_is_not_called_too_large(explain):
+    net = Network()
+    joined = net.op(
+        "Concat", "join", net.conv("faint", "x", 4, 4), net.conv("loud", "x", 4, 4), axis=1
+    )
+    net.conv("last", joined, 8, 4)
+    net.constants["loud.1"] *= 30
+    report, _ = explain(qnn.quantize(net.model(), samples()), "--inputs", "data.npz")
+    assert report["ranking"][0] == "faint"
+    assert "shares its scale with a concat" in report["suggestions"][0]["text"]
+
+
 def test_saturation_counts_what_is_out_of_range_but_not_a_folded_relu(explain):
     net = Network((1, 100))
     net.linear("last", net.op("Relu", "relu", "x"), 100, 2)

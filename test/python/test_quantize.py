@@ -87,6 +87,17 @@ def test_a_concat_shares_parameters_unless_another_reader_would_suffer(gain, sha
     assert (graph.coding("join", 0)[1:] == graph.coding("norm")[1:]) == shared
 
 
+def test_a_wide_concat_does_not_coarsen_a_tensor_through_an_upsampling():
+    net = Network()
+    small = net.conv("small", "x", 4, 4)
+    wide = net.op("ConvTranspose", "wide", small, net.normal(4, 4, 2, 2) * 20, strides=[2, 2])
+    doubled = net.op("Resize", "doubled", small, "", np.float32([1, 1, 2, 2]))
+    net.conv("last", net.op("Concat", "join", doubled, wide, axis=1), 8, 4)
+    graph = quantized(net)
+    assert graph.coding("wide")[1] < graph.coding("last")[1] / 10
+    assert float_products_in_qnn(graph.model) == []
+
+
 def test_an_activation_stays_where_saturation_cannot_do_its_work():
     net = Network()
     positive = net.op("Relu", "relu", net.conv("left", "x", 4, 4))

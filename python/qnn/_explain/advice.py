@@ -10,7 +10,7 @@ from qnn._explain.report import LayerReport, Suggestion
 _MOST_PER_TOPIC = 3
 # A healthy 8-bit layer has 30 to 45 dB.
 _POOR_DECIBELS = 20.0
-_GOOD_DECIBELS = 35.0
+_GOOD_DECIBELS = 30.0
 _STANDS_OUT_DECIBELS = 8.0
 _NOTABLE_TIME_SHARE = 0.05
 
@@ -39,11 +39,13 @@ def _accuracy(rows: Sequence[LayerReport]) -> Iterator[Suggestion]:
     limit = min(max(typical - _STANDS_OUT_DECIBELS, _POOR_DECIBELS), _GOOD_DECIBELS)
     for snr, row in ranked[:_MOST_PER_TOPIC]:
         if snr < limit:
+            is_shared = any(r.op == "concat" and r.output == row.output for r in rows if r != row)
+            remedy = _remedy(row, snr, is_shared)
             finding = f"has {snr:.1f} dB of signal to noise (median {typical:.1f} dB)"
-            yield Suggestion([row.name], f"{shortened(row.name)} {finding}. {_remedy(row, snr)}")
+            yield Suggestion([row.name], f"{shortened(row.name)} {finding}. {remedy}")
 
 
-def _remedy(row: LayerReport, snr: float) -> str:
+def _remedy(row: LayerReport, snr: float, shares_with_concat: bool) -> str:
     rounding, scale = row.rounding, row.output.scale
     if rounding is not None and rounding.snr < snr + 3:  # half of the noise or more
         factor = rounding.steps_needed / (rounding.steps_available or 1)
@@ -61,6 +63,11 @@ def _remedy(row: LayerReport, snr: float) -> str:
             return (
                 f"{rounding.saturated:.2%} of its values saturate: raise its output scale{better}, "
                 "or calibrate on data more like these inputs."
+            )
+        if factor < 0.5 and shares_with_concat:
+            return (
+                "It shares its scale with a concat that needs a wider range: lower the scale of "
+                "the whole concat if that allows, or leave the layers that read it in float."
             )
         if factor < 0.5:
             return (

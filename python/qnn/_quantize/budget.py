@@ -26,6 +26,7 @@ from qnn._samples import Sample, Samples, Spool
 
 # Ranking runs the model once per layer and sample, and a few samples settle the order.
 _RANKING_SAMPLES = 8
+_MOST_TRIMS = 4  # each costs a compilation
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Budget:
                 progress.advance()
                 outcome = self._build([n for n in ranking if n in chosen or n in rest[:count]])
                 if outcome.error <= self._limit:
-                    return outcome
+                    return self._trimmed(outcome, progress)
                 closest = min(closest, outcome, key=lambda candidate: candidate.error)
         raise QnnError(
             f"max_error={self._limit:g} cannot be met with any product in integers: the closest "
@@ -109,6 +110,15 @@ class Budget:
             f"{len(closest.float_layers)} of {len(names)} layers in float; "
             "raise max_error, or keep the float model"
         )
+
+    def _trimmed(self, outcome: Outcome, progress: Progress) -> Outcome:
+        """A float layer also frees the tensors that shared its range, which estimates miss."""
+        for name in outcome.float_layers[::-1][:_MOST_TRIMS]:
+            if fewer := [other for other in outcome.float_layers if other != name]:
+                progress.advance()
+                trial = self._build(fewer)
+                outcome = trial if trial.error <= self._limit else outcome
+        return outcome
 
     def _build(self, in_float: list[str]) -> Outcome:
         placement = place(self._graph, self._options, {*self._excluded, *in_float})

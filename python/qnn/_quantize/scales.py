@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from qnn._quantize.graph import op_of
 from qnn._quantize.placement import Placement
 from qnn._quantize.ranges import STEPS, Range
 
 # The product of two such scales, which is the scale of a bias, is still a normal float32.
 SMALLEST_SCALE = 2.0**-60
-# To spare a concat a requantization, the other readers of its input may lose one bit.
+# To spare a requantization on the way to a concat, a tensor's other readers may lose one bit.
 _MOST_WIDENING = 2.0
 
 
@@ -54,8 +53,8 @@ def choose_encodings(
                 ours, theirs = leader_of(operand), leader_of(result)
                 spans = [needed[name] for name in (ours, theirs) if name in needed]
                 merged = spans[0].union(spans[-1])
-                narrowest = min((span.width for span in spans if span.width), default=0.0)
-                if op_of(mover.node) != "Concat" or merged.width <= _MOST_WIDENING * narrowest:
+                own_width = needed.get(ours, Range()).width
+                if not own_width or merged.width <= _MOST_WIDENING * own_width:
                     leaders[ours] = theirs
                     needed[theirs] = merged
     return {
