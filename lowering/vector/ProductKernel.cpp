@@ -244,20 +244,11 @@ private:
     if (loops.empty())
       return multiplyStep(left, right, std::move(registers));
     int loop = loops.front();
-    // Narrow vectors do too little in a step to hide the loop's own instructions.
-    int64_t unrolled =
-        loops.size() == 1 && e.target.vectorBits < 512 && nest.sizes[loop].isMultipleOf(2) ? 2 : 1;
-    return e.loop(b.index(0), b.index(nest.sizes[loop]), unrolled, registers,
-                  [&](Value step, ValueRange carried) {
-                    Value atLeft = b.add(left, b.mul(step, lhs.strides[loop])),
-                          atRight = b.add(right, b.mul(step, rhs.strides[loop]));
-                    SmallVector<Value> values(carried);
-                    for (int64_t copy = 0; copy < unrolled; ++copy)
-                      values =
-                          accumulate(loops.drop_front(), b.add(atLeft, lhs.strides[loop] * copy),
-                                     b.add(atRight, rhs.strides[loop] * copy), values);
-                    return values;
-                  });
+    return e.loop(
+        b.index(0), b.index(nest.sizes[loop]), 1, registers, [&](Value step, ValueRange carried) {
+          return accumulate(loops.drop_front(), b.add(left, b.mul(step, lhs.strides[loop])),
+                            b.add(right, b.mul(step, rhs.strides[loop])), carried);
+        });
   }
 
   Value loadIndex(Value buffer, Value position) {
