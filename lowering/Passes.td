@@ -33,7 +33,7 @@ def FuseQuantizationPass : Qnn_Pass<"qnn-fuse-quantization"> {
   let description = [{
     Moves dequantize below data movement and max pooling, and quantize above concat. A convolution
     or matmul of dequantized operands becomes an integer one, if its scales do not vary along the
-    sum and the worst-case sum fits 32 bits. A bias with the sum's scale joins the sum, and a
+    sum; a sum that might not fit 32 bits is halved first. A bias with the sum's scale joins the sum, and a
     quantize with constant parameters becomes `qnn.requantize`, taking in a clamp before it.
   }];
 }

@@ -42,16 +42,38 @@ struct Factor {
   }
 };
 
-/// Checks what convolution and matmul share. The longest sum that fits i32 goes to `longest`.
-bool canMultiplyCodes(Operation *op, DequantizeOp lhs, DequantizeOp rhs, int64_t &longest) {
+bool canMultiplyCodes(DequantizeOp lhs, DequantizeOp rhs) {
   auto isByte = [](DequantizeOp x) {
     return x && elementOf(x.getInput()).getIntOrFloatBitWidth() <= 8;
   };
-  if (!isByte(lhs) || !isByte(rhs) || !scalesMultiplySafely(lhs.getScale(), rhs.getScale()))
-    return false;
-  longest = INT32_MAX / std::max<int64_t>(1, largestProduct(lhs.getInput(), lhs.getZeroPoint(),
-                                                            rhs.getInput(), rhs.getZeroPoint()));
-  return summedLength(op, rhs.getInput()).valueOr(0) <= longest;
+  return isByte(lhs) && isByte(rhs) && scalesMultiplySafely(lhs.getScale(), rhs.getScale());
+}
+
+/// How many products are sure to fit an i32.
+int64_t longestSum(DequantizeOp lhs, DequantizeOp rhs) {
+  return INT32_MAX / std::max<int64_t>(1, largestProduct(lhs.getInput(), lhs.getZeroPoint(),
+                                                         rhs.getInput(), rhs.getZeroPoint()));
+}
+
+/// Cuts a sum that might overflow into halves, along the left operand's last axis and `rhsAxis`.
+/// Each becomes an integer product, and their results are added as floats.
+LogicalResult halveSum(Operation *op, int64_t rhsAxis, PatternRewriter &rewriter) {
+  // Far beyond any model, yet a bound on how many ops this can make.
+  constexpr int64_t longestHalved = int64_t{1} << 24;
+  Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+  int64_t length = shapeOf(rhs)[rhsAxis].value();
+  if (length < 2 || shapeOf(lhs).back() != length || summedLength(op, rhs).value() > longestHalved)
+    return rewriter.notifyMatchFailure(op, "the sum cannot be halved");
+  GraphBuilder graph(rewriter, op->getLoc());
+  auto part = [&](int64_t begin, int64_t end) {
+    return graph.remake(
+        op,
+        {graph.narrow(lhs, rankOf(lhs) - 1, begin, end), graph.narrow(rhs, rhsAxis, begin, end)},
+        op->getResult(0).getType());
+  };
+  Value first = part(0, length / 2);
+  rewriter.replaceOp(op, graph.add(first, part(length / 2, length)));
+  return success();
 }
 
 Value dequantizeSum(GraphBuilder &graph, Value sum, Value scale, Type type) {
@@ -67,11 +89,12 @@ Value perChannel(GraphBuilder &graph, Value parameter) {
 
 LogicalResult formIntegerConv(ConvOp op, PatternRewriter &rewriter) {
   DequantizeOp input = dequantizerOf(op.getInput()), weights = dequantizerOf(op.getWeights());
-  int64_t longest = 0, outputAxis = rankOf(op.getWeights()) - 1;
-  if (!canMultiplyCodes(op, input, weights, longest) ||
-      !variesOnlyAlong(input, [](int64_t) { return false; }) ||
+  int64_t outputAxis = rankOf(op.getWeights()) - 1;
+  if (!canMultiplyCodes(input, weights) || !variesOnlyAlong(input, [](int64_t) { return false; }) ||
       !variesOnlyAlong(weights, [&](int64_t axis) { return axis == outputAxis; }))
     return rewriter.notifyMatchFailure(op, "the scales do not factor out of an i32 sum");
+  if (summedLength(op, op.getWeights()).value() > longestSum(input, weights))
+    return halveSum(op, outputAxis, rewriter);
   GraphBuilder graph(rewriter, op.getLoc());
   Factor x(graph, input), w(graph, weights);
   Value sum =
@@ -85,12 +108,15 @@ LogicalResult formIntegerConv(ConvOp op, PatternRewriter &rewriter) {
 
 LogicalResult formIntegerMatMul(MatMulOp op, PatternRewriter &rewriter) {
   DequantizeOp lhs = dequantizerOf(op.getLhs()), rhs = dequantizerOf(op.getRhs());
-  int64_t longest = 0;
-  if (!canMultiplyCodes(op, lhs, rhs, longest) ||
+  if (!canMultiplyCodes(lhs, rhs) ||
       !variesOnlyAlong(lhs, [](int64_t axis) { return axis != 0; }) ||
       !variesOnlyAlong(rhs, [](int64_t axis) { return axis != 1; }))
     return rewriter.notifyMatchFailure(op, "the scales do not factor out of an i32 sum");
-  if (Dim length = summedLength(op, op.getRhs()); !length.isStatic())
+  Dim length = summedLength(op, op.getRhs());
+  int64_t longest = longestSum(lhs, rhs);
+  if (length.valueOr(0) > longest)
+    return halveSum(op, rankOf(op.getRhs()) - 2, rewriter);
+  if (!length.isStatic())
     RequireOp::create(rewriter, op.getLoc(), mapOf(longest - length, op.getContext()),
                       "a quantized matmul sums at most " + std::to_string(longest) +
                           " products in 32 bits; pin the shapes to go beyond that");

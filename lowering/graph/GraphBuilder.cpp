@@ -61,6 +61,14 @@ Value GraphBuilder::crop(Value x, ArrayRef<Dim> shape) {
                        SmallVector<int64_t>(shape.size(), 1));
 }
 
+Value GraphBuilder::narrow(Value x, int64_t axis, int64_t begin, int64_t end) {
+  Shape shape = shapeOf(x), starts(shape.size(), 0);
+  shape[axis] = end - begin;
+  starts[axis] = begin;
+  return make<SliceOp>(tensorType(shape, elementOf(x)), x, mapOf(starts, loc.getContext()),
+                       SmallVector<int64_t>(shape.size(), 1));
+}
+
 Value GraphBuilder::pad(Value x, Value fill, ArrayRef<int64_t> low, ArrayRef<Dim> shape) {
   return make<PadOp>(tensorType(shape, elementOf(x)), x, fill, low);
 }

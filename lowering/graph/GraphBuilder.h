@@ -28,6 +28,8 @@ public:
   Value broadcast(Value x, ArrayRef<Dim> shape);
   /// The leading corner of `x`.
   Value crop(Value x, ArrayRef<Dim> shape);
+  /// Positions [begin, end) of one axis.
+  Value narrow(Value x, int64_t axis, int64_t begin, int64_t end);
   Value pad(Value x, Value fill, ArrayRef<int64_t> low, ArrayRef<Dim> shape);
   /// Pads with zeros at the end of each axis.
   Value grow(Value x, ArrayRef<Dim> shape);

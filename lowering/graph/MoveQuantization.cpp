@@ -58,6 +58,24 @@ LogicalResult sinkThroughReshape(ReshapeOp op, PatternRewriter &rewriter) {
   });
 }
 
+LogicalResult sinkThroughSlice(SliceOp op, PatternRewriter &rewriter) {
+  DequantizeOp source = dequantizerOf(op.getInput());
+  if (!source)
+    return failure();
+  return swap(op, source, {}, rewriter, [&](GraphBuilder &graph, Value parameter) {
+    if (rankOf(parameter) == 0)
+      return parameter;
+    Shape own = withRank(shapeOf(parameter), rankOf(op.getInput()));
+    Shape starts = dimsOf(op.getStarts()), part = shapeOf(op.getResult());
+    for (auto [size, start, kept] : llvm::zip(own, starts, part))
+      if (size == 1)
+        std::tie(start, kept) = std::pair(0, 1);
+    return graph.make<SliceOp>(tensorType(part, elementOf(parameter)),
+                               graph.reshape(parameter, own), mapOf(starts, op.getContext()),
+                               op.getSteps());
+  });
+}
+
 LogicalResult sinkThroughPad(PadOp op, PatternRewriter &rewriter) {
   DequantizeOp source = dequantizerOf(op.getInput());
   if (!source || !isPerTensor(source) || source.getBias() || !isZero(op.getValue()))
@@ -107,7 +125,7 @@ LogicalResult hoistAboveConcat(QuantizeOp op, PatternRewriter &rewriter) {
 } // namespace
 
 void addMovementPatterns(RewritePatternSet &patterns) {
-  patterns.add(sinkPerTensor<SliceOp>).add(sinkPerTensor<BroadcastOp>).add(sinkPerTensor<GatherOp>);
+  patterns.add(sinkThroughSlice).add(sinkPerTensor<BroadcastOp>).add(sinkPerTensor<GatherOp>);
   patterns.add(sinkThroughTranspose).add(sinkThroughReshape).add(sinkThroughPad);
   patterns.add(sinkThroughMaxPool).add(sinkThroughConcat).add(hoistAboveConcat);
 }

@@ -42,11 +42,21 @@ func.func @scale_along_the_sum(%a: tensor<2x8xi8>, %b: tensor<8x3xi8>, %s: tenso
 
 // 33,025 products of 255 by 255 are the most that fit an i32.
 // CHECK-LABEL: func.func @longest_sum(
-//       CHECK:   qnn.matmul {{.*}} -> tensor<1x1xi32>
+//       CHECK:   qnn.matmul {{.*}} (tensor<1x33025xi8>, {{.*}} -> tensor<1x1xi32>
 func.func @longest_sum(%a: tensor<1x33025xi8>, %b: tensor<33025x1xi8>, %s: tensor<f32>, %zero: tensor<i8>) -> tensor<1x1xf32> {
   %x = qnn.dequantize %a, %s, %zero : (tensor<1x33025xi8>, tensor<f32>, tensor<i8>) -> tensor<1x33025xf32>
   %w = qnn.dequantize %b, %s, %zero : (tensor<33025x1xi8>, tensor<f32>, tensor<i8>) -> tensor<33025x1xf32>
   %y = qnn.matmul %x, %w : (tensor<1x33025xf32>, tensor<33025x1xf32>) -> tensor<1x1xf32>
+  return %y : tensor<1x1xf32>
+}
+
+// CHECK-LABEL: func.func @longer_sum_is_halved(
+// CHECK-COUNT-2: qnn.matmul {{.*}} (tensor<1x16513xi8>, {{.*}} -> tensor<1x1xi32>
+//       CHECK:   qnn.add {{.*}} -> tensor<1x1xf32>
+func.func @longer_sum_is_halved(%a: tensor<1x33026xi8>, %b: tensor<33026x1xi8>, %s: tensor<f32>, %zero: tensor<i8>) -> tensor<1x1xf32> {
+  %x = qnn.dequantize %a, %s, %zero : (tensor<1x33026xi8>, tensor<f32>, tensor<i8>) -> tensor<1x33026xf32>
+  %w = qnn.dequantize %b, %s, %zero : (tensor<33026x1xi8>, tensor<f32>, tensor<i8>) -> tensor<33026x1xf32>
+  %y = qnn.matmul %x, %w : (tensor<1x33026xf32>, tensor<33026x1xf32>) -> tensor<1x1xf32>
   return %y : tensor<1x1xf32>
 }
 
