@@ -143,6 +143,19 @@ def test_the_command_takes_inputs(tmp_path, capsys):
     assert "value0" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("flags", "codes"), [([], "32"), (["--shape", "a=?x5"], "5")])
+def test_the_command_chooses_open_sizes(tmp_path, capsys, flags, codes):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 13]>
+        g (float[n, t] a, float[n, t] b) => (uint8[n, t] y) <float scale = {0.1}> {
+            sum = Add(a, b)
+            y = QuantizeLinear(sum, scale)
+        }""")
+    onnx.save(model, tmp_path / "open.onnx")
+    assert main(["verify", str(tmp_path / "open.onnx"), *flags]) == 0
+    assert f"0 of {codes}." in capsys.readouterr().out
+
+
 def test_demo(tmp_path, capsys):
     assert main(["demo", "--save", str(tmp_path / "demo.onnx")]) == 0
     printed = capsys.readouterr().out

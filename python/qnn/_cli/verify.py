@@ -2,16 +2,19 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from qnn._cli import options
-from qnn._errors import NeedsSpecialization, QnnError
+from qnn._errors import NeedsSpecialization, QnnError, TensorSpec
 from qnn._progress import Progress
 
 if TYPE_CHECKING:
     from qnn._verify import LayerCheck, Report
 
 HELP = "check the compiled model against the reference, layer by layer"
+
+_OPEN_SIZE = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,11 +54,31 @@ def _random_feeds(args: argparse.Namespace) -> options.Feeds:
     try:
         function = _ir.main_function(module := import_source(args.model, shapes or None, args.cut))
     except NeedsSpecialization as need:
-        return options.random_feeds(need.inputs, shapes)
+        return _noise(need.inputs, shapes)
     with module.context:
         inputs, symbols = _ir.inputs_of(function), _ir.symbols_of(function)
         specs = [_ir.spec_of(name, value.type, symbols) for name, value in inputs.items()]
-    return options.random_feeds(specs, shapes)
+    return _noise(specs, shapes)
+
+
+def _noise(inputs: Sequence[TensorSpec], shapes: options.Shapes) -> options.Feeds:
+    """Any size serves for checking, so open dimensions need no --shape."""
+    given = {
+        dim
+        for spec in inputs
+        for dim, size in zip(spec.shape or (), shapes.get(spec.name, ()), strict=False)
+        if dim is not None and size is not None
+    }
+    batches = {spec.shape[0] for spec in inputs if spec.shape and spec.shape[0] is not None}
+    filled = {
+        spec.name: tuple(
+            None if axis == 0 or isinstance(dim, int) or dim in given | batches else _OPEN_SIZE
+            for axis, dim in enumerate(spec.shape)
+        )
+        for spec in inputs
+        if spec.shape is not None
+    }
+    return options.random_feeds(inputs, filled | shapes)
 
 
 def summary(report: "Report") -> str:
@@ -69,7 +92,9 @@ def summary(report: "Report") -> str:
         if len(off.nodes) > 1:
             lines.append(f"Its nodes: {', '.join(off.nodes)}")
     else:
-        lines.append(f"All {len(report.layers)} layers match the reference on {report.target}.")
+        count = len(report.layers)
+        subject = "The one layer matches" if count == 1 else f"All {count} layers match"
+        lines.append(f"{subject} the reference on {report.target}.")
         if quantized := [layer for layer in report.layers if layer.quantized]:
             differing = sum(layer.differing for layer in quantized)
             elements = sum(layer.elements for layer in quantized)

@@ -409,6 +409,24 @@ func.func @pool_c3(%a: tensor<1x5x2xi8>) {
 
 // -----
 
+func.func @pool_c3_long_stride(%a: tensor<1x5x2xi8>) {
+  %0 = qnn.pool max %a {strides = array<i64: 16777216>, dilations = array<i64: 1>, pads = array<i64: 0, 0>, window = array<i64: 1>} : (tensor<1x5x2xi8>) -> tensor<1x1x2xi8>
+  // expected-error @+1 {{(C3) each of the 1 spatial axes needs}}
+  %1 = qnn.pool max %a {strides = array<i64: 16777217>, dilations = array<i64: 1>, pads = array<i64: 0, 0>, window = array<i64: 1>} : (tensor<1x5x2xi8>) -> tensor<1x1x2xi8>
+  return
+}
+
+// -----
+
+func.func @pool_c3_padded_size(%a: tensor<1x1x65536xi8>) {
+  %0 = qnn.pool max %a {strides = array<i64: 16777216>, dilations = array<i64: 1>, pads = array<i64: 0, 16777215>, window = array<i64: 1>} : (tensor<1x1x65536xi8>) -> tensor<1x1x65536xi8>
+  // expected-error @+1 {{(C3) the padded input must have at most 2^40 elements}}
+  %1 = qnn.pool max %a {strides = array<i64: 16777216>, dilations = array<i64: 1>, pads = array<i64: 0, 16777216>, window = array<i64: 1>} : (tensor<1x1x65536xi8>) -> tensor<1x2x65536xi8>
+  return
+}
+
+// -----
+
 func.func @pool_c5(%a: tensor<1x5x2xi8>) {
   %0 = qnn.pool max %a {strides = array<i64: 2>, dilations = array<i64: 1>, pads = array<i64: 0, 0>, window = array<i64: 2>} : (tensor<1x5x2xi8>) -> tensor<1x2x2xi8>
   // expected-error @+1 {{(C5) result must have shape [1, 3, 2], got [1, 2, 2]}}

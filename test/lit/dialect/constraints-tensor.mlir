@@ -11,6 +11,15 @@ func.func @constant_c1_kind() {
 
 // -----
 
+func.func @constant_c1_dense_size() {
+  %0 = qnn.constant dense<0> : tensor<16777216xi8>
+  // expected-error @+1 {{(C1) a dense value has at most 2^24 elements}}
+  %1 = qnn.constant dense<0> : tensor<16777217xi8>
+  return
+}
+
+// -----
+
 func.func @iota_c1() {
   %0 = qnn.iota : tensor<4xi64>
   // expected-error @+1 {{(C1) result must be an i64 vector}}
@@ -123,6 +132,15 @@ func.func @slice_c2(%a: tensor<4xi8>) {
   %0 = qnn.slice %a {starts = affine_map<() -> (1)>, steps = array<i64: -1>} : (tensor<4xi8>) -> tensor<2xi8>
   // expected-error @+1 {{(C2) result must have rank 1, with a start and a non-zero step}}
   %1 = qnn.slice %a {starts = affine_map<() -> (1)>, steps = array<i64: 0>} : (tensor<4xi8>) -> tensor<2xi8>
+  return
+}
+
+// -----
+
+func.func @slice_c2_long_step(%a: tensor<4xi8>) {
+  %0 = qnn.slice %a {starts = affine_map<() -> (0)>, steps = array<i64: 4194304>} : (tensor<4xi8>) -> tensor<1xi8>
+  // expected-error @+1 {{(C2) result must have rank 1, with a start and a non-zero step of at most 2^22}}
+  %1 = qnn.slice %a {starts = affine_map<() -> (0)>, steps = array<i64: 4194305>} : (tensor<4xi8>) -> tensor<1xi8>
   return
 }
 
