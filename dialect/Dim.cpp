@@ -65,6 +65,18 @@ Dim Dim::floorDiv(int64_t divisor) const {
 
 Dim Dim::ceilDiv(int64_t divisor) const { return (*this + (divisor - 1)).floorDiv(divisor); }
 
+int64_t Dim::at(int64_t size) const {
+  int64_t sum = constant;
+  for (const auto &[monomial, coefficient] : terms) {
+    int64_t term = coefficient;
+    for (const Atom &atom : monomial)
+      term *=
+          atom.numerator ? llvm::divideFloorSigned(atom.numerator->at(size), atom.number) : size;
+    sum += term;
+  }
+  return sum;
+}
+
 bool Dim::isNeverNegative() const {
   auto atomIsSafe = [](const Atom &atom) {
     return !atom.numerator || atom.numerator->isNeverNegative();

@@ -28,6 +28,8 @@ public:
   /// The value of a static size, or the constant term of a symbolic one.
   int64_t value() const { return constant; }
   int64_t valueOr(int64_t guess) const { return isStatic() ? constant : guess; }
+  /// The value when every symbol is `size`.
+  int64_t at(int64_t size) const;
   bool isNeverNegative() const;
   bool isMultipleOf(int64_t divisor) const;
 

@@ -12,10 +12,7 @@ constexpr int64_t cacheLine = 64;
 /// A buffer's size in a typical call. It only guides the choice: a slot grows to fit at run time.
 double typicalBytes(BufferOp buffer) {
   constexpr int64_t typicalSize = 32;
-  AffineMap map = buffer.getBytes();
-  SmallVector<AffineExpr> sizes(map.getNumSymbols(),
-                                getAffineConstantExpr(typicalSize, map.getContext()));
-  return static_cast<double>(Dim::from(map.getResult(0).replaceSymbols(sizes)).value());
+  return static_cast<double>(dimsOf(buffer.getBytes())[0].at(typicalSize));
 }
 
 class Slots {

@@ -77,44 +77,6 @@ Scalar centeredFloat(Scalar x, Scalar zeroPoint, std::optional<Scalar> bias, Typ
   return fma(high.toFloat(), x.toFloat().like(0x1p16), low.toFloat());
 }
 
-Value requantizeFixed(GraphBuilder &graph, RequantizeOp op) {
-  Constant multiplier(op.getMultiplier());
-  auto derived = [&](function_ref<int64_t(FixedPoint)> pick) {
-    return graph.constant(makeNumbers(
-        tensorType(shapeOf(op.getMultiplier()), graph.builder.getI32Type()),
-        [&](int64_t i) { return static_cast<double>(pick(FixedPoint(multiplier.number(i)))); }));
-  };
-  bool twice = op.getRounding() == Rounding::FixedDouble;
-  Type from = elementOf(op.getInput()), to = elementOf(op.getResult());
-  return GenericBuilder(graph, shapeOf(op.getResult()))
-      .input(op.getInput())
-      .input(op.getInputZeroPoint())
-      .input(op.getOutputZeroPoint())
-      .input(op.getBias() ? Value(op.getBias()) : graph.scalar(0, graph.builder.getI32Type()))
-      .input(derived([](FixedPoint m) { return m.q; }))
-      .input(derived([&](FixedPoint m) { return twice ? std::max(m.exponent, 0) : 0; }))
-      .input(
-          derived([&](FixedPoint m) { return twice ? std::max(-m.exponent, 0) : 31 - m.exponent; }))
-      .map(to, [&](ArrayRef<Scalar> x) {
-        Scalar v = x[0].resize(32, isUnsigned(from)) - x[1].resize(32, isUnsigned(from)) + x[3];
-        Scalar scaled = (v << x[5]).resize(64) * x[4].resize(64), right = x[6], r = scaled;
-        if (twice) {
-          Scalar high = (scaled + 0x1p30).shiftRightUnsigned(31).resize(32);
-          Scalar mask = (high.like(1) << right) - 1, half = (mask >> 1) - (high >> 31);
-          r = (high >> right) + ((high & mask) > half).resize(32, true);
-        } else {
-          r = (scaled + ((scaled.like(1) << right.resize(64)) >> 1)) >> right.resize(64);
-        }
-        // Clamping first keeps the sum with the zero point from wrapping.
-        if (to.isInteger(32) && !matchPattern(Value(x[2]), m_Zero()))
-          r = r.resize(64);
-        Scalar zero = x[2].resize(r.bits(), isUnsigned(to));
-        auto limit = [&](int64_t code) { return zero.like(static_cast<double>(code)) - zero; };
-        auto [low, high] = op.getBounds();
-        return (r.clamp(limit(low), limit(high)) + zero).resize(to.getIntOrFloatBitWidth());
-      });
-}
-
 GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
   GenericBuilder generic(graph, shapeOf(op->getResult(0)));
   for (Value operand : op->getOperands()) {
@@ -157,7 +119,7 @@ Value toLinalg(GraphBuilder &graph, DequantizeOp op) {
 
 Value toLinalg(GraphBuilder &graph, RequantizeOp op) {
   if (op.getRounding() != Rounding::FloatEven)
-    return requantizeFixed(graph, op);
+    return requantizeFixedPoint(graph, op);
   Type from = elementOf(op.getInput()), to = elementOf(op.getResult());
   return withOperands(graph, op).map(to, [&](ArrayRef<Scalar> x) {
     return roundToCode(centeredFloat(x[0], x[2], optionalAt(x, 4), from) * x[1], x[3],

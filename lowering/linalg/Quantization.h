@@ -10,6 +10,7 @@ namespace qnn {
 Value toLinalg(GraphBuilder &graph, QuantizeOp op);
 Value toLinalg(GraphBuilder &graph, DequantizeOp op);
 Value toLinalg(GraphBuilder &graph, RequantizeOp op);
+Value requantizeFixedPoint(GraphBuilder &graph, RequantizeOp op);
 SmallVector<Value> toLinalg(GraphBuilder &graph, DynamicQuantizeOp op);
 
 } // namespace qnn

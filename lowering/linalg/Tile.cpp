@@ -14,7 +14,7 @@ int64_t mostRows(const Target &target, const ProductSizes &sizes, int64_t vector
   // Each row also needs a general register for its address.
   constexpr int64_t addressRegisters = 8;
   int64_t registers = vectors * vectorLanes * sizes.sumBytes * 8 / target.vectorBits;
-  return std::clamp<int64_t>((target.accumulators - (sizes.scheduled ? 4 : 0)) / registers, 1,
+  return std::clamp<int64_t>((target.accumulators - (sizes.scheduled ? 6 : 0)) / registers, 1,
                              addressRegisters);
 }
 

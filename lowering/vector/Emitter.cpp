@@ -156,6 +156,15 @@ void Emitter::hoist(const Point &point, Loops fixed) {
       value(&node, point);
 }
 
+/// The 64-bit value whose upper 32 bits `node` is, if any.
+static const Node *upperHalfOf(const Node *node) {
+  if (!isa<arith::TruncIOp>(node->op) || !node->type.isInteger(32))
+    return nullptr;
+  auto shift = dyn_cast_or_null<arith::ShRUIOp>(node->operands[0]->op);
+  return shift && getConstantIntValue(shift.getRhs()) == 32 ? node->operands[0]->operands[0]
+                                                            : nullptr;
+}
+
 Value Emitter::compute(const Node *node, const Point &point) {
   if (node->kind == Node::Index) {
     Value first = address(*node->access, point);
@@ -168,6 +177,14 @@ Value Emitter::compute(const Node *node, const Point &point) {
   }
   if (node->kind != Node::Compute)
     return load(node, point);
+  // One shuffle, where LLVM would shift, narrow and join the halves.
+  if (const Node *wide = upperHalfOf(node); wide && varies(node)) {
+    Value halves =
+        vector::BitCastOp::create(b, VectorType::get(2 * lanes, node->type), vector(wide, point));
+    return vector::ShuffleOp::create(
+        b, halves, halves,
+        llvm::map_to_vector(llvm::seq(lanes), [](int64_t i) { return 2 * i + 1; }));
+  }
   auto operands =
       llvm::map_to_vector(node->operands, [&](Node *operand) { return value(operand, point); });
   if (llvm::any_of(operands, [](Value operand) { return isa<VectorType>(operand.getType()); }))

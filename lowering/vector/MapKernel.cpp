@@ -11,22 +11,24 @@ namespace {
 
 /// The loop along which vectors waste the fewest lanes and touch memory in the fewest pieces.
 int chooseVectorLoop(const Nest &nest, int64_t lanes) {
-  constexpr double stridedCost = 12;
+  // A strided access takes its lanes one by one.
+  auto stridedCost = static_cast<double>(lanes);
+  auto cells = static_cast<double>(product(ArrayRef(nest.sizes).drop_front(nest.rank)).valueOr(64));
   int best = -1;
   double lowest = std::numeric_limits<double>::infinity();
   for (int loop : nest.liveLoops(0, nest.rank)) {
-    auto cost = static_cast<double>(nest.cost());
+    double cost = static_cast<double>(nest.cost()) + 2 * cells;
     for (const Access &access : nest.accesses)
       if (access.buffer && access.strides[loop] != 0 && access.strides[loop] != 1)
-        cost += stridedCost;
+        cost += stridedCost * (access.loops() >> nest.rank ? cells : 1);
     for (const Store &store : nest.stores)
       cost += store.access->strides[loop] == 1 ? 0 : stridedCost / 2;
     for (const Node &node : nest.nodes)
       if (node.kind == Node::Gather &&
           llvm::any_of(node.operands, [&](Node *x) { return x->loops & only(loop); }))
         cost += 2 * stridedCost;
-    // Entering the loop costs about as much as one more vector.
-    int64_t size = std::max<int64_t>(nest.sizes[loop].valueOr(64), 1);
+    // A symbolic size may well be 1 if it is the batch. Entering the loop costs a little too.
+    int64_t size = std::max<int64_t>(nest.sizes[loop].valueOr(loop == 0 ? 2 : 64), 1);
     cost =
         (cost * static_cast<double>(llvm::divideCeil(size, lanes)) + 4) / static_cast<double>(size);
     if (cost <= lowest)

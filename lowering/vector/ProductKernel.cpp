@@ -108,16 +108,19 @@ private:
   /// After a short sum, the trip through the stack shows. If one height of tile will do and there
   /// are registers to spare, the ops that follow are unrolled over the tile instead.
   void planRegisterEpilogue(const Dim &rows) {
-    constexpr int64_t longestSum = 48, mostOps = 20;
+    constexpr int64_t longestSum = 80, mostOps = 700;
     const Dim &columns = nest.sizes[column];
-    if (!rows.isStatic() || rows.value() < tile.rows || registerLanes != vectorLanes ||
-        nest.cost() > mostOps || product(nest.sizesOf(summed)).valueOr(INT64_MAX) > longestSum ||
+    // Symbolic rows come in whole images.
+    int64_t fewest = rows.at(1);
+    if (fewest < tile.rows || !rows.isMultipleOf(fewest) || registerLanes != vectorLanes ||
+        nest.cost() * tile.rows * tile.vectors > mostOps ||
+        product(nest.sizesOf(summed)).valueOr(INT64_MAX) > longestSum ||
         !(columns.isMultipleOf(tile.columns()) || columns.valueOr(INT64_MAX) < tile.columns()))
       return;
 
     for (int64_t height = tile.rows; height > tile.rows / 2 && !staysInRegisters; --height) {
       // The last tile moves back to end with the rows, and so repeats a few.
-      staysInRegisters = rows.roundUp(height).value() * 100 <= rows.value() * 103;
+      staysInRegisters = Dim(fewest).roundUp(height).value() * 100 <= fewest * 103;
       tile.rows = staysInRegisters ? height : tile.rows;
     }
   }
