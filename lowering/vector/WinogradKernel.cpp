@@ -1,9 +1,8 @@
 // A task takes a block of 4x4 tiles all the way, through scratch memory that stays in cache:
 // it transforms their inputs, and for each panel runs 36 small matmuls and transforms the results.
 
-#include "lowering/Attributes.h"
 #include "lowering/linalg/Winograd.h"
-#include "lowering/vector/Emitter.h"
+#include "lowering/vector/RegisterTile.h"
 
 namespace qnn {
 namespace {
@@ -30,10 +29,7 @@ public:
       : e(emitter), b(emitter.b), nest(nest), input(*nest.anchor->inputs[0]->access),
         weights(*nest.anchor->inputs[1]->access), channels(2 * nest.sizes[pairLoop].value()),
         grid{nest.sizes[0], nest.sizes[1].ceilDiv(results), nest.sizes[2].ceilDiv(results)},
-        lanes(emitter.target.lanes()) {
-    auto record = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::tile);
-    tile = {record[0], record[1], record[2]};
-  }
+        lanes(emitter.target.lanes()), tile(tileOf(nest)) {}
 
   Work emit() {
     nest.coalesce(~Loops{0});
@@ -194,7 +190,7 @@ private:
   int64_t channels;
   Shape grid;
   int64_t lanes, blockTiles = 0;
-  Tile tile{};
+  Tile tile;
 };
 
 } // namespace

@@ -1,0 +1,176 @@
+#include "lowering/vector/RegisterTile.h"
+
+#include "lowering/Attributes.h"
+
+namespace qnn {
+
+Tile tileOf(const Nest &nest) {
+  auto record = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::tile);
+  return {record[0], record[1], record[2]};
+}
+
+static const Node *findGather(const Node *node) {
+  const Node *found = node->kind == Node::Gather ? node : nullptr;
+  for (const Node *operand : node->operands)
+    found = found ? found : findGather(operand);
+  return found;
+}
+
+RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
+    : e(emitter), b(emitter.b), nest(nest), scheduled(nest.anchor->op->hasAttr(names::scheduled)),
+      lhs(scheduled ? *findGather(nest.anchor->next)->access : input(0)),
+      rhs(input(scheduled ? 2 : 1)), sumType(nest.anchor->sum->type),
+      usesDot(elementOf(lhs.buffer) != sumType), width(tileOf(nest).columns()),
+      depth(nest.sizes.back().value()), rowsAtOnce(usesDot ? e.target.dot.rows : 1),
+      registerLanes(e.target.vectorBits / sumType.getIntOrFloatBitWidth()) {
+  int lane = static_cast<int>(nest.sizes.size()) - 1;
+  nest.coalesce(only(nest.rank - 1) | only(lane) | (scheduled ? only(lane - 1) : 0));
+  summed = nest.liveLoops(nest.rank, lane);
+}
+
+/// Where the part of input `number` for a panel starts.
+Value RegisterTile::startOf(size_t number, const Point &batch, Value panel) {
+  OpOperand *operand = nest.anchor->op.getDpsInputOperand(static_cast<int64_t>(number));
+  ArrayRef<AffineExpr> indices = nest.anchor->op.getMatchingIndexingMap(operand).getResults();
+  auto isPanel = [](AffineExpr index) { return index.getKind() == AffineExprKind::FloorDiv; };
+  Shape layout = dimsOf(operand->get().getDefiningOp<ReadOp>().getLayout());
+  Dim stride = layout[1 + (llvm::find_if(indices, isPanel) - indices.begin())];
+  return b.add(e.address(input(number), batch), b.mul(panel, stride));
+}
+
+void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
+  panelStart = startOf(scheduled ? 2 : 1, batch, panel);
+  if (scheduled) {
+    stepCount = loadIndex(input(0).buffer, startOf(0, batch, panel));
+    offsetsStart = startOf(1, batch, panel);
+  }
+  // Each tile fetches its share of the next panel, which follows this one in memory. After the
+  // last panel come the next layer's weights.
+  constexpr int64_t smallestWorthIt = 2048, cacheLine = 64;
+  int64_t bytes = byteWidth(elementOf(rhs.buffer));
+  if (llvm::any_of(llvm::seq(nest.rank - 1), [&](int loop) { return isBatch(loop); }) ||
+      steps().valueOr(0) * width * depth * bytes < smallestWorthIt)
+    return;
+  tiles = b.max(tiles, b.index(1));
+  prefetchStep = b.min(b.div(b.add(tiles, width * depth - 1), tiles), b.index(cacheLine / bytes));
+}
+
+SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
+  rowStarts = llvm::map_to_vector(rows, [&](const Point &row) { return e.address(lhs, row); });
+  size_t count = rows.size() * width / registerLanes;
+  SmallVector<Value> registers(
+      count, arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType))));
+  if (prefetchStep)
+    registers.push_back(
+        b.add(panelStart, b.mul(b.add(b.mul(number, prefetchStep), width * depth), steps())));
+  registers =
+      scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
+  registers.truncate(count);
+  if (rowsAtOnce == 1)
+    return registers;
+
+  // Each register holds two columns of two rows.
+  SmallVector<Value> byRow;
+  size_t perPair = 2 * width / registerLanes;
+  for (size_t pair = 0; pair < count; pair += perPair)
+    for (int64_t first : {0, 2})
+      for (size_t i = pair; i < pair + perPair; i += 2)
+        byRow.push_back(
+            vector::ShuffleOp::create(b, registers[i], registers[i + 1],
+                                      ArrayRef<int64_t>{first, first + 1, first + 4, first + 5}));
+  return byRow;
+}
+
+SmallVector<Value> RegisterTile::accumulate(ArrayRef<int> loops, Value left, Value right,
+                                            SmallVector<Value> registers) {
+  if (loops.empty())
+    return multiplyStep(left, right, std::move(registers));
+  int loop = loops.front();
+  return e.loop(b.index(0), b.index(nest.sizes[loop]), 1, registers,
+                [&](Value step, ValueRange carried) {
+                  return accumulate(loops.drop_front(), b.add(left, b.mul(step, lhs.strides[loop])),
+                                    b.add(right, b.mul(step, rhs.strides[loop])), carried);
+                });
+}
+
+Value RegisterTile::loadIndex(Value buffer, Value position) {
+  return arith::IndexCastUIOp::create(b, b.getIndexType(),
+                                      memref::LoadOp::create(b, buffer, position));
+}
+
+SmallVector<Value> RegisterTile::followSchedule(ValueRange initial) {
+  int64_t quad = width * depth;
+  return e.loop(b.index(0), stepCount, 1, initial, [&](Value step, ValueRange carried) {
+    std::array<Value, 2> offsets;
+    std::array<SmallVector<Value>, 2> columns;
+    for (int64_t half : {0, 1}) {
+      Value slot = b.add(b.mul(step, 2), half);
+      offsets[half] = loadIndex(input(1).buffer, b.add(offsetsStart, slot));
+      columns[half] = loadColumns(b.add(panelStart, b.mul(slot, quad)));
+    }
+    SmallVector<Value> registers(carried);
+    Value *sum = registers.begin();
+    for (Value start : rowStarts) {
+      std::array<Value, 2> codes{loadRows(start, offsets[0]), loadRows(start, offsets[1])};
+      for (auto [first, second] : llvm::zip(columns[0], columns[1])) {
+        *sum = e.applySaturatingDot(*sum, codes, {first, second});
+        ++sum;
+      }
+    }
+    prefetch(registers);
+    prefetch(registers);
+    return registers;
+  });
+}
+
+/// The `depth` elements of one row, or of two, repeated to fill a register.
+Value RegisterTile::loadRows(ArrayRef<Value> starts, Value offset) {
+  Type element = elementOf(lhs.buffer);
+  if (depth == 1)
+    return e.splat(memref::LoadOp::create(b, lhs.buffer, b.add(starts[0], offset)), registerLanes);
+  auto parts = llvm::map_to_vector(starts, [&](Value start) -> Value {
+    return vector::LoadOp::create(b, VectorType::get(depth, element), lhs.buffer,
+                                  b.add(start, offset));
+  });
+  if (rowsAtOnce == 2)
+    return e.join(parts);
+  Value word = vector::ExtractOp::create(
+      b, vector::BitCastOp::create(b, VectorType::get(1, sumType), parts[0]), 0);
+  return vector::BitCastOp::create(b, VectorType::get(registerLanes * depth, element),
+                                   e.splat(word, registerLanes));
+}
+
+SmallVector<Value> RegisterTile::loadColumns(Value start) {
+  int64_t elements = registerLanes * depth / rowsAtOnce;
+  SmallVector<Value> columns;
+  for (int64_t first = 0; first < width * depth; first += elements)
+    columns.push_back(vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)),
+                                             rhs.buffer, b.add(start, first)));
+  return columns;
+}
+
+/// The position to fetch travels through the loops behind the sums.
+void RegisterTile::prefetch(SmallVector<Value> &registers) {
+  if (!prefetchStep)
+    return;
+  e.prefetch(rhs.buffer, registers.back());
+  registers.back() = b.add(registers.back(), prefetchStep);
+}
+
+SmallVector<Value> RegisterTile::multiplyStep(Value left, Value right,
+                                              SmallVector<Value> registers) {
+  SmallVector<Value> columns = loadColumns(right);
+  Value *sum = registers.begin();
+  for (size_t row = 0; row < rowStarts.size(); row += rowsAtOnce) {
+    Value rows = loadRows(ArrayRef(rowStarts).slice(row, rowsAtOnce), left);
+    for (Value weights : columns) {
+      *sum = usesDot ? e.applyDot(e.target.dot, *sum, rows, weights)
+                     : e.combine(*nest.anchor, *sum, {rows, weights});
+      ++sum;
+    }
+  }
+  prefetch(registers);
+  return registers;
+}
+
+} // namespace qnn

@@ -1,0 +1,61 @@
+// The inner loops of a product: a few rows times one panel, summed in registers.
+
+#ifndef QNN_LOWERING_VECTOR_REGISTERTILE_H
+#define QNN_LOWERING_VECTOR_REGISTERTILE_H
+
+#include "lowering/linalg/Tile.h"
+#include "lowering/vector/Emitter.h"
+
+namespace qnn {
+
+/// The tile that packing chose for the nest's product.
+Tile tileOf(const Nest &nest);
+
+class RegisterTile {
+public:
+  /// Coalesces the loops of `nest`.
+  RegisterTile(Emitter &emitter, Nest &nest);
+
+  /// Whether the right-hand side varies along `loop`.
+  bool isBatch(int loop) const { return rhs.strides[loop] != 0; }
+  /// How many times the innermost loop's body runs for one tile.
+  Dim steps() const { return product(nest.sizesOf(summed)); }
+  /// Sums in one register.
+  int64_t lanes() const { return registerLanes; }
+  /// The number of rows of a tile must be a multiple of this.
+  int64_t rowMultiple() const { return rowsAtOnce; }
+
+  /// Turns to a panel, which `tiles` tiles will go through.
+  void startPanel(const Point &batch, Value panel, Value tiles);
+  /// The sums of tile `number` of those, row by row, in registers of `lanes()`.
+  SmallVector<Value> multiply(ArrayRef<Point> rows, Value number);
+
+private:
+  const Access &input(size_t number) const { return *nest.anchor->inputs[number]->access; }
+  Value startOf(size_t number, const Point &batch, Value panel);
+  SmallVector<Value> accumulate(ArrayRef<int> loops, Value left, Value right,
+                                SmallVector<Value> registers);
+  SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers);
+  SmallVector<Value> followSchedule(ValueRange initial);
+  Value loadIndex(Value buffer, Value position);
+  Value loadRows(ArrayRef<Value> starts, Value offset);
+  SmallVector<Value> loadColumns(Value start);
+  void prefetch(SmallVector<Value> &registers);
+
+  Emitter &e;
+  IndexBuilder &b;
+  Nest &nest;
+  bool scheduled;
+  const Access &lhs, &rhs;
+  Type sumType;
+  bool usesDot;
+  int64_t width, depth, rowsAtOnce, registerLanes;
+  SmallVector<int> summed;
+
+  Value panelStart, stepCount, offsetsStart, prefetchStep;
+  SmallVector<Value> rowStarts;
+};
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_VECTOR_REGISTERTILE_H
