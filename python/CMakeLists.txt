@@ -36,6 +36,4 @@ add_mlir_python_modules(QnnPython
   DECLARED_SOURCES ${sources} COMMON_CAPI_LINK_LIBS QnnPythonCAPI)
 install(FILES $<TARGET_FILE:LLVM> DESTINATION qnn/_mlir/_mlir_libs COMPONENT QnnPython)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/CMakeLists.txt AND NOT QNN_SKIP_RUNTIME)
-  add_subdirectory(runtime)
-endif()
+add_subdirectory(runtime)

@@ -25,7 +25,10 @@ int64_t bestVectors(const Target &target, const ProductSizes &sizes) {
           panelBytes = sizes.depth.valueOr(typicalSize) * sizes.operandBytes * vectorLanes;
   double lowest = std::numeric_limits<double>::infinity();
   for (int64_t vectors = 1; vectors * vectorLanes <= target.columns; ++vectors) {
-    auto padded = llvm::alignTo(sizes.columns.valueOr(typicalSize), vectors * vectorLanes);
+    // On average, a symbolic width wastes half a panel.
+    int64_t width = vectors * vectorLanes;
+    int64_t padded =
+        sizes.columns.isStatic() ? sizes.columns.roundUp(width).value() : typicalSize + width / 2;
     double cost = static_cast<double>(padded) * slowdown[vectors - 1] *
                   (panelBytes * vectors > 2 * cachedBytes ? 1.2 : 1);
     if (cost < lowest)

@@ -1,7 +1,8 @@
 """One compiled program in memory, and the path of a call through it."""
 
 import ctypes
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from qnn._runtime import loader, sizes
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.executor import REQUIREMENT_FAILED, STEP_FAILED, Executor, Failure
 from qnn._runtime.feeds import Array, format_shape
+from qnn._runtime.outputs import SMALLEST_REUSED, OutputMemory
 from qnn._runtime.pages import Pages
 
 Shape = tuple[int, ...]
@@ -31,6 +33,7 @@ class Geometry(NamedTuple):
 
     sizes: NDArray[np.int64]
     outputs: list[tuple[Shape, np.dtype[Any]]]
+    empty: Callable[[Shape, np.dtype[Any]], Array]
 
 
 class Program:
@@ -41,6 +44,7 @@ class Program:
         self._input_types = {spec.name: spec.dtype for spec in self.inputs}
         self._output_names = [spec.name for spec in self.outputs]
         self._geometries: dict[tuple[Shape, ...], Geometry] = {}
+        self._output_memory = OutputMemory(len(self.outputs))
 
         self._executor = executor
         self._image = loader.load(artifact.objects)
@@ -59,7 +63,7 @@ class Program:
     ) -> dict[str, Array]:
         inputs, geometry = self.prepare(feeds)
         try:
-            outputs = [np.empty(shape, dtype) for shape, dtype in geometry.outputs]
+            outputs = [geometry.empty(shape, dtype) for shape, dtype in geometry.outputs]
         except (MemoryError, ValueError):
             raise self._out_of_memory([array.shape for array in inputs]) from None
         failure = _call.run(self._addresses, geometry.sizes, inputs, outputs, timestamps)
@@ -133,7 +137,9 @@ class Program:
         ]
         if len(self._geometries) >= _REMEMBERED_SHAPES:
             self._geometries.clear()
-        geometry = self._geometries[tuple(shapes)] = Geometry(size_array, outputs)
+        large = any(math.prod(shape) * kind.itemsize >= SMALLEST_REUSED for shape, kind in outputs)
+        empty = self._output_memory.empty if large else np.empty
+        geometry = self._geometries[tuple(shapes)] = Geometry(size_array, outputs, empty)
         return geometry
 
 
