@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import qnn
-from kernel_cases import chains, networks, products, scalar
+from kernel_cases import chains, fast_paths, networks, products, scalar
 from kernel_cases.case import Case, Program
 from kernel_cases.checking import assert_same, build, check, generate, parse
 from kernel_cases.data import F32, I32, I64
@@ -34,6 +34,10 @@ FAMILIES = {
     products.float_conv: (8, 2),
     products.plain_matmul: (11, 2),
     products.pool: (12, 2),
+    fast_paths.scheduled: (4, 4),
+    fast_paths.winograd: (4, 2),
+    fast_paths.largest_winograd_sum: (2, 2),
+    fast_paths.block_transpose: (10, 5),
     networks.exact_network: (9, 3),
     chains.movement: (23, 2),
     chains.chain: (30, 3),
@@ -57,6 +61,21 @@ def test_kernels_equal_the_reference(family, target, seed):
         start = (seed * len(_targets.names()) + _targets.names().index(target)) * elsewhere
         indices = [on_host + 31 * (start + i) for i in range(elsewhere)]
     check(family, seed, indices, target)
+
+
+@pytest.mark.parametrize(
+    ("family", "target", "mark"),
+    [
+        (fast_paths.scheduled, "avx2", "qnn.scheduled"),
+        (fast_paths.winograd, "avx512-vnni", "qnn.winograd"),
+    ],
+)
+def test_fast_paths_are_taken_and_threads_share_them(family, target, mark, seed):
+    program = Program(generate(family, seed, range(4)))
+    module = parse(program)
+    assert str(qnn.lower(module, to="linalg", target=target)).count(mark) >= 2
+    expected = build(module, "generic").run(program.feeds)
+    assert_same(program, build(module, target, threads=3).run(program.feeds), expected)
 
 
 def test_networks_with_any_scales_are_within_a_step(seed):

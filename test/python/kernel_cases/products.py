@@ -72,7 +72,7 @@ def _stored_anyhow(case, shape, dtype, draw, constant=False):
     return case.transpose(stored, np.argsort(order))
 
 
-def _after_product(case, x):
+def after_product(case, x):
     """Nothing, or steps that the product's kernel should take in registers."""
 
     def parameter_shape():
@@ -120,7 +120,7 @@ def integer_conv(case):
         case.operand([], x_type, data.zero_points),
         case.operand(case.pick([], w_shape[:1]), w_type, data.zero_points),
     ]
-    _finish(case, _after_product(case, case.op("conv", operands, y_shape, I32, **attributes)))
+    _finish(case, after_product(case, case.op("conv", operands, y_shape, I32, **attributes)))
 
 
 def integer_matmul(case):
@@ -133,7 +133,7 @@ def integer_matmul(case):
         case.operand(case.pick([], case.broadcastable(per_row)), lhs_type, data.zero_points),
         case.operand(case.pick([], case.broadcastable(per_column)), rhs_type, data.zero_points),
     ]
-    _finish(case, _after_product(case, case.op("matmul", operands, shape, I32)))
+    _finish(case, after_product(case, case.op("matmul", operands, shape, I32)))
 
 
 def float_conv(case):

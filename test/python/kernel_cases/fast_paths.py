@@ -1,0 +1,74 @@
+"""Cases for the rewrites that rely on a proof about constant weights, and for block transposes."""
+
+import numpy as np
+
+from kernel_cases import data
+from kernel_cases.data import F32, I8, I32, PAIRINGS, U8, types
+from kernel_cases.products import after_product
+
+
+def _trained(case, shape, dtype):
+    """Bell-shaped weights with a few outliers and pruned runs, and their zero point."""
+    random, middle = case.random, 128 * (dtype == U8)
+    zero = middle + case.pick(0, 0, case.between(-20, 20))
+    weights = random.normal(0, case.pick(4, 12, 20), shape)
+    weights = np.where(random.random(shape) < 0.002, random.choice([-255, 255], shape), weights)
+    if case.chance(0.3):
+        weights.reshape(-1)[: weights.size // 3] = 0
+    codes = np.clip(np.rint(weights) + zero, middle - 128, middle + 127)
+    return case.constant(codes.astype(dtype)), case.constant(np.asarray(zero, dtype))
+
+
+def _conv(case, x_type, weights, zero, sizes, stride):
+    filters, size, _, channels = weights.shape
+    batch, pads = case.size(2), [case.pick(1, 1, 0, 2) for _ in range(4)]
+    inputs = [(n - 1) * stride + size - pads[i] - pads[i + 2] for i, n in enumerate(sizes)]
+    x = case.input([batch, *inputs, channels], x_type, data.extreme)
+    operands = [x, weights, case.operand([], x_type, data.zero_points), zero]
+    window = {"strides": [stride] * 2, "dilations": [1, 1], "pads": pads}
+    sums = case.op("conv", operands, [batch, *sizes, filters], I32, **window)
+    case.output(after_product(case, sums))
+
+
+def scheduled(case):
+    x_type, w_type = case.in_turn(PAIRINGS)
+    columns = case.size(70, symbolic=0)
+    if case.chance(0.5):
+        size = case.pick(1, 3, 5)
+        weights, zero = _trained(case, (columns, size, size, case.between(3, 70)), w_type)
+        sizes = [case.between(5, 9), case.between(5, 9)]
+        return _conv(case, x_type, weights, zero, sizes, case.pick(1, 2))
+    rows, length = case.size(70), case.between(30, 400)
+    weights, zero = _trained(case, (length, columns), w_type)
+    x = case.input([rows, length], x_type, data.extreme)
+    operands = [x, weights, case.operand(case.pick([], [rows, 1]), x_type, data.zero_points), zero]
+    return case.output(after_product(case, case.op("matmul", operands, [rows, columns], I32)))
+
+
+def winograd(case):
+    x_type, w_type = case.in_turn(PAIRINGS)
+    shape = (case.pick(32, 48, 80), 3, 3, case.pick(32, 64, 96))
+    if case.chance(0.5):
+        weights, zero = _trained(case, shape, w_type)
+    else:
+        weights = case.operand(shape, w_type, data.extreme, constant=True)
+        zero = case.constant(np.asarray(128 * (w_type == U8), w_type))
+    _conv(case, x_type, weights, zero, [case.between(23, 29), case.between(23, 29)], 1)
+
+
+def largest_winograd_sum(case):
+    """9 * 128 * 114 * 255 is just below 2^25, which Winograd's form needs; with 115 it is above."""
+    weights = np.full((32, 3, 3, 128), case.in_turn([114, 115]), I8)
+    weights[1::2] *= -1
+    x = case.given(np.full((1, 26, 26, 128), 255, U8))
+    operands = [x, case.constant(weights), case.constant(np.uint8(0)), case.constant(np.int8(0))]
+    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
+    case.output(case.op("conv", operands, [1, 24, 24, 32], I32, **window))
+
+
+def block_transpose(case):
+    dtype = case.in_turn([F32, U8, *types("i16 i64 i8")])
+    shape = [case.size(3), *(case.pick(2, 4, 8, 12, 16, 48) for _ in range(2))]
+    together = [4] * (dtype.itemsize == 1 and case.chance(0.5))
+    order = [0, 2, 1, 3][: 3 + len(together)]
+    case.output(case.transpose(case.input([*shape, *together], dtype), order))
