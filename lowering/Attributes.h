@@ -20,6 +20,8 @@ constexpr llvm::StringLiteral scheduled = "qnn.scheduled";
 constexpr llvm::StringLiteral winograd = "qnn.winograd";
 /// What tuning records call that product.
 constexpr llvm::StringLiteral signature = "qnn.signature";
+/// A product in its plain form because the record of that signature, all zeros, says so.
+constexpr llvm::StringLiteral plain = "qnn.plain";
 /// A depthwise product whose weights are 16-bit values in 32-bit lanes with zero upper halves.
 constexpr llvm::StringLiteral wideDot = "qnn.wide_dot";
 /// A reduction along the last axis in the order of `qnn.reduce {interleaved}`.

@@ -64,8 +64,9 @@ public:
     description.set("integer", b.getBoolAttr(elementOf(anchor.getResult(0)).isInteger()));
     if (kind == KernelKind::MatMul) {
       description.set("signature", anchor->getAttr(names::signature));
-      description.set("tile",
-                      b.getI64ArrayAttr(anchor->getAttrOfType<DenseI64ArrayAttr>(names::tile)));
+      ArrayRef<int64_t> tile = anchor->getAttrOfType<DenseI64ArrayAttr>(names::tile);
+      description.set("tile", anchor->hasAttr(names::plain) ? b.getI64ArrayAttr({0, 0, 0})
+                                                            : b.getI64ArrayAttr(tile));
     }
     return description.getDictionary(b.getContext());
   }

@@ -55,18 +55,28 @@ Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs) {
   return x[2] + x[0].resize(x[2].bits(), isUnsigned(lhs)) * x[1].resize(x[2].bits());
 }
 
-Tile Product::tileFor(const ProductSizes &sizes) const {
+std::optional<Tile> Product::tileFor(const ProductSizes &sizes) const {
+  StringAttr signature = graph.builder.getStringAttr(sizes.signature(op->getContext()));
   auto records = op->getParentOfType<ModuleOp>()->getAttrOfType<DictionaryAttr>(names::tuning);
-  auto record =
-      records ? records.getAs<DenseI64ArrayAttr>(sizes.signature(op->getContext())) : nullptr;
-  return chooseTile(target, sizes, record ? record.asArrayRef() : ArrayRef<int64_t>());
+  auto record = records ? records.getAs<DenseI64ArrayAttr>(signature) : nullptr;
+  if (record && llvm::count(record.asArrayRef(), 0) != 3)
+    return chooseTile(target, sizes, record);
+  if (!record || !scheduled)
+    return chooseTile(target, sizes, {});
+  if (!op->hasAttr(names::plain))
+    op->setAttr(names::plain, signature);
+  return std::nullopt;
 }
 
 void Product::markTiled(Value sums, const ProductSizes &sizes, const Tile &tile) {
   Builder &builder = graph.builder;
-  sums.getDefiningOp()->setAttr(names::tile, builder.getDenseI64ArrayAttr(tile.asArray()));
-  sums.getDefiningOp()->setAttr(names::signature,
-                                builder.getStringAttr(sizes.signature(op->getContext())));
+  Operation *generic = sums.getDefiningOp();
+  Attribute declined = op->getAttr(names::plain);
+  generic->setAttr(names::tile, builder.getDenseI64ArrayAttr(tile.asArray()));
+  generic->setAttr(names::signature,
+                   declined ? declined : builder.getStringAttr(sizes.signature(op->getContext())));
+  if (declined)
+    generic->setAttr(names::plain, builder.getUnitAttr());
 }
 
 Value packPanels(GraphBuilder &graph, Value right, int64_t cells, bool columnsFirst, int64_t width,
@@ -113,7 +123,10 @@ Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices,
                      scheduled};
   if (scheduled && !batch.empty())
     return {};
-  Tile tile = tileFor(sizes);
+  std::optional<Tile> chosen = tileFor(sizes);
+  if (!chosen)
+    return {};
+  Tile tile = *chosen;
 
   auto rank = static_cast<int64_t>(shape.size());
   AffineExpr column = generic.loop(rank - 1), lane = generic.loop(rank + cells + 1);

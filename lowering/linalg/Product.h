@@ -41,8 +41,9 @@ public:
   Value multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices, Value right,
                  int64_t cells, bool columnsFirst, size_t batchEnd);
 
-  /// The tile that a tuning record gives, or else the default.
-  Tile tileFor(const ProductSizes &sizes) const;
+  /// The tile that a tuning record gives, or else the default. None if the record asks for the
+  /// plain form in place of a schedule or Winograd's.
+  std::optional<Tile> tileFor(const ProductSizes &sizes) const;
   void markTiled(Value sums, const ProductSizes &sizes, const Tile &tile);
 
   /// The op's result:

@@ -84,7 +84,10 @@ Value convolve(Product &product, ConvOp op) {
                      2,
                      4,
                      false};
-  Tile tile = product.tileFor(sizes);
+  std::optional<Tile> chosen = product.tileFor(sizes);
+  if (!chosen)
+    return {};
+  Tile tile = *chosen;
   while (!shape[3].isMultipleOf(tile.columns()))
     --tile.vectors;
 

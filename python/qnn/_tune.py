@@ -1,4 +1,4 @@
-"""Searches for faster tiles on this machine.
+"""Searches for faster tiles and algorithms on this machine.
 
 A round compiles the whole model with one new tile for every signature and times it step by step,
 so one compilation tries many tiles, each among its real neighbours and cache contents.
@@ -177,6 +177,7 @@ def _neighbours(tile: Tile) -> Iterator[Tile]:
     for candidate in [*reshaped[:1], *reblocked[:2], *reshaped[1:], *reblocked[2:], *resized]:
         if min(candidate) > 0 and max(candidate) <= _tuning_records.LARGEST_ENTRY:
             yield candidate
+    yield _tuning_records.PLAIN
 
 
 def _time_in_turns(old: Model, new: Model, feeds: Feeds) -> list[NDArray[np.int64]]:

@@ -22,6 +22,8 @@ LARGEST_ENTRY = 1 << 20
 
 # Vectors and rows of the register tile, and rows of the cache block.
 Tile = tuple[int, int, int]
+# Asks for the plain product where the compiler would use Winograd's form or a schedule.
+PLAIN: Tile = (0, 0, 0)
 
 _CPU_FIELDS = {"vendor_id", "cpu family", "model", "model name", "CPU implementer", "CPU part"}
 

@@ -14,7 +14,10 @@ from kernel_cases.case import Case, Program
 from kernel_cases.checking import assert_same, build, check, generate, parse
 from kernel_cases.data import F32, I32, I64
 from qnn import _targets
+from qnn._compile import compile_model
+from qnn._runtime import timing
 from qnn._runtime.guarded import run_guarded
+from qnn._tuning_records import PLAIN
 from qnn._verify import verify
 
 _first, _, _last = os.environ.get("QNN_FUZZ_SEEDS", "0").partition("-")
@@ -76,6 +79,22 @@ def test_fast_paths_are_taken_and_threads_share_them(family, target, mark, seed)
     assert str(qnn.lower(module, to="linalg", target=target)).count(mark) >= 2
     expected = build(module, "generic").run(program.feeds)
     assert_same(program, build(module, target, threads=3).run(program.feeds), expected)
+
+
+def test_a_tuning_record_can_ask_for_the_plain_product(seed):
+    program = Program(generate(fast_paths.largest_winograd_sum, seed, [0]))
+
+    def product_of(tuning):
+        model = compile_model(parse(program), tuning=tuning, cache=False)
+        (step,) = [step for step in timing.steps(model, program.feeds) if step.signature]
+        return step, model.run(program.feeds)
+
+    chosen, expected = product_of({})
+    if not chosen.signature.startswith("b2[36,"):
+        pytest.skip("this CPU's target has no Winograd kernel")
+    plain, outputs = product_of({chosen.signature: PLAIN})
+    assert (plain.signature, plain.tile) == (chosen.signature, PLAIN)
+    assert_same(program, outputs, expected)
 
 
 def test_networks_with_any_scales_are_within_a_step(seed):
