@@ -62,4 +62,4 @@ add_custom_target(check-qnn
           --param llvm_tools=${LLVM_TOOLS_BINARY_DIR}
           --param output=${CMAKE_BINARY_DIR}/test
   DEPENDS qnn-opt
-  USES_TERMINAL)
+  USES_TERMINAL VERBATIM)
