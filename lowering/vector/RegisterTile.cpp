@@ -34,7 +34,7 @@ Value RegisterTile::startOf(size_t number, const Point &batch, Value panel) {
   ArrayRef<AffineExpr> indices = nest.anchor->op.getMatchingIndexingMap(operand).getResults();
   auto isPanel = [](AffineExpr index) { return index.getKind() == AffineExprKind::FloorDiv; };
   Shape layout = dimsOf(operand->get().getDefiningOp<ReadOp>().getLayout());
-  Dim stride = layout[1 + (llvm::find_if(indices, isPanel) - indices.begin())];
+  const Dim &stride = layout[1 + (llvm::find_if(indices, isPanel) - indices.begin())];
   return b.add(e.address(input(number), batch), b.mul(panel, stride));
 }
 

@@ -88,8 +88,8 @@ private:
   bool isCheap(const Node *node, int &budget) const {
     if (!e.varies(node) || isKept(node) || node->kind == Node::Load)
       return true;
-    return --budget >= 0 &&
-           llvm::all_of(node->operands, [&](Node *x) { return isCheap(x, budget); });
+    --budget;
+    return budget >= 0 && llvm::all_of(node->operands, [&](Node *x) { return isCheap(x, budget); });
   }
 
   /// A value that a later sweep needs again is kept in scratch memory, unless it is cheap.
