@@ -65,12 +65,28 @@ public:
     Dim units = product(nest.sizesOf(outer)) * chunks;
     if (product(ArrayRef(nest.sizes).take_front(nest.rank)) == 0)
       return {0};
+    // Units follow the order of the results in memory, or threads would share its cache lines.
+    auto distance = [&](int l) {
+      int64_t stride =
+          nest.stores.empty() || l < 0 ? 0 : nest.stores.front().access->strides[l].at(64);
+      return std::abs(stride) * (l == loop ? chunk : 1);
+    };
+    SmallVector<int> order(outer);
+    order.push_back(loop);
+    llvm::stable_sort(order, [&](int x, int y) { return distance(x) > distance(y); });
+    Shape counts =
+        llvm::map_to_vector<4>(order, [&](int l) { return l == loop ? chunks : nest.sizes[l]; });
     return {forUnits(e, units, perVector * vectors + 8, [&](Value unit) {
-      SmallVector<Value> split = b.delinearize(unit, {0, chunks});
-      Point point = e.place(e.origin(), outer, split[0]);
+      Point point = e.origin();
+      Value begin = b.index(0);
+      for (auto [l, position] : llvm::zip(order, b.delinearize(unit, counts))) {
+        if (l != loop)
+          point = point.with(l, position);
+        else if (chunks != 1)
+          begin = b.mul(position, chunk);
+      }
       e.hoist(point, std::accumulate(outer.begin(), outer.end(), Loops{0},
                                      [](Loops set, int l) { return set | only(l); }));
-      Value begin = chunks == 1 ? b.index(0) : b.mul(split[1], chunk);
       emitUnit(point, begin, b.min(b.add(begin, chunk), b.index(length)));
     })};
   }

@@ -26,7 +26,7 @@ def parameter(name):
     )
 
 
-@pytest.mark.parametrize("name", map(parameter, cases()))
+@pytest.mark.parametrize("name", [parameter(case) for case in cases()])
 def test_node(name):
     case = cases()[name]
     prepared = qnn.backend.prepare(case.model, threads=1)

@@ -131,9 +131,9 @@ def test_qnn_works_beside_torch_and_onnx_runtime(require_module, tmp_path, cache
 
 
 def test_a_long_compilation_shows_progress_on_a_terminal_and_stops_on_ctrl_c(tmp_path, cache_dir):
-    layers = "".join(f"h{i + 1} = MatMul(h{i}, w{i})\n" for i in range(60))
-    weights = {f"w{i}": np.ones((i + 1, i + 2), np.float32) for i in range(60)}
-    slow = model(f"(float[n, 1] h0) => (float[n, 61] h60) {{ {layers} }}", **weights)
+    layers = "".join(f"h{i + 1} = MatMul(h{i}, w{i})\n" for i in range(160))
+    weights = {f"w{i}": np.ones((i + 1, i + 2), np.float32) for i in range(160)}
+    slow = model(f"(float[n, 1] h0) => (float[n, 161] h160) {{ {layers} }}", **weights)
     (tmp_path / "slow.onnx").write_bytes(slow.SerializeToString())
     terminal, their_end = pty.openpty()
     process = subprocess.Popen(
@@ -150,5 +150,6 @@ def test_a_long_compilation_shows_progress_on_a_terminal_and_stops_on_ctrl_c(tmp
         process.send_signal(signal.SIGINT)
         while b"qnn: interrupted" not in shown:
             shown += screen.read(1000)
-    assert process.wait(300) == 130 and b"Traceback" not in shown
+        status = process.wait(300)  # before the terminal closes under its last words
+    assert status == 130 and b"Traceback" not in shown
     assert [path.name for path in tmp_path.iterdir()] == ["slow.onnx"]
