@@ -1,15 +1,15 @@
 """`qnn.compile` and `qnn.lower`."""
 
-import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from qnn import _driver, _host, _targets, _tuning_records
-from qnn._driver import Options, Shapes
+from qnn._driver import Options
 from qnn._errors import NeedsSpecialization, QnnError
 from qnn._model import Model
 from qnn._runtime.file_format import is_compiled_file
+from qnn._shapes import check_shapes
 from qnn._source import KeptSource, Source, is_module
 from qnn._specialize import Needs, Recipe
 
@@ -41,7 +41,7 @@ def compile(
     Raises:
         QnnError: The model or an option is invalid or unsupported.
     """
-    return compile_model(source, shapes, target, threads, outputs)
+    return compile_model(source, shapes, target, threads, outputs, apart=True)
 
 
 def compile_model(
@@ -54,6 +54,7 @@ def compile_model(
     portable: bool = False,
     tuning: Mapping[str, Sequence[int]] | None = None,
     cache: bool = True,
+    apart: bool = False,
 ) -> Model:
     """`compile`, with options for tests and tuning. `tuning` replaces the stored records."""
     _host.thread_count(threads)
@@ -61,12 +62,13 @@ def compile_model(
     if origin.path and is_compiled_file(origin.path):
         raise QnnError(f"{origin.value} is a compiled model; open it with qnn.load")
     options = Options(
-        _check_shapes(shapes),
+        check_shapes(shapes),
         _check_target(target),
         _check_outputs(outputs),
         portable=portable,
         tuning=tuning,
         cache=cache,
+        apart=apart,
     )
     try:
         artifact, digest, companions = _driver.obtain(origin, options)
@@ -96,27 +98,6 @@ def lower(module: "ir.Module", to: str = "linalg", target: str = "host") -> "ir.
     lowered = copy_module(module)
     _codegen.lower_in_place(lowered, to, row, _tuning_records.load(row.name))
     return lowered
-
-
-def _check_shapes(shapes: Any) -> Shapes:
-    if shapes is None:
-        return {}
-    if not isinstance(shapes, Mapping) or not all(isinstance(name, str) for name in shapes):
-        raise QnnError(f"shapes must be a dict from input names to tuples, not {shapes!r}")
-    return {name: _check_shape(name, shape) for name, shape in shapes.items()}
-
-
-def _check_shape(name: str, shape: Any) -> tuple[int | None, ...]:
-    try:
-        dims = tuple(None if dim is None else operator.index(dim) for dim in shape)
-        if all(dim is None or dim >= 0 for dim in dims):
-            return dims
-    except TypeError:
-        pass
-    raise QnnError(
-        f"the shape of input {name!r} must be a tuple of sizes, with None for a size that stays "
-        f"open, not {shape!r}"
-    )
 
 
 def _check_target(target: object) -> str:

@@ -5,20 +5,20 @@ import gc
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import xxhash
 
-from qnn import _cache, _host, _installation, _targets, _tuning_records
+from qnn import _cache, _host, _installation, _targets, _tuning_records, _worker
 from qnn._progress import Progress
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.feeds import Array
 from qnn._runtime.pages import trim_heap
-from qnn._source import Source
+from qnn._shapes import Shapes
+from qnn._source import Source, is_module
 
-_WORTH_A_COLLECTION = 1 << 20
-
-Shapes = dict[str, tuple[int | None, ...]]
+_LARGE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Options:
     portable: bool = False
     tuning: Mapping[str, Sequence[int]] | None = None
     cache: bool = True
+    # Whether a large model compiles in a child process, which takes a moment to start.
+    apart: bool = False
 
 
 class Built(NamedTuple):
@@ -51,10 +53,11 @@ def obtain(source: Source, options: Options) -> Built:
 
     with Progress(f"compiling {source.name}", total=1) as progress:
         progress.update(0, "importing")
+        job = partial(_compile, options)
         try:
-            companions = source.digests_of(source.companions())
-            artifact = _compile(source, options, progress)
-            if artifact.weights.size > _WORTH_A_COLLECTION:
+            apart = options.apart and _is_large(source) and _worker.run(job, source, progress)
+            artifact, companions = apart or job(source, progress)
+            if not apart and artifact.weights.size > _LARGE_BYTES:
                 gc.collect()  # the importer's graph is cyclic, and holds the source's weights
         finally:
             trim_heap()
@@ -64,10 +67,25 @@ def obtain(source: Source, options: Options) -> Built:
     return Built(artifact, digest, companions)
 
 
-def _compile(source: Source, options: Options, progress: Progress) -> Artifact:
+def _is_large(source: Source) -> bool:
+    if source.path is None:
+        return not is_module(source.value) and len(source.serialized or b"") > _LARGE_BYTES
+    try:
+        size = source.path.stat().st_size
+        if size <= _LARGE_BYTES:
+            size += sum((source.path.parent / name).stat().st_size for name in source.companions())
+    except (OSError, ValueError):  # the frontends explain that
+        return False
+    return size > _LARGE_BYTES
+
+
+def _compile(
+    options: Options, source: Source, progress: Progress
+) -> tuple[Artifact, dict[str, str | None]]:
     from qnn import _codegen
     from qnn._frontends import import_source
 
+    companions = source.digests_of(source.companions())
     target = _targets.resolve(options.target)
     module = import_source(
         source.value,
@@ -78,7 +96,7 @@ def _compile(source: Source, options: Options, progress: Progress) -> Artifact:
     )
     trim_heap()
     tuning = _tuning_records.load(target.name) if options.tuning is None else options.tuning
-    return _codegen.build(module, target, tuning, options.portable, progress)
+    return _codegen.build(module, target, tuning, options.portable, progress), companions
 
 
 def _is_unchanged(source: Source, digest: str | None, companions: dict[str, str | None]) -> bool:

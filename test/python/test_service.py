@@ -45,28 +45,32 @@ def test_eight_threads_make_ten_thousand_right_calls_with_flat_memory(tmp_path):
     assert right == 10_000 and growth < 2 << 20
 
 
-def test_compiling_and_dropping_a_model_200_times_leaks_nothing():
-    code = """
-        import os, numpy as np, qnn
+@pytest.mark.parametrize(("apart", "count"), [(False, 200), (True, 6)])
+def test_compiling_and_dropping_a_model_leaks_nothing(apart, count):
+    code = f"""
+        import os, numpy as np
         from onnx_text import model
+        from qnn._compile import compile_model
         from runtime_support.processes import resident_bytes, thread_ids
 
         os.environ["QNN_CACHE_LIMIT_MB"] = "0"
         x = np.ones(1 << 18, np.int32)
         w = x.cumsum(dtype=np.int32)
-        proto = model("(int32[262144] x) => (int32[262144] y) { y = Add(x, w) }", w=w)
+        proto = model("(int32[262144] x) => (int32[262144] y) {{ y = Add(x, w) }}", w=w)
 
         def cycles(count):
             for _ in range(count):
-                assert qnn.compile(proto, threads=2).run({"x": x})["y"][-1] == x.size + 1
+                compiled = compile_model(proto, threads=2, apart={apart})
+                assert compiled.run({{"x": x}})["y"][-1] == x.size + 1
+                del compiled
             resident = resident_bytes()
             with open("/proc/self/maps") as maps:
                 regions = len(maps.readlines())
             files = len(os.listdir("/proc/self/fd"))
             return np.array([resident, regions, len(thread_ids()), files])
 
-        before = cycles(10)
-        print(*cycles(200) - before)
+        before = cycles({count // 20 + 1})
+        print(*cycles({count}) - before)
     """
     resident, regions, threads, files = map(int, run_python(code).split())
     # One copy has 1 MB of weights and a worker. A joined thread may be listed for a moment.

@@ -118,7 +118,7 @@ def main() -> None:
     method = (
         f"{report.provenance(ENGINES, 'footprint.py')} Every figure is from a fresh process that "
         "has imported its engine. Compiling starts from an empty cache, with pinned shapes; the "
-        "peak is the whole process's. Memory in use is what three calls on one thread leave "
+        "peak is the compiling child's. Memory in use is what three calls on one thread leave "
         "resident beyond the libraries, mapped weights included. Loads are the median of "
         f"{LOADS}, with the file in the page cache. The trivial model is a ReLU of four floats. "
         f"The thread counts run `{paths[0].stem}`, and idle CPU is what the process uses in the "

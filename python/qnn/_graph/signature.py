@@ -1,13 +1,13 @@
 """Applies the `shapes=` and `outputs=` options, alike for every format."""
 
 import difflib
-import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from qnn._errors import QnnError, TensorSpec
 from qnn._graph.dims import format_shape
+from qnn._shapes import check_shapes
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
@@ -16,15 +16,13 @@ def pin_shapes(inputs: Sequence[TensorSpec], shapes: Shapes | None) -> list[Tens
     """The inputs with `shapes` applied. Pinning a named size pins it in every input."""
     if shapes is None:
         return list(inputs)
-    if not isinstance(shapes, Mapping):
-        raise QnnError(f"shapes must map input names to tuples, got {shapes!r}")
     declared = {spec.name: spec.shape for spec in inputs}
     pinned: dict[str, tuple[int, str]] = {}
-    for name, given in shapes.items():
+    for name, given in check_shapes(shapes).items():
         if name not in declared:
             known = ", ".join(map(repr, declared)) or "none"
             raise QnnError(f"shapes names {name!r}, which is no input; the inputs are {known}")
-        declared[name] = _merge(name, declared[name], _checked(name, given), pinned)
+        declared[name] = _merge(name, declared[name], given, pinned)
 
     def size_of(size: int | str | None) -> int | str | None:
         return pinned[size][0] if isinstance(size, str) and size in pinned else size
@@ -33,18 +31,6 @@ def pin_shapes(inputs: Sequence[TensorSpec], shapes: Shapes | None) -> list[Tens
     return [
         s if sizes is None else replace(s, shape=tuple(map(size_of, sizes))) for s, sizes in merged
     ]
-
-
-def _checked(name: str, shape: Sequence[int | None]) -> list[int | None]:
-    try:
-        sizes = [None if size is None else operator.index(size) for size in shape]
-        if all(size is None or size >= 0 for size in sizes):
-            return sizes
-    except TypeError:
-        pass
-    raise QnnError(
-        f"the shape of {name!r} must be a tuple of sizes, with None for an open one; got {shape!r}"
-    )
 
 
 def _merge(
