@@ -64,6 +64,15 @@ def PackProductsPass : Qnn_Pass<"qnn-pack-products"> {
   let options = [targetOption];
 }
 
+def TabulatePass : Qnn_Pass<"qnn-tabulate"> {
+  let summary = "Replaces a long function of 8-bit codes by a look-up in a table";
+  let description = [{
+    A chain of elementwise ops from codes to codes, with scalar constants as its other operands, is
+    applied to all 256 codes instead, and a gather takes its place. The table comes from the very
+    same ops, so no bit changes.
+  }];
+}
+
 def ConvertToLinalgPass : Qnn_Pass<"convert-qnn-to-linalg"> {
   let summary = "Rewrites the remaining arithmetic as linalg.generic on signless types";
   let description = [{

@@ -54,6 +54,7 @@ void buildPipeline(OpPassManager &passes, const LowerOptions &options) {
     add(createPackProductsPass({options.target}));
     // Packing a grouped convolution leaves a reshape in front of its epilogue.
     add(createSinkViewsPass());
+    add(createTabulatePass());
     cleanUp();
     add(createConvertToLinalgPass());
   }

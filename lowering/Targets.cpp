@@ -19,13 +19,13 @@ ArrayRef<Target> allTargets() {
 
   static const Target targets[] = {
       {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni",
-                                                   "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, "", true},
-      {"avx-vnni",  x86, "+avx2,+fma,+f16c,+avxvnni", "alderlake",   256, 12, 16, vpdpbusd, vpdpwssd, "", true},
-      {"avx2",      x86, "+avx2,+fma,+f16c",          "znver3",      256, 12, 16, vpmaddwd, vpmaddwd, vpmaddubsw, true},
-      {"x86-64",    x86, "",                          "generic",     128, 8,  16, pmaddwd,  pmaddwd,  "", false},
-      {"neon-i8mm", arm, "+dotprod,+i8mm",            "neoverse-n2", 128, 16, 16, usmmla,   smlal,    "", true},
-      {"neon-dot",  arm, "+dotprod",                  "neoverse-n1", 128, 20, 16, sdot,     smlal,    "", true},
-      {"aarch64",   arm, "",                          "generic",     128, 20, 16, smlal,    smlal,    "", true},
+                                                   "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, "", true, Shuffle::Words},
+      {"avx-vnni",  x86, "+avx2,+fma,+f16c,+avxvnni", "alderlake",   256, 12, 16, vpdpbusd, vpdpwssd, "", true, Shuffle::Bytes},
+      {"avx2",      x86, "+avx2,+fma,+f16c",          "znver3",      256, 12, 16, vpmaddwd, vpmaddwd, vpmaddubsw, true, Shuffle::Bytes},
+      {"x86-64",    x86, "",                          "generic",     128, 8,  16, pmaddwd,  pmaddwd,  "", false, Shuffle::None},
+      {"neon-i8mm", arm, "+dotprod,+i8mm",            "neoverse-n2", 128, 16, 16, usmmla,   smlal,    "", true, Shuffle::Table},
+      {"neon-dot",  arm, "+dotprod",                  "neoverse-n1", 128, 20, 16, sdot,     smlal,    "", true, Shuffle::Table},
+      {"aarch64",   arm, "",                          "generic",     128, 20, 16, smlal,    smlal,    "", true, Shuffle::Table},
   };
   // clang-format on
   return targets;

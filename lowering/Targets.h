@@ -23,6 +23,17 @@ struct DotInstruction {
   int rows;
 };
 
+/// The instruction that looks bytes up in a table held in registers.
+enum class Shuffle : uint8_t {
+  None,
+  /// `vpshufb`
+  Bytes,
+  /// `vpermi2d`
+  Words,
+  /// `tbx`
+  Table,
+};
+
 struct Target {
   StringRef name, triple, features;
   /// The CPU whose scheduling model LLVM uses. It adds no features.
@@ -40,6 +51,7 @@ struct Target {
   StringRef saturatingDot;
   /// Without it, fused multiply-adds are emulated exactly.
   bool hasFma;
+  Shuffle shuffle;
 
   int lanes() const { return vectorBits / 32; }
 };

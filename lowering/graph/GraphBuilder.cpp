@@ -88,6 +88,13 @@ Value GraphBuilder::grow(Value x, ArrayRef<Dim> shape) {
   }));
 }
 
+Value GraphBuilder::makeRoom(Value x, ArrayRef<Dim> shape) {
+  if (Constant(x) || shapeOf(x) == shape)
+    return grow(x, shape);
+  return pad(x, EmptyOp::create(builder, loc, tensorType({}, elementOf(x))),
+             SmallVector<int64_t>(shape.size(), 0), shape);
+}
+
 Value GraphBuilder::repeat(Value x, int64_t axis, int64_t times) {
   Shape shape = shapeOf(x);
   Dim outer = product(ArrayRef(shape).take_front(axis + 1));

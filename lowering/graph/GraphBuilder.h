@@ -33,6 +33,8 @@ public:
   Value pad(Value x, Value fill, ArrayRef<int64_t> low, ArrayRef<Dim> shape);
   /// Pads with zeros at the end of each axis.
   Value grow(Value x, ArrayRef<Dim> shape);
+  /// The same with no particular values, which costs nothing.
+  Value makeRoom(Value x, ArrayRef<Dim> shape);
   /// Repeats each slice along `axis`, in place.
   Value repeat(Value x, int64_t axis, int64_t times);
   /// An operand that broadcasts to `from`, reshaped to broadcast to `to` in the same way. Null if

@@ -40,9 +40,8 @@ public:
       if (auto view = operand.getDefiningOp<TransposeOp>(); view && !feedsRowReduction(view)) {
         if (isElementwiseLike(op) ? isWhole : isa<ConcatOp>(op) || operand == op->getOperand(0))
           sunk = belowTranspose(view);
-      } else if (auto view = operand.getDefiningOp<ReshapeOp>()) {
-        if (isElementwiseLike(op) && isWhole && !feedsRowReduction(view) && isComputed(operand))
-          sunk = belowReshape(view);
+      } else if (ReshapeOp view = sinkableReshape(operand)) {
+        sunk = belowReshape(view);
       }
       if (sunk)
         return sunk;
@@ -112,17 +111,22 @@ private:
     return graph.transpose(result, order);
   }
 
+  ReshapeOp sinkableReshape(Value operand) const {
+    auto view = operand.getDefiningOp<ReshapeOp>();
+    bool sinks = view && isElementwiseLike(op) && shapeOf(operand) == shapeOf(op->getResult(0)) &&
+                 isComputed(operand) && !feedsRowReduction(view);
+    return sinks ? view : nullptr;
+  }
+
   Value onlyReshapes() {
-    for (Value operand : op->getOperands()) {
-      auto view = operand.getDefiningOp<ReshapeOp>();
-      if (view && shapeOf(operand) == shapeOf(op->getResult(0)) && isComputed(operand) &&
-          !feedsRowReduction(view))
+    for (Value operand : op->getOperands())
+      if (ReshapeOp view = sinkableReshape(operand))
         return belowReshape(view);
-    }
     return {};
   }
 
   /// reshape(transpose(x)) is transpose(reshape(x)) if the axes that it merges are neighbours in x.
+  /// If they are neighbours in another order, as in a channel shuffle, only they move beforehand.
   Value swapWithReshape(TransposeOp view) {
     Shape source = shapeOf(view.getInput()), target = shapeOf(op->getResult(0)), from, to;
     SmallVector<int64_t> positions, toAxes;
@@ -140,17 +144,27 @@ private:
     }
     // Where each axis of the result lies in x. One of size 1 stays behind its predecessor.
     SmallVector<int64_t> place(target.size(), -1);
+    auto shuffle = llvm::to_vector(llvm::seq<int64_t>(from.size()));
     for (AxisGroup group : groupAxes(from, to)) {
       if (group.fromBegin == group.fromEnd || group.toBegin == group.toEnd)
         return {};
-      for (size_t axis = group.fromBegin + 1; axis < group.fromEnd; ++axis)
-        if (positions[axis] != positions[axis - 1] + 1)
-          return {};
-      std::fill(place.begin() + toAxes[group.toBegin], place.end(), positions[group.fromBegin]);
+      auto merged = ArrayRef(positions).slice(group.fromBegin, group.fromEnd - group.fromBegin);
+      int64_t first = *llvm::min_element(merged);
+      if (*llvm::max_element(merged) - first >= static_cast<int64_t>(merged.size()))
+        return {};
+      llvm::copy(merged, shuffle.begin() + first);
+      std::fill(place.begin() + toAxes[group.toBegin], place.end(), first);
     }
     auto inverse = llvm::to_vector(llvm::seq<int64_t>(target.size()));
     llvm::stable_sort(inverse, [&](int64_t a, int64_t b) { return place[a] < place[b]; });
-    return graph.transpose(graph.reshape(view.getInput(), applyPermutation<Dim>(target, inverse)),
+    Value input = view.getInput();
+    if (!llvm::is_sorted(shuffle)) {
+      if (llvm::is_sorted(inverse))
+        return {};
+      llvm::erase(source, Dim(1));
+      input = graph.transpose(graph.reshape(input, source), shuffle);
+    }
+    return graph.transpose(graph.reshape(input, applyPermutation<Dim>(target, inverse)),
                            invertPermutationVector(inverse));
   }
 

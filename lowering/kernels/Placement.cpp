@@ -133,7 +133,7 @@ void Placement::scheduleGroup(const Group &group) {
     for (auto [input, part] : llvm::zip(first->getOpOperands(), partsOf(first)))
       if (!inPlace.contains(&input))
         copy(first->getLoc(), locate(input.get()), part);
-    if (auto pad = dyn_cast<PadOp>(first))
+    if (auto pad = dyn_cast<PadOp>(first); pad && !pad.getValue().getDefiningOp<EmptyOp>())
       fillBorders(pad);
     return;
   }

@@ -24,13 +24,6 @@ Value identityOf(GraphBuilder &graph, Combiner combiner, Type element) {
       tensorType({}, element), [&](char *out) { std::memcpy(out, &pattern, byteWidth(element)); }));
 }
 
-Value mapOperands(GraphBuilder &graph, Operation *op, GenericBuilder::SingleBody body) {
-  GenericBuilder generic(graph, shapeOf(op->getResult(0)));
-  for (Value operand : op->getOperands())
-    generic.input(operand);
-  return generic.map(elementOf(op->getResult(0)), body);
-}
-
 Value combineAll(GenericBuilder &generic, GraphBuilder &graph, Combiner combiner, Type element) {
   return generic.reduce(identityOf(graph, combiner, element), [&](ArrayRef<Scalar> x) {
     return combine(combiner, x.back(), x.front(), element);
@@ -103,22 +96,11 @@ Value toLinalg(GraphBuilder &graph, GatherOp op) {
   });
 }
 
-/// A generic without inputs.
-Value generate(GraphBuilder &graph, Value result,
-               function_ref<Value(ImplicitLocOpBuilder &)> body) {
-  Value output = EmptyOp::create(graph.builder, graph.loc, result.getType());
-  return GenericBuilder(graph, shapeOf(result))
-      .build(output,
-             [&](ArrayRef<Scalar> x) {
-               return SmallVector<Scalar, 2>{Scalar(x[0].builder(), body(x[0].builder()))};
-             })
-      .getResult(0);
-}
-
 Value toLinalg(GraphBuilder &graph, IotaOp op) {
-  return generate(graph, op, [](ImplicitLocOpBuilder &b) -> Value {
-    return arith::IndexCastOp::create(b, b.getI64Type(), linalg::IndexOp::create(b, 0));
-  });
+  return GenericBuilder(graph, shapeOf(op))
+      .generate(elementOf(op), [](ImplicitLocOpBuilder &b) -> Value {
+        return arith::IndexCastOp::create(b, b.getI64Type(), linalg::IndexOp::create(b, 0));
+      });
 }
 
 /// A size is read off a tensor that has it, which never takes any memory.
@@ -128,7 +110,9 @@ Value toLinalg(GraphBuilder &graph, SizeOp op) {
   if (size.isStatic())
     return graph.scalar(static_cast<double>(size.value()), i64);
   Value ruler = EmptyOp::create(graph.builder, graph.loc, tensorType(size, i64));
-  return generate(graph, op, [&](ImplicitLocOpBuilder &b) -> Value { return sizeIn(b, ruler, 0); });
+  return GenericBuilder(graph, shapeOf(op)).generate(i64, [&](ImplicitLocOpBuilder &b) -> Value {
+    return sizeIn(b, ruler, 0);
+  });
 }
 
 /// The values that replace the results of `op`; none if it stays.
@@ -137,7 +121,10 @@ SmallVector<Value> convertOp(Operation *op) {
   OpBuilder builder(op);
   GraphBuilder graph(builder, op->getLoc());
   auto mapped = [&](GenericBuilder::SingleBody body) {
-    return Values{mapOperands(graph, op, body)};
+    Value result = op->getResult(0);
+    return Values{GenericBuilder(graph, shapeOf(result))
+                      .inputs(op->getOperands())
+                      .map(elementOf(result), body)};
   };
   return llvm::TypeSwitch<Operation *, Values>(op)
       .Case<QuantizeOp, DequantizeOp, RequantizeOp, DynamicQuantizeOp, ReduceOp, PoolOp, GatherOp,

@@ -16,7 +16,7 @@ SmallVector<AffineExpr> GenericBuilder::broadcasting(ArrayRef<Dim> own, size_t r
 }
 
 GenericBuilder &GenericBuilder::input(Value tensor, ArrayRef<AffineExpr> indices) {
-  inputs.push_back({tensor, AffineMap::get(loops, 0, indices, tensor.getContext())});
+  operands.push_back({tensor, AffineMap::get(loops, 0, indices, tensor.getContext())});
   return *this;
 }
 
@@ -24,7 +24,13 @@ GenericBuilder &GenericBuilder::input(Value tensor) {
   std::optional<double> splat = Constant(tensor).splat();
   if (!splat || *splat != std::floor(*splat))
     return input(tensor, broadcasting(shapeOf(tensor), shape.size()));
-  inputs.push_back({tensor, AffineMap()});
+  operands.push_back({tensor, AffineMap()});
+  return *this;
+}
+
+GenericBuilder &GenericBuilder::inputs(ValueRange tensors) {
+  for (Value tensor : tensors)
+    input(tensor);
   return *this;
 }
 
@@ -42,7 +48,7 @@ static Value inlineConstant(ImplicitLocOpBuilder &b, Value tensor) {
 linalg::GenericOp GenericBuilder::build(ValueRange outputs, Body body) {
   SmallVector<Value> tensors;
   SmallVector<AffineMap> maps;
-  for (const Input &operand : inputs) {
+  for (const Input &operand : operands) {
     if (operand.map) {
       tensors.push_back(operand.tensor);
       maps.push_back(operand.map);
@@ -70,7 +76,7 @@ linalg::GenericOp GenericBuilder::build(ValueRange outputs, Body body) {
     return as(storageType(elementOf(tensor)), block->addArgument(elementOf(tensor), graph.loc));
   };
   SmallVector<Scalar> arguments;
-  for (const Input &operand : inputs)
+  for (const Input &operand : operands)
     arguments.emplace_back(b, operand.map ? argumentFor(operand.tensor)
                                           : inlineConstant(b, operand.tensor));
   for (Value output : outputs)
@@ -87,6 +93,15 @@ Value GenericBuilder::map(Type element, SingleBody body) {
   Value output = EmptyOp::create(graph.builder, graph.loc, tensorType(shape, element));
   return build(output,
                [&](ArrayRef<Scalar> x) { return SmallVector<Scalar, 2>{body(x.drop_back())}; })
+      .getResult(0);
+}
+
+Value GenericBuilder::generate(Type element, function_ref<Value(ImplicitLocOpBuilder &)> body) {
+  Value output = EmptyOp::create(graph.builder, graph.loc, tensorType(shape, element));
+  return build(output,
+               [&](ArrayRef<Scalar> x) {
+                 return SmallVector<Scalar, 2>{Scalar(x[0].builder(), body(x[0].builder()))};
+               })
       .getResult(0);
 }
 
@@ -114,8 +129,7 @@ int64_t coefficientOf(AffineExpr index, size_t loop) {
   return cast<AffineConstantExpr>(index.replaceDims(values)).getValue();
 }
 
-Value Window::pad(GraphBuilder &graph, Value input, Value fill, int64_t extraColumns,
-                  int64_t extraChannels) const {
+Value Window::pad(GraphBuilder &graph, Value input, Value fill) const {
   Shape shape = shapeOf(input);
   SmallVector<int64_t> low(shape.size(), 0);
   size_t axes = strides.size();
@@ -123,8 +137,6 @@ Value Window::pad(GraphBuilder &graph, Value input, Value fill, int64_t extraCol
     low[axis + 1] = pads[axis];
     shape[axis + 1] = shape[axis + 1] + pads[axis] + pads[axes + axis];
   }
-  shape[axes] = shape[axes] + extraColumns;
-  shape.back() = shape.back() + extraChannels;
   return graph.pad(input, fill, low, shape);
 }
 

@@ -26,9 +26,12 @@ public:
   /// An operand that broadcasts to the result. A whole-number constant goes into the body; other
   /// constants stay operands, so that layers that differ only in their scales share a kernel.
   GenericBuilder &input(Value tensor);
+  GenericBuilder &inputs(ValueRange tensors);
 
   /// The body gets one value for each input.
   Value map(Type element, SingleBody body);
+  /// A map without inputs.
+  Value generate(Type element, function_ref<Value(ImplicitLocOpBuilder &)> body);
   /// The body also gets the sum so far, last. It starts as `initial`, broadcast.
   Value reduce(Value initial, SingleBody body);
   /// The same with several sums.
@@ -42,7 +45,7 @@ private:
   GraphBuilder &graph;
   Shape shape;
   int64_t loops;
-  SmallVector<Input> inputs;
+  SmallVector<Input> operands;
 };
 
 /// The sizes of the reduction loops of `op`.
@@ -55,10 +58,8 @@ int64_t coefficientOf(AffineExpr index, size_t loop);
 struct Window {
   ArrayRef<int64_t> strides, dilations, pads;
 
-  /// Surrounds `[N, spatial..., C]` with `fill`, and adds `extraColumns` to the last spatial axis
-  /// and `extraChannels` to the channels.
-  Value pad(GraphBuilder &graph, Value input, Value fill, int64_t extraColumns = 0,
-            int64_t extraChannels = 0) const;
+  /// Surrounds `[N, spatial..., C]` with `fill`.
+  Value pad(GraphBuilder &graph, Value input, Value fill) const;
   /// The batch and spatial indices of the padded input. The window's loops start at `firstCell`.
   SmallVector<AffineExpr> indices(const GenericBuilder &generic, int64_t firstCell) const;
 };

@@ -141,9 +141,12 @@ Value multiplyWindows(Product &product, ConvOp op) {
     --cells;
   }
   int64_t overrun = (taps.back().roundUp(depth) - taps.back()).value();
-  Value input = window.pad(graph, product.lhs.values, paddingOf(graph, product.lhs),
-                           joinsColumns ? llvm::divideCeilSigned(overrun, channels) : 0,
-                           joinsColumns ? 0 : overrun);
+  Value input = window.pad(graph, product.lhs.values, paddingOf(graph, product.lhs));
+  // The overrun meets weights of zero, so it only has to exist.
+  Shape room = shapeOf(input);
+  Dim &extended = room.end()[joinsColumns ? -2 : -1];
+  extended = extended + (joinsColumns ? llvm::divideCeilSigned(overrun, channels) : overrun);
+  input = graph.makeRoom(input, room);
   if (joinsColumns) {
     Shape rows = shapeOf(input);
     rows.pop_back();

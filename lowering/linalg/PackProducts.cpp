@@ -12,6 +12,7 @@ Value multiplyMatrices(Product &product, MatMulOp op) {
   Shape result = shapeOf(op.getResult()), left = shapeOf(op.getLhs());
   Type i32 = graph.builder.getI32Type();
   Dim length = left.back();
+  // Whatever lies beyond the sum meets zeros on the right.
   left.back() = length.roundUp(product.depth());
 
   auto indices = [&](const GenericBuilder &generic, int64_t /*firstCell*/, AffineExpr position) {
@@ -21,7 +22,7 @@ Value multiplyMatrices(Product &product, MatMulOp op) {
     return list;
   };
   auto sums = [&] {
-    return product.multiply(result, graph.grow(product.lhs.values, left), indices,
+    return product.multiply(result, graph.makeRoom(product.lhs.values, left), indices,
                             product.rhs.values, /*cells=*/0, /*columnsFirst=*/false,
                             result.size() - 2);
   };

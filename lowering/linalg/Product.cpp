@@ -79,9 +79,45 @@ void Product::markTiled(Value sums, const ProductSizes &sizes, const Tile &tile)
     generic->setAttr(names::plain, builder.getUnitAttr());
 }
 
+/// Whether neighbours along the last axis are rows apart in memory, as in attention's keys.
+static bool isTransposed(Value matrix) {
+  Operation *op = matrix.getDefiningOp();
+  if (auto transpose = dyn_cast_or_null<TransposeOp>(op))
+    return transpose.getPermutation().back() != rankOf(matrix) - 1;
+  return op && (isElementwise(op) || isa<ReshapeOp, BroadcastOp>(op)) &&
+         rankOf(op->getOperand(0)) > 1 &&
+         shapeOf(op->getOperand(0)).back() == shapeOf(matrix).back() &&
+         isTransposed(op->getOperand(0));
+}
+
+/// Fills the last panel with repeats of the last column, which saves a padded copy of the matrix.
+static Value gatherPanels(GraphBuilder &graph, Value matrix, int64_t width, int64_t depth) {
+  Shape shape = shapeOf(matrix);
+  int64_t batches = rankOf(matrix) - 2;
+  shape[batches] = shape[batches].roundUp(depth);
+  matrix = graph.grow(matrix, shape);
+  Dim columns = shape.pop_back_val(), length = shape.pop_back_val();
+  shape.append({columns.ceilDiv(width), length.floorDiv(depth), width, depth});
+  Type element = elementOf(matrix);
+  return GenericBuilder(graph, shape).generate(element, [&](ImplicitLocOpBuilder &b) -> Value {
+    auto number = [&](int64_t value) {
+      return Scalar(b, arith::ConstantIndexOp::create(b, value));
+    };
+    auto loop = [&](int64_t position) { return Scalar(b, linalg::IndexOp::create(b, position)); };
+    Scalar last = Scalar(b, tensor::DimOp::create(b, matrix, batches + 1)) - number(1);
+    auto at = llvm::map_to_vector(llvm::seq(batches), [&](int64_t i) -> Value { return loop(i); });
+    at.push_back(loop(batches + 1) * number(depth) + loop(batches + 3));
+    at.push_back(
+        last.make<arith::MinSIOp>(loop(batches) * number(width) + loop(batches + 2), last));
+    return tensor::ExtractOp::create(b, element, matrix, at);
+  });
+}
+
 Value packPanels(GraphBuilder &graph, Value right, int64_t cells, bool columnsFirst, int64_t width,
                  int64_t depth) {
   Shape shape = shapeOf(right);
+  if (cells == 0 && !columnsFirst && !shape.back().isMultipleOf(width) && isTransposed(right))
+    return gatherPanels(graph, right, width, depth);
   int64_t batches = rankOf(right) - cells - 2;
   int64_t columnAxis = columnsFirst ? batches : rankOf(right) - 1;
   int64_t lengthAxis = columnsFirst ? rankOf(right) - 1 : rankOf(right) - 2;

@@ -78,12 +78,10 @@ Scalar centeredFloat(Scalar x, Scalar zeroPoint, std::optional<Scalar> bias, Typ
 }
 
 GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
-  GenericBuilder generic(graph, shapeOf(op->getResult(0)));
-  for (Value operand : op->getOperands()) {
-    bool isFloatBias = op->hasAttr(names::floatBias) && operand == op->getOperands().back();
-    generic.input(isFloatBias ? graph.cast(operand, graph.builder.getF32Type()) : operand);
-  }
-  return generic;
+  SmallVector<Value> operands(op->getOperands());
+  if (op->hasAttr(names::floatBias))
+    operands.back() = graph.cast(operands.back(), graph.builder.getF32Type());
+  return GenericBuilder(graph, shapeOf(op->getResult(0))).inputs(operands);
 }
 
 std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {

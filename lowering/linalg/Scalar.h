@@ -48,19 +48,26 @@ public:
   Scalar operator-() const { return isFloat() ? make<arith::NegFOp>(*this) : like(0) - *this; }
 
 #define QNN_OPERATOR(symbol)                                                                       \
-  Scalar operator symbol(Scalar other) const;                                                      \
-  Scalar operator symbol(double other) const { return *this symbol like(other); }
-  // clang-format off
-  QNN_OPERATOR(+) QNN_OPERATOR(-) QNN_OPERATOR(*) QNN_OPERATOR(/)
-  QNN_OPERATOR(&) QNN_OPERATOR(|) QNN_OPERATOR(^) QNN_OPERATOR(<<) QNN_OPERATOR(>>)
-  QNN_OPERATOR(<) QNN_OPERATOR(<=) QNN_OPERATOR(>) QNN_OPERATOR(>=) QNN_OPERATOR(==)
+  Scalar operator symbol(double other) const { return *this symbol like(other); }                  \
+  Scalar operator symbol(Scalar other) const
+  QNN_OPERATOR(+);
+  QNN_OPERATOR(-);
+  QNN_OPERATOR(*);
+  QNN_OPERATOR(/);
+  QNN_OPERATOR(&);
+  QNN_OPERATOR(|);
+  QNN_OPERATOR(^);
+  QNN_OPERATOR(<<);
+  QNN_OPERATOR(>>);
+  QNN_OPERATOR(<);
+  QNN_OPERATOR(<=);
+  QNN_OPERATOR(>);
+  QNN_OPERATOR(>=);
+  QNN_OPERATOR(==);
 #undef QNN_OPERATOR
 
 private:
-    // clang-format on
-    static Value plain(Scalar scalar) {
-    return scalar.value;
-  }
+  static Value plain(Scalar scalar) { return scalar.value; }
   template <typename Other>
   static Other plain(Other other) {
     return other;

@@ -25,10 +25,10 @@ int64_t bestVectors(const Target &target, const ProductSizes &sizes) {
           panelBytes = sizes.depth.valueOr(typicalSize) * sizes.operandBytes * vectorLanes;
   double lowest = std::numeric_limits<double>::infinity();
   for (int64_t vectors = 1; vectors * vectorLanes <= target.columns; ++vectors) {
-    // On average, a symbolic width wastes half a panel.
+    // A symbolic width is a sequence, often a short one, and wastes half a panel on average.
     int64_t width = vectors * vectorLanes;
     int64_t padded =
-        sizes.columns.isStatic() ? sizes.columns.roundUp(width).value() : typicalSize + width / 2;
+        sizes.columns.isStatic() ? sizes.columns.roundUp(width).value() : (typicalSize + width) / 2;
     double cost = static_cast<double>(padded) * slowdown[vectors - 1] *
                   (panelBytes * vectors > 2 * cachedBytes ? 1.2 : 1);
     if (cost < lowest)

@@ -48,6 +48,8 @@ void Emitter::start(Nest &started, int loop, int64_t count) {
   vectorLoop = loop;
   lanes = count;
   hoist(origin(), 0);
+  for (const Node &node : nest->nodes)
+    loadTable(node);
   for (auto [range, access] : nest->ranges) {
     rangeSums.push_back(variable(range->sum->type, lanes));
     vector::StoreOp::create(b, vector(range->initial, origin()), rangeSums.back(), b.index(0));
@@ -176,7 +178,7 @@ Value Emitter::compute(const Node *node, const Point &point) {
                  b.mul(steps, splat(b.index(node->access->strides[vectorLoop]), lanes)));
   }
   if (node->kind != Node::Compute)
-    return load(node, point);
+    return tables.contains(node) ? lookUp(node, point) : load(node, point);
   // One shuffle, where LLVM would shift, narrow and join the halves.
   if (const Node *wide = upperHalfOf(node); wide && varies(node)) {
     Value halves =

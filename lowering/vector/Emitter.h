@@ -48,6 +48,8 @@ public:
   /// `point` with `loops` at the coordinates of a position in their row-major space.
   Point place(Point point, ArrayRef<int> loops, Value position);
   Value address(const Access &access, const Point &point);
+  /// The address of a load or gather, without the indices that differ between lanes.
+  Value address(const Node &node, const Point &point);
 
   /// A scalar if `node` is the same in all lanes.
   Value value(const Node *node, const Point &point);
@@ -114,6 +116,9 @@ private:
   /// The position of a lane, which is that of the last one inside the domain if it is outside.
   Value lanePosition(const Point &point, int64_t lane);
   Value load(const Node *node, const Point &point);
+  /// If `node` is a gather that `lookUp` can do, puts its table in registers.
+  void loadTable(const Node &node);
+  Value lookUp(const Node *node, const Point &point);
 
   func::FuncOp kernel;
   DenseMap<unsigned, Value> symbols;
@@ -121,6 +126,7 @@ private:
   std::vector<Key> remembered;
   Value errorCode;
   SmallVector<Value> rangeSums;
+  DenseMap<const Node *, SmallVector<Value>> tables;
 };
 
 Work emitMapKernel(Emitter &emitter, Nest &nest);

@@ -60,6 +60,9 @@ public:
     int64_t perVector = (nest.cost() + 2 * cells) * (tiled < 0 ? 1 : nest.sizes[tiled].value());
     int64_t chunk =
         e.lanes * llvm::PowerOf2Ceil(std::max<int64_t>(4096 / std::max<int64_t>(perVector, 1), 16));
+    // Scattered results share their cache lines with other units, which should follow soon.
+    if (loop >= 0 && !nest.stores.empty() && nest.stores.front().access->strides[loop] != 1)
+      chunk = std::min(chunk, 4 * e.lanes);
     Dim length = loop < 0 ? 1 : nest.sizes[loop], chunks = length.ceilDiv(chunk);
     int64_t vectors = llvm::divideCeilSigned(std::min(length.valueOr(256), chunk), e.lanes);
     Dim units = product(nest.sizesOf(outer)) * chunks;

@@ -17,16 +17,22 @@ Value Emitter::lanePosition(const Point &point, int64_t lane) {
   return point.dynamicCount ? b.min(b.index(lane), b.add(point.dynamicCount, -1)) : b.index(lane);
 }
 
+Value Emitter::address(const Node &node, const Point &point) {
+  Value sum = address(*node.access, point);
+  for (auto [operand, step] : llvm::zip(node.operands, node.steps))
+    if (Value position = value(operand, point); !isa<VectorType>(position.getType()))
+      sum = b.add(sum, b.mul(position, step));
+  return sum;
+}
+
 Value Emitter::load(const Node *node, const Point &point) {
   const Access &access = *node->access;
   Type stored = elementOf(access.buffer);
-  Value first = address(access, point), scattered;
+  Value first = address(*node, point), scattered;
   for (auto [operand, step] : llvm::zip(node->operands, node->steps)) {
     Value position = value(operand, point);
-    if (!isa<VectorType>(position.getType())) {
-      first = b.add(first, b.mul(position, step));
+    if (!isa<VectorType>(position.getType()))
       continue;
-    }
     position = b.mul(position, splat(b.index(step), lanes));
     scattered = scattered ? b.add(scattered, position) : position;
   }

@@ -5,8 +5,10 @@
 
 namespace qnn {
 
-/// The largest power of two, up to `most`, that divides a static size.
-static int64_t evenPart(const Dim &size, int64_t most) { return std::gcd(size.valueOr(1), most); }
+/// The largest power of two, up to `most`, that fits a static size.
+static int64_t blockSize(const Dim &size, int64_t most) {
+  return static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(size.valueOr(1), most)));
+}
 
 /// Interleaving row `i` with row `i + n / 2`, log2(n) times over, transposes n rows.
 static SmallVector<Value> transposeRows(IndexBuilder &b, SmallVector<Value> rows, int64_t lanes) {
@@ -25,10 +27,18 @@ static SmallVector<Value> transposeRows(IndexBuilder &b, SmallVector<Value> rows
 }
 
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
-  if (nest.nodes.size() != 1 || nest.stores.size() != 1 || nest.nodes[0].kind != Node::Load ||
+  if (nest.stores.size() != 1 || !nest.checks.empty() || !nest.ranges.empty() ||
       product(nest.sizes) == 0)
     return std::nullopt;
-  const Access &from = *nest.nodes[0].access, &to = *nest.stores[0].access;
+  const Node &source = *nest.stores[0].value;
+  if ((source.kind != Node::Load && source.kind != Node::Gather) ||
+      source.type != elementOf(source.access->buffer))
+    return std::nullopt;
+  const Access &from = *source.access, &to = *nest.stores[0].access;
+  auto readsEvery = [&](int loop, int64_t stride) {
+    return from.strides[loop] == stride &&
+           llvm::none_of(source.operands, [&](Node *index) { return index->loops & only(loop); });
+  };
   SmallVector<int> outer = nest.liveLoops(0, nest.rank);
   auto takeLoop = [&](function_ref<bool(int)> fits) {
     const int *found = llvm::find_if(outer, fits);
@@ -39,17 +49,17 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
   // Neighbours that stay together and fill 32 bits move as one word.
   Type element = elementOf(from.buffer);
   int together = takeLoop([&](int l) {
-    return from.strides[l] == 1 && to.strides[l] == 1 && nest.sizes[l] * byteWidth(element) == 4;
+    return readsEvery(l, 1) && to.strides[l] == 1 && nest.sizes[l] * byteWidth(element) == 4;
   });
   int64_t group = together < 0 ? 1 : nest.sizes[together].value(),
           wordBytes = group * byteWidth(element);
-  int read = takeLoop([&](int l) { return from.strides[l] == group && to.strides[l] != group; });
-  int written = takeLoop([&](int l) { return to.strides[l] == group && from.strides[l] != 0; });
+  int read = takeLoop([&](int l) { return readsEvery(l, group) && to.strides[l] != group; });
+  int written = takeLoop([&](int l) { return to.strides[l] == group && source.loops & only(l); });
   if (read < 0 || written < 0)
     return std::nullopt;
   int64_t lanes =
-      evenPart(nest.sizes[read], std::min<int64_t>(e.target.vectorBits / 8 / wordBytes, 16));
-  int64_t rows = evenPart(nest.sizes[written], lanes);
+      blockSize(nest.sizes[read], std::min<int64_t>(e.target.vectorBits / 8 / wordBytes, 16));
+  int64_t rows = blockSize(nest.sizes[written], lanes);
   if (lanes < 4 || rows < 2)
     return std::nullopt;
 
@@ -61,7 +71,7 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
   auto emitBlock = [&](const Point &corner) {
     auto block = llvm::map_to_vector(llvm::seq(rows), [&](int64_t row) {
       Value loaded = vector::LoadOp::create(b, stored, from.buffer,
-                                            e.address(from, corner.moved(written, row)));
+                                            e.address(source, corner.moved(written, row)));
       return b.createOrFold<vector::BitCastOp>(words, loaded);
     });
     block = transposeRows(b, block, lanes);
@@ -72,13 +82,19 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
           e.address(to, corner.moved(read, column)));
     }
   };
-  int64_t strips = nest.sizes[written].value() / rows, blocks = nest.sizes[read].value() / lanes;
+  // The last block along each loop moves back to end with it, and repeats a few elements.
+  int64_t strips = nest.sizes[written].ceilDiv(rows).value(),
+          blocks = nest.sizes[read].ceilDiv(lanes).value();
+  auto startOf = [&](Value number, int64_t size, int loop) {
+    return b.min(b.mul(number, size), b.index(nest.sizes[loop] - size));
+  };
   return Work{
       forUnits(e, product(nest.sizesOf(outer)) * strips, blocks * rows * 12, [&](Value unit) {
         SmallVector<Value> split = b.delinearize(unit, {0, strips});
-        Point strip = e.place(e.origin(), outer, split[0]).with(written, b.mul(split[1], rows));
+        Point strip =
+            e.place(e.origin(), outer, split[0]).with(written, startOf(split[1], rows, written));
         e.loop(b.index(0), b.index(blocks),
-               [&](Value block) { emitBlock(strip.with(read, b.mul(block, lanes))); });
+               [&](Value block) { emitBlock(strip.with(read, startOf(block, lanes, read))); });
       })};
 }
 

@@ -41,6 +41,8 @@ FAMILIES = {
     fast_paths.winograd: (4, 2),
     fast_paths.largest_winograd_sum: (2, 2),
     fast_paths.block_transpose: (10, 5),
+    fast_paths.channel_shuffle: (6, 1),
+    fast_paths.tabulated: (6, 3),
     networks.exact_network: (9, 3),
     chains.movement: (23, 2),
     chains.chain: (30, 3),
@@ -71,6 +73,7 @@ def test_kernels_equal_the_reference(family, target, seed):
     [
         (fast_paths.scheduled, "avx2", "qnn.scheduled"),
         (fast_paths.winograd, "avx512-vnni", "qnn.winograd"),
+        (fast_paths.tabulated, "avx2", "tensor.extract"),
     ],
 )
 def test_fast_paths_are_taken_and_threads_share_them(family, target, mark, seed):

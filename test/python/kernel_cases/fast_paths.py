@@ -1,4 +1,4 @@
-"""Cases for the rewrites that rely on a proof about constant weights, and for block transposes."""
+"""Cases for the rewrites that apply only to certain weights, sizes or patterns of ops."""
 
 import numpy as np
 
@@ -68,7 +68,44 @@ def largest_winograd_sum(case):
 
 def block_transpose(case):
     dtype = case.in_turn([F32, U8, *types("i16 i64 i8")])
-    shape = [case.size(3), *(case.pick(2, 4, 8, 12, 16, 48) for _ in range(2))]
+    shape = [case.size(3), *(case.pick(2, 4, 7, 8, 12, 16, 29, 48) for _ in range(2))]
     together = [4] * (dtype.itemsize == 1 and case.chance(0.5))
     order = [0, 2, 1, 3][: 3 + len(together)]
     case.output(case.transpose(case.input([*shape, *together], dtype), order))
+
+
+def channel_shuffle(case):
+    batch, height, width = case.size(3), case.size(9), case.size(9)
+    groups, channels = case.between(2, 4), case.size(40, symbolic=0)
+    x = case.input([batch, height, width, groups * channels], case.pick(U8, F32))
+    x = case.op(
+        "reshape", [case.transpose(x, [0, 3, 1, 2])], [batch, groups, channels, height, width]
+    )
+    shape = [batch, groups * channels, height, width]
+    x = case.op("reshape", [case.transpose(x, [0, 2, 1, 3, 4])], shape)
+    case.output(case.transpose(x, case.pick([0, 2, 3, 1], [0, 1, 2, 3])))
+
+
+def tabulated(case):
+    """A gate of codes, such as SiLU, alone or behind a product or a depthwise convolution."""
+
+    def parameters(dtype, *exponents):
+        scale = case.operand([], F32, data.scales(*exponents), constant=True)
+        return [scale, case.operand([], dtype, data.zero_points, constant=True)]
+
+    def through_codes(x, *exponents):
+        dtype = case.pick(I8, U8)
+        grid = parameters(dtype, *exponents)
+        codes = case.op("quantize", [x, *grid], dtype=dtype)
+        return codes, case.op("dequantize", [codes, *grid], dtype=F32)
+
+    shape = [case.size(2), 8, 8, case.size(40, 8, symbolic=0)]
+    x = case.input(shape, F32, lambda random, shape, _: random.normal(0, 3, shape))
+    if groups := case.in_turn([0, 1, shape[-1]]):
+        weights = case.operand([shape[-1], 1, 1, shape[-1] // groups], F32, data.tame, True)
+        window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
+        x = case.op("conv", [x, weights], groups=groups, **window)
+    _, x = through_codes(x, -6, -4)
+    gate, real = through_codes(case.op("elementwise tanh", [x]), -8, -6)
+    codes, real = through_codes(case.op("mul", [x, real]), -6, -4)
+    case.output(case.pick(codes, real), *[gate] * case.chance(0.3))

@@ -1,0 +1,95 @@
+// Looks bytes up in a table of 256, with shuffles in place of a load for each lane.
+
+#include "lowering/linalg/Scalar.h"
+#include "lowering/vector/Emitter.h"
+
+namespace qnn {
+namespace {
+
+constexpr int64_t tableBytes = 256, shuffleLanes = 16;
+
+Scalar call(IndexBuilder &b, StringRef intrinsic, ValueRange operands) {
+  return {b, LLVM::CallIntrinsicOp::create(b, operands.back().getType(), b.getStringAttr(intrinsic),
+                                           operands)
+                 .getResult(0)};
+}
+
+/// Two permutations find the word that holds each byte, and a shift finds the byte.
+Value permuteWords(IndexBuilder &b, ArrayRef<Value> table, Value codes) {
+  constexpr StringRef permute = "llvm.x86.avx512.vpermi2var.d.512";
+  Scalar index = Scalar(b, codes).resize(32, /*isUnsigned=*/true), word = index >> 2;
+  Scalar found = (index < 128)
+                     .select(call(b, permute, {table[0], word, table[1]}),
+                             call(b, permute, {table[2], word, table[3]}));
+  return found.make<arith::ShRUIOp>(found, (index << 3) & 31).resize(8);
+}
+
+/// Each half of a register serves half of the table. A shuffle gives 0 for a negative index, so as
+/// the index counts down, the differences between neighbouring parts add up to the entry.
+Value shuffleBytes(Emitter &e, ArrayRef<Value> differences, Value codes) {
+  Scalar index(e.b, e.join({codes, Scalar(e.b, codes) ^ -128})), found = index.like(0);
+  for (Value part : differences) {
+    found = found ^ call(e.b, "llvm.x86.avx2.pshuf.b", {part, index});
+    index = call(e.b, "llvm.ssub.sat", {index, index.like(shuffleLanes)});
+  }
+  return Scalar(e.b, e.slice(found, 0, shuffleLanes)) |
+         Scalar(e.b, e.slice(found, shuffleLanes, shuffleLanes));
+}
+
+/// `tbx` keeps the lanes whose index lies outside its four registers.
+Value extendTable(IndexBuilder &b, ArrayRef<Value> table, Value codes) {
+  Scalar index(b, codes), found = index.like(0);
+  for (; !table.empty(); table = table.drop_front(4), index = index - 64)
+    found =
+        call(b, "llvm.aarch64.neon.tbx4", {found, table[0], table[1], table[2], table[3], index});
+  return found;
+}
+
+/// The bytes that index a gather from one table of bytes. No check stands between, so the table has
+/// an entry for each.
+const Node *codesOf(const Node &node) {
+  if (node.kind != Node::Gather || !node.type.isInteger(8) || node.access->loops() ||
+      node.steps != Shape{1} || !isa_and_nonnull<arith::IndexCastOp>(node.operands[0]->op))
+    return nullptr;
+  const Node *wide = node.operands[0]->operands[0];
+  return isa_and_nonnull<arith::ExtUIOp>(wide->op) && wide->operands[0]->type.isInteger(8)
+             ? wide->operands[0]
+             : nullptr;
+}
+
+} // namespace
+
+void Emitter::loadTable(const Node &node) {
+  if (!codesOf(node) || !varies(&node) || portable || target.shuffle == Shuffle::None ||
+      lanes > shuffleLanes)
+    return;
+  int64_t bytes = target.shuffle == Shuffle::Words ? target.vectorBits / 8 : shuffleLanes;
+  SmallVector<Value> parts;
+  for (int64_t first = 0; first < tableBytes; first += bytes)
+    parts.push_back(vector::LoadOp::create(b, VectorType::get(bytes, node.type),
+                                           node.access->buffer,
+                                           b.index(node.access->offset + first)));
+  if (target.shuffle == Shuffle::Words) {
+    for (Value &part : parts)
+      part = vector::BitCastOp::create(b, VectorType::get(bytes / 4, b.getI32Type()), part);
+  } else if (target.shuffle == Shuffle::Bytes) {
+    size_t half = parts.size() / 2;
+    for (size_t i = 0; i < half; ++i)
+      parts[i] = join({parts[i], parts[half + i]});
+    parts.truncate(half);
+    for (size_t i = half - 1; i > 0; --i)
+      parts[i] = Scalar(b, parts[i]) ^ Scalar(b, parts[i - 1]);
+  }
+  tables[&node] = std::move(parts);
+}
+
+Value Emitter::lookUp(const Node *node, const Point &point) {
+  ArrayRef<Value> table = tables.at(node);
+  Value codes = join(SmallVector<Value>(shuffleLanes / lanes, vector(codesOf(*node), point)));
+  return slice(target.shuffle == Shuffle::Words   ? permuteWords(b, table, codes)
+               : target.shuffle == Shuffle::Bytes ? shuffleBytes(*this, table, codes)
+                                                  : extendTable(b, table, codes),
+               0, lanes);
+}
+
+} // namespace qnn
