@@ -31,7 +31,7 @@ constexpr llvm::StringLiteral interleaved = "qnn.interleaved";
 constexpr llvm::StringLiteral range = "qnn.range";
 
 // On a kernel:
-/// Which emitter it needs: "matmul", "window", "rows", "map" or "serial".
+/// Which emitter it needs: "matmul", "window", "rows", "map", "serial" or "chain".
 constexpr llvm::StringLiteral kind = "qnn.kind";
 /// Once vectorized, its number of tasks and its bytes of scratch memory per thread.
 constexpr llvm::StringLiteral work = "qnn.work";

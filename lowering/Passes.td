@@ -91,6 +91,15 @@ def FormKernelsPass : Qnn_Pass<"qnn-form-kernels", "mlir::ModuleOp"> {
   }];
 }
 
+def ChainKernelsPass : Qnn_Pass<"qnn-chain-kernels", "mlir::ModuleOp"> {
+  let summary = "Joins the kernels of attention into one that works a block of rows at a time";
+  let description = [{
+    A batch of products, the row kernel that follows and a product after that become the parts of one
+    kernel, if each row needs only its own results and nothing else reads them. The buffers between
+    the parts move into that kernel, where vectorizing shrinks them to one block.
+  }];
+}
+
 def PlanArenaPass : Qnn_Pass<"qnn-plan-arena"> {
   let summary = "Gives each buffer a slot of the arena and each constant an offset";
   let description = [{

@@ -60,6 +60,7 @@ void buildPipeline(OpPassManager &passes, const LowerOptions &options) {
   }
   if (reaches(Stage::Vector)) {
     passes.addPass(createFormKernelsPass());
+    passes.addPass(createChainKernelsPass());
     add(createPlanArenaPass());
     passes.addPass(createVectorizePass({options.target, options.portable}));
   }

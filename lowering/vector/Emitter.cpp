@@ -68,7 +68,13 @@ void Emitter::fail(Value condition, int64_t code) {
                           errorCode, b.index(0));
 }
 
-void Emitter::finish() {
+Dim Emitter::defineSymbol(Value value) {
+  constexpr unsigned beyondTheModels = 1 << 20;
+  symbols[beyondTheModels] = value;
+  return Dim::from(b.getAffineSymbolExpr(beyondTheModels));
+}
+
+void Emitter::mergeRanges() {
   for (auto [number, sums] : llvm::enumerate(rangeSums)) {
     auto [range, access] = nest->ranges[number];
     Value all =
@@ -81,6 +87,10 @@ void Emitter::finish() {
     LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::umax, place, bits,
                               LLVM::AtomicOrdering::monotonic);
   }
+  rangeSums.clear();
+}
+
+void Emitter::finish() {
   func::ReturnOp::create(b, errorCode ? Value(memref::LoadOp::create(b, errorCode, b.index(0)))
                                       : arith::ConstantIntOp::create(b, 0, 32));
 }
@@ -127,7 +137,7 @@ Value Emitter::address(const Access &access, const Point &point) {
   for (auto [coordinate, stride] : llvm::zip(bases.at, access.strides))
     offset = offset + stride * std::exchange(coordinate.offset, 0);
   Value shared = remember(keyFor(&access, access.loops(), bases, 0), [&] {
-    Value sum = b.index(access.offset);
+    Value sum = access.base ? b.add(access.base, access.offset) : b.index(access.offset);
     for (auto [coordinate, stride] : llvm::zip(bases.at, access.strides))
       if (coordinate.base && stride != 0)
         sum = b.add(sum, b.mul(coordinate.base, stride));

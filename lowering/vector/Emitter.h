@@ -40,8 +40,12 @@ public:
 
   /// Loads what no loop changes, and sets up the error code and the ranges.
   void start(Nest &nest, int vectorLoop, int64_t lanes);
-  /// Merges the ranges and returns the error code.
+  /// Merges the nest's ranges into memory.
+  void mergeRanges();
+  /// Returns the error code.
   void finish();
+  /// A size that only this kernel knows. It has one such at most.
+  Dim defineSymbol(Value value);
   void fail(Value condition, int64_t code);
 
   Point origin() const { return {SmallVector<Point::Coordinate>(nest->sizes.size())}; }
@@ -129,6 +133,9 @@ private:
   DenseMap<const Node *, SmallVector<Value>> tables;
 };
 
+/// Chooses among the kernels below.
+Work emitNest(Emitter &emitter, Nest &nest);
+Work emitChainKernel(Emitter &emitter, func::FuncOp kernel);
 Work emitMapKernel(Emitter &emitter, Nest &nest);
 /// None unless `nest`, coalesced, is a copy that transposes blocks of a useful size.
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);

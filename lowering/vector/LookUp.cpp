@@ -68,7 +68,7 @@ void Emitter::loadTable(const Node &node) {
   for (int64_t first = 0; first < tableBytes; first += bytes)
     parts.push_back(vector::LoadOp::create(b, VectorType::get(bytes, node.type),
                                            node.access->buffer,
-                                           b.index(node.access->offset + first)));
+                                           b.add(address(*node.access, origin()), first)));
   if (target.shuffle == Shuffle::Words) {
     for (Value &part : parts)
       part = vector::BitCastOp::create(b, VectorType::get(bytes / 4, b.getI32Type()), part);

@@ -150,7 +150,7 @@ Node *Nest::reduce(linalg::GenericOp op, unsigned result) {
   return reduction.sum;
 }
 
-Nest::Nest(func::FuncOp kernel) : context(kernel.getContext()) {
+Nest::Nest(Block &kernel) : context(kernel.getParent()->getContext()) {
   auto writes = llvm::to_vector(kernel.getOps<WriteOp>());
   auto generics = llvm::to_vector(kernel.getOps<linalg::GenericOp>());
   sizes = shapeOf(writes.front().getValue());

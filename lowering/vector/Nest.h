@@ -18,6 +18,8 @@ struct Access {
   Value buffer;
   Dim offset;
   Shape strides;
+  /// More to add, if the loops cover only a part of the domain.
+  Value base = nullptr;
 
   Loops loops() const;
 };
@@ -64,7 +66,7 @@ struct Store {
 
 class Nest {
 public:
-  explicit Nest(func::FuncOp kernel);
+  explicit Nest(Block &kernel);
 
   /// Merges neighbouring loops that every access treats as one, except those in `kept`. Emitters
   /// call this before anything else.

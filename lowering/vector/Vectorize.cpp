@@ -7,23 +7,26 @@ namespace qnn {
 #define GEN_PASS_DEF_VECTORIZEPASS
 #include "lowering/Passes.h.inc"
 
-namespace {
-
-Work emitKernel(Emitter &emitter, func::FuncOp kernel) {
-  for (Operation &op : kernel.front()) {
-    if (isa<CumSumOp, ArgSortOp, ScatterOp>(op)) {
-      Work work = emitSerialKernel(emitter, &op);
-      emitter.finish();
-      return work;
-    }
-  }
-  Nest nest(kernel);
+Work emitNest(Emitter &emitter, Nest &nest) {
   auto emit = nest.rowReductions.empty() ? emitMapKernel : emitRowKernel;
   if (nest.anchor && nest.anchor->op->hasAttr(names::tile))
     emit = nest.anchor->op->hasAttr(names::winograd) ? emitWinogradKernel : emitProductKernel;
   Work work = emit(emitter, nest);
-  emitter.finish();
+  emitter.mergeRanges();
   return work;
+}
+
+namespace {
+
+Work emitKernel(Emitter &emitter, func::FuncOp kernel) {
+  for (Operation &op : kernel.front()) {
+    if (isa<CumSumOp, ArgSortOp, ScatterOp>(op))
+      return emitSerialKernel(emitter, &op);
+    if (isa<scf::ExecuteRegionOp>(op))
+      return emitChainKernel(emitter, kernel);
+  }
+  Nest nest(kernel.front());
+  return emitNest(emitter, nest);
 }
 
 /// Emitting computes some values in case they are needed, and repeats constants.
@@ -56,6 +59,7 @@ void vectorize(func::FuncOp kernel, const Target &target, bool portable) {
 
   Emitter emitter(kernel, target, portable);
   Work work = emitKernel(emitter, kernel);
+  emitter.finish();
   kernel->setAttr(names::work,
                   AffineMapAttr::get(mapOf({work.tasks, work.scratchBytes}, kernel.getContext())));
   for (Operation *op : llvm::reverse(tensorOps))

@@ -43,6 +43,7 @@ FAMILIES = {
     fast_paths.block_transpose: (10, 5),
     fast_paths.channel_shuffle: (6, 1),
     fast_paths.tabulated: (6, 3),
+    fast_paths.attention: (12, 2),
     networks.exact_network: (9, 3),
     chains.movement: (23, 2),
     chains.chain: (30, 3),
@@ -82,6 +83,13 @@ def test_fast_paths_are_taken_and_threads_share_them(family, target, mark, seed)
     assert str(qnn.lower(module, to="linalg", target=target)).count(mark) >= 2
     expected = build(module, "generic").run(program.feeds)
     assert_same(program, build(module, target, threads=3).run(program.feeds), expected)
+
+
+def test_threads_share_a_chain(seed):
+    program = Program(generate(fast_paths.attention, seed, range(8)))
+    model = build(module := parse(program), threads=3)
+    assert "chain" in {step.kind for step in timing.steps(model, program.feeds)}
+    assert_same(program, model.run(program.feeds), build(module).run(program.feeds))
 
 
 def test_a_tuning_record_can_ask_for_the_plain_product(seed):

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 import qnn
+from kernel_cases import fast_paths
+from kernel_cases.case import Program
+from kernel_cases.checking import generate, parse
 from qnn import _targets
 from qnn._model import Model
 from runtime_support import toolchains
@@ -89,6 +92,15 @@ def test_shared_cases_on_arm(shared, require_tool, tmp_path, target):
             if len({without_nan_payloads(x, array.dtype) for x in (data, array.tobytes())}) > 1:
                 different.append(name)
     assert names and different == []
+
+
+def test_table_look_ups_on_arm(require_tool, tmp_path):
+    arm = toolchains.arm(require_tool)
+    program = Program(generate(fast_paths.tabulated, 0, range(3)), pinned=True)
+    emulated = run_example(
+        arm, qnn.compile(parse(program), target="aarch64"), program.feeds, tmp_path
+    )
+    assert digest(emulated) == digest(bytes_of(qnn.compile(parse(program)).run(program.feeds)))
 
 
 @pytest.mark.parametrize("name", MODELS[:3] if EXHAUSTIVE else MODELS[:1])

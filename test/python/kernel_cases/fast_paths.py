@@ -109,3 +109,43 @@ def tabulated(case):
     gate, real = through_codes(case.op("elementwise tanh", [x]), -8, -6)
     codes, real = through_codes(case.op("mul", [x, real]), -6, -4)
     case.output(case.pick(codes, real), *[gate] * case.chance(0.3))
+
+
+def attention(case):
+    """Products and a softmax that may share a kernel, unless something else needs their results."""
+    batch, heads, width = case.size(2), case.pick(3, 4), case.pick(4, 16, 22, 40)
+    rows, keys = case.size(case.pick(1, 20, 200), symbolic=0.5), case.size(70, symbolic=0.5)
+    dtype = case.in_turn([F32, U8, F32, I8])
+
+    def by_head(length, order):
+        return case.transpose(case.input([batch, length, heads, width], dtype, data.tame), order)
+
+    def multiply(left, right):
+        shape = [*left.shape[:-1], right.shape[-1]]
+        if dtype == F32:
+            return case.op("matmul", [left, right], shape)
+        zeros = [case.operand([], x.dtype, data.zero_points) for x in (left, right)]
+        sums = case.op("matmul", [left, right, *zeros], shape, I32)
+        parameters = [case.constant(np.float32(1e-4)), case.constant(np.int32(0))]
+        return case.op("dequantize", [sums, *parameters], dtype=F32)
+
+    def reduce(combiner, x):
+        return case.op(f"reduce {combiner}", [x], [*x.shape[:-1], 1], axes=[3], interleaved=True)
+
+    scores = multiply(by_head(rows, [0, 2, 1, 3]), by_head(keys, [0, 2, 3, 1]))
+    scores = case.op("add", [scores, case.input(case.broadcastable(scores.shape), F32, data.tame)])
+    weights = case.op("elementwise sub", [scores, reduce("max", scores)])
+    # The reference has no polynomials, so an exact function stands in for exp.
+    weights = case.op("add", [case.op("mul", [weights, weights]), case.constant(np.float32(1))])
+    weights = case.op("elementwise div", [weights, reduce("sum", weights)])
+    if dtype != F32 and case.chance(0.3):
+        weights = case.dynamic_quantize(weights)[0]
+    elif dtype != F32:
+        parameters = [case.constant(np.float32(1 / 255)), case.constant(np.uint8(0))]
+        weights = case.op("quantize", [weights, *parameters], dtype=U8)
+    if case.chance(0.1):  # each row now needs the others
+        weights = case.transpose(weights, [0, 1, 3, 2])
+    y = case.transpose(multiply(weights, by_head(weights.shape[3], [0, 2, 1, 3])), [0, 2, 1, 3])
+    case.output(*case.dynamic_quantize(y) if case.chance(0.4) else [y])
+    if case.chance(0.2):
+        case.output(case.pick(scores, weights))
