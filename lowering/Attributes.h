@@ -14,10 +14,12 @@ constexpr llvm::StringLiteral floatBias = "qnn.float_bias";
 // On a linalg.generic:
 /// A product on a packed right-hand side: its tile, as `Tile::asArray` gives it.
 constexpr llvm::StringLiteral tile = "qnn.tile";
-/// Such a product whose inputs are the counts, offsets and weights of a Schedule.
+/// Such a product whose inputs are the ends, offsets and weights of a Schedule: its run lengths.
 constexpr llvm::StringLiteral scheduled = "qnn.scheduled";
 /// Such a product in the form that winograd::convolve gives it.
 constexpr llvm::StringLiteral winograd = "qnn.winograd";
+/// The length of its sum in the model, without padding or a Schedule's extra steps.
+constexpr llvm::StringLiteral length = "qnn.length";
 /// What tuning records call that product.
 constexpr llvm::StringLiteral signature = "qnn.signature";
 /// A product in its plain form because the record of that signature, all zeros, says so.

@@ -55,9 +55,8 @@ public:
       return description.getDictionary(b.getContext());
     auto anchor = cast<linalg::GenericOp>(step.group->ops.front());
     Block &body = *anchor.getBody();
-    Shape summed = reductionSizes(anchor);
-    // Winograd's form counts as the 3x3 convolution that it stands for.
-    Dim products = anchor->hasAttr(names::winograd) ? 9 * summed[2] * summed[3] : product(summed);
+    auto length = anchor->getAttrOfType<AffineMapAttr>(names::length);
+    Dim products = product(length ? dimsOf(length.getValue()) : reductionSizes(anchor));
     bool multiplies = !body.getOps<math::FmaOp>().empty() || !body.getOps<arith::MulIOp>().empty();
     products = multiplies ? products * product(step.group->domain) : 0;
     description.set("macs", AffineMapAttr::get(mapOf(products, b.getContext())));

@@ -73,6 +73,8 @@ void Product::markTiled(Value sums, const ProductSizes &sizes, const Tile &tile)
   Operation *generic = sums.getDefiningOp();
   Attribute declined = op->getAttr(names::plain);
   generic->setAttr(names::tile, builder.getDenseI64ArrayAttr(tile.asArray()));
+  generic->setAttr(names::length, AffineMapAttr::get(mapOf(summedLength(op, op->getOperand(1)),
+                                                           op->getContext())));
   generic->setAttr(names::signature,
                    declined ? declined : builder.getStringAttr(sizes.signature(op->getContext())));
   if (declined)

@@ -45,7 +45,8 @@ Scalar roundToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> b
   auto limit = [&](int64_t code) {
     return (zero.like(static_cast<double>(code)) - zero).toFloat();
   };
-  Scalar clamped = steps.clamp(limit(bounds.first), limit(bounds.second));
+  // A quarter less rounds to the same code, and LLVM would turn a limit of 0 into two instructions.
+  Scalar clamped = steps.clamp(limit(bounds.first) - 0.25, limit(bounds.second));
   Scalar rounder = clamped.like(0x1.8p23), code = (clamped + rounder).asBits() + zero;
   // An even zero point can ride in the constant without changing how ties round.
   if (APInt known; matchPattern(Value(zero), m_ConstantInt(&known)) && !known[0])

@@ -3,8 +3,8 @@
 // `vpmaddubsw` multiplies bytes twice as fast as `vpmaddwd` multiplies words, but adds each two
 // products in 16 bits. The weights are known, so the compiler can arrange never to overflow. It
 // cuts each panel into quads, four neighbours along the sum in every column, halves the quads that
-// are too heavy, and pairs quads whose results can even be added to each other in 16 bits. A step
-// of the kernel takes one pair, and finds the two places in the other operand in a table.
+// are too heavy, and gathers quads into runs whose results can even be added to each other in 16
+// bits. The kernel widens once for each run, and finds each quad's codes through a table.
 
 #ifndef QNN_LOWERING_LINALG_SCHEDULE_H
 #define QNN_LOWERING_LINALG_SCHEDULE_H
@@ -16,11 +16,13 @@ namespace qnn {
 constexpr int64_t quadDepth = 4;
 
 struct Schedule {
-  /// `[panels]`: how many steps each takes. The tables hold zeros beyond that.
-  Value counts;
-  /// `[panels, steps, 2]`
+  /// A panel has a section of long runs and one of short ones, each with an unrolled loop.
+  std::array<int64_t, 2> runLengths;
+  /// `[panels, 2]`: the quad at which each section ends.
+  Value ends;
+  /// `[panels, quads]`. This table and the next hold zeros beyond a panel's own quads.
   Value offsets;
-  /// `[panels, steps, 2, vectorLanes, quadDepth]`, as i8.
+  /// `[panels, quads, vectorLanes, quadDepth]`, as i8.
   Value weights;
 };
 

@@ -51,12 +51,12 @@ Value Product::multiplyScheduled(ArrayRef<Dim> shape, Value left, ArrayRef<Affin
   if (!schedule)
     return {};
 
-  GenericBuilder generic(graph, shape, 3);
+  GenericBuilder generic(graph, shape, 2);
   AffineExpr column = generic.loop(rank - 1), panel = column.floorDiv(vectorLanes);
-  AffineExpr step = generic.loop(rank), half = generic.loop(rank + 1),
-             lane = generic.loop(rank + 2);
-  generic.input(schedule->counts, panel).input(schedule->offsets, {panel, step, half});
-  generic.input(schedule->weights, {panel, step, half, column % vectorLanes, lane});
+  AffineExpr quad = generic.loop(rank), lane = generic.loop(rank + 1);
+  generic.input(schedule->ends, {panel, getAffineConstantExpr(1, op->getContext())});
+  generic.input(schedule->offsets, {panel, quad});
+  generic.input(schedule->weights, {panel, quad, column % vectorLanes, lane});
   Value sums = generic.reduce(graph.scalar(0, graph.builder.getI32Type()), [&](ArrayRef<Scalar> x) {
     ImplicitLocOpBuilder &b = x[0].builder();
     auto asIndex = [&](Value value) {
@@ -65,14 +65,15 @@ Value Product::multiplyScheduled(ArrayRef<Dim> shape, Value left, ArrayRef<Affin
     SmallVector<Value> at;
     for (AffineExpr index : indices.take_front(kept))
       at.push_back(evaluate(b, index, rank));
-    at.push_back(evaluate(b, position, rank) + Scalar(b, linalg::IndexOp::create(b, rank + 2)) +
+    at.push_back(evaluate(b, position, rank) + Scalar(b, linalg::IndexOp::create(b, rank + 1)) +
                  asIndex(x[1]));
     Scalar code(b, tensor::ExtractOp::create(b, elementOf(left), left, at));
     code = {b, UnrealizedConversionCastOp::create(b, b.getI8Type(), Value(code)).getResult(0)};
     Scalar isUsed = Scalar(b, linalg::IndexOp::create(b, rank)) < asIndex(x[0]);
     return isUsed.select(multiplyAdd({code, x[2], x[3]}, elementOf(left)), x[3]);
   });
-  sums.getDefiningOp()->setAttr(names::scheduled, graph.builder.getUnitAttr());
+  sums.getDefiningOp()->setAttr(names::scheduled,
+                                graph.builder.getDenseI64ArrayAttr(schedule->runLengths));
   return sums;
 }
 

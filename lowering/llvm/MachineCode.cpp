@@ -7,6 +7,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -34,6 +35,9 @@ void initializeBackends() {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
+    // It reorders chains of additions to shorten them, which costs registers that a tile needs.
+    if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup("x86-machine-combiner"))
+      option->addOccurrence(0, option->ArgStr, "false");
   });
 }
 

@@ -84,8 +84,8 @@ public:
   Value join(ArrayRef<Value> parts);
   /// Adds `dot.depth` products to each lane of one register.
   Value applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs);
-  /// The same for two quads that a Schedule has paired.
-  Value applySaturatingDot(Value sums, ArrayRef<Value> codes, ArrayRef<Value> weights);
+  /// Two products of bytes in each 16-bit lane, which a Schedule keeps from saturating.
+  Value applySaturatingDot(Value codes, Value weights);
   Value fusedMultiplyAdd(Value x, Value y, Value z);
   /// A stack buffer, which LLVM keeps in registers if it can.
   Value variable(Type element, int64_t count = 1);

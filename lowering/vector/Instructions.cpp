@@ -51,19 +51,20 @@ Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value 
   return total;
 }
 
-Value Emitter::applySaturatingDot(Value sums, ArrayRef<Value> codes, ArrayRef<Value> weights) {
-  if (portable) {
-    constexpr DotInstruction bytes{"", true, 8, true, 4, 1};
-    return applyDot(bytes, applyDot(bytes, sums, codes[0], weights[0]), codes[1], weights[1]);
-  }
-  auto words = VectorType::get(2 * lengthOf(sums), b.getI16Type());
-  auto multiply = [&](size_t half) {
-    return Scalar(b, LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(target.saturatingDot),
-                                                   ValueRange{codes[half], weights[half]})
-                         .getResult(0));
+Value Emitter::applySaturatingDot(Value codes, Value weights) {
+  auto words = VectorType::get(lengthOf(codes) / 2, b.getI16Type());
+  if (!portable)
+    return LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(target.saturatingDot),
+                                         ValueRange{codes, weights})
+        .getResult(0);
+  Scalar all = Scalar(b, codes).resize(16, /*isUnsigned=*/true) * Scalar(b, weights).resize(16);
+  auto everyOther = [&](int64_t first) {
+    return all.make<vector::ShuffleOp>(
+        all, all, llvm::map_to_vector(llvm::seq(words.getNumElements()), [&](int64_t i) {
+          return 2 * i + first;
+        }));
   };
-  Scalar first = multiply(0), both = first + multiply(1);
-  return applyDot(target.dot, sums, both, both.like(1));
+  return everyOther(0) + everyOther(1);
 }
 
 Value Emitter::fusedMultiplyAdd(Value x, Value y, Value z) {

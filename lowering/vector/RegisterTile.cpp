@@ -1,6 +1,7 @@
 #include "lowering/vector/RegisterTile.h"
 
 #include "lowering/Attributes.h"
+#include "lowering/linalg/Scalar.h"
 
 namespace qnn {
 
@@ -24,7 +25,7 @@ RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
       depth(nest.sizes.back().value()), rowsAtOnce(usesDot ? e.target.dot.rows : 1),
       registerLanes(e.target.vectorBits / sumType.getIntOrFloatBitWidth()) {
   int lane = static_cast<int>(nest.sizes.size()) - 1;
-  nest.coalesce(only(nest.rank - 1) | only(lane) | (scheduled ? only(lane - 1) : 0));
+  nest.coalesce(only(nest.rank - 1) | only(lane));
   summed = nest.liveLoops(nest.rank, lane);
 }
 
@@ -41,7 +42,8 @@ Value RegisterTile::startOf(size_t number, const Point &batch, Value panel) {
 void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
   panelStart = startOf(scheduled ? 2 : 1, batch, panel);
   if (scheduled) {
-    stepCount = loadIndex(input(0).buffer, startOf(0, batch, panel));
+    for (int64_t section : {0, 1})
+      sectionEnds[section] = loadIndex(input(0).buffer, b.add(b.mul(panel, 2), section));
     offsetsStart = startOf(1, batch, panel);
   }
   // Each tile fetches its share of the next panel, which follows this one in memory. After the
@@ -51,8 +53,9 @@ void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
   if (llvm::any_of(llvm::seq(nest.rank - 1), [&](int loop) { return isBatch(loop); }) ||
       steps().valueOr(0) * width * depth * bytes < smallestWorthIt)
     return;
-  tiles = b.max(tiles, b.index(1));
-  prefetchStep = b.min(b.div(b.add(tiles, width * depth - 1), tiles), b.index(cacheLine / bytes));
+  // One fetch for each step covers no more than a line.
+  tiles = b.max(tiles, b.index(llvm::divideCeilSigned(width * depth * bytes, cacheLine)));
+  prefetchStep = b.div(b.add(tiles, width * depth - 1), tiles);
 }
 
 SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
@@ -98,29 +101,36 @@ Value RegisterTile::loadIndex(Value buffer, Value position) {
                                       memref::LoadOp::create(b, buffer, position));
 }
 
-SmallVector<Value> RegisterTile::followSchedule(ValueRange initial) {
-  int64_t quad = width * depth;
-  return e.loop(b.index(0), stepCount, 1, initial, [&](Value step, ValueRange carried) {
-    std::array<Value, 2> offsets;
-    std::array<SmallVector<Value>, 2> columns;
-    for (int64_t half : {0, 1}) {
-      Value slot = b.add(b.mul(step, 2), half);
-      offsets[half] = loadIndex(input(1).buffer, b.add(offsetsStart, slot));
-      columns[half] = loadColumns(b.add(panelStart, b.mul(slot, quad)));
+/// Adds the products of one quad to 16-bit `sums`, which are empty if it is the first of its run.
+SmallVector<Value> RegisterTile::addQuad(Value quad, ValueRange sums) {
+  Value offset = loadIndex(input(1).buffer, b.add(offsetsStart, quad));
+  SmallVector<Value> columns = loadColumns(b.add(panelStart, b.mul(quad, width * depth))), results;
+  for (Value start : rowStarts) {
+    Value codes = loadRows(start, offset);
+    for (Value weights : columns) {
+      Scalar pairs(b, e.applySaturatingDot(codes, weights));
+      results.push_back(sums.empty() ? pairs : pairs + Scalar(b, sums[results.size()]));
     }
-    SmallVector<Value> registers(carried);
-    Value *sum = registers.begin();
-    for (Value start : rowStarts) {
-      std::array<Value, 2> codes{loadRows(start, offsets[0]), loadRows(start, offsets[1])};
-      for (auto [first, second] : llvm::zip(columns[0], columns[1])) {
-        *sum = e.applySaturatingDot(*sum, codes, {first, second});
-        ++sum;
-      }
-    }
-    prefetch(registers);
-    prefetch(registers);
-    return registers;
-  });
+  }
+  return results;
+}
+
+SmallVector<Value> RegisterTile::followSchedule(SmallVector<Value> registers) {
+  ArrayRef<int64_t> lengths = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::scheduled);
+  Value begin = b.index(0);
+  for (auto [length, end] : llvm::zip(lengths, sectionEnds)) {
+    auto addRun = [&, length = length](Value first, ValueRange carried) {
+      SmallVector<Value> narrow, wide(carried);
+      for (int64_t quad : llvm::seq(length))
+        narrow = addQuad(b.add(first, quad), narrow);
+      prefetch(wide, length);
+      for (auto [part, sum] : llvm::zip(narrow, wide))
+        sum = e.applyDot(e.target.dot, sum, part, Scalar(b, part).like(1));
+      return wide;
+    };
+    registers = e.loop(std::exchange(begin, end), end, length, registers, addRun);
+  }
+  return registers;
 }
 
 /// The `depth` elements of one row, or of two, repeated to fill a register.
@@ -150,11 +160,11 @@ SmallVector<Value> RegisterTile::loadColumns(Value start) {
 }
 
 /// The position to fetch travels through the loops behind the sums.
-void RegisterTile::prefetch(SmallVector<Value> &registers) {
+void RegisterTile::prefetch(SmallVector<Value> &registers, int64_t steps) {
   if (!prefetchStep)
     return;
   e.prefetch(rhs.buffer, registers.back());
-  registers.back() = b.add(registers.back(), prefetchStep);
+  registers.back() = b.add(registers.back(), b.mul(prefetchStep, steps));
 }
 
 SmallVector<Value> RegisterTile::multiplyStep(Value left, Value right,

@@ -36,11 +36,12 @@ private:
   SmallVector<Value> accumulate(ArrayRef<int> loops, Value left, Value right,
                                 SmallVector<Value> registers);
   SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers);
-  SmallVector<Value> followSchedule(ValueRange initial);
+  SmallVector<Value> followSchedule(SmallVector<Value> registers);
+  SmallVector<Value> addQuad(Value quad, ValueRange sums);
   Value loadIndex(Value buffer, Value position);
   Value loadRows(ArrayRef<Value> starts, Value offset);
   SmallVector<Value> loadColumns(Value start);
-  void prefetch(SmallVector<Value> &registers);
+  void prefetch(SmallVector<Value> &registers, int64_t steps = 1);
 
   Emitter &e;
   IndexBuilder &b;
@@ -52,7 +53,8 @@ private:
   int64_t width, depth, rowsAtOnce, registerLanes;
   SmallVector<int> summed;
 
-  Value panelStart, stepCount, offsetsStart, prefetchStep;
+  Value panelStart, offsetsStart, prefetchStep;
+  std::array<Value, 2> sectionEnds;
   SmallVector<Value> rowStarts;
 };
 
