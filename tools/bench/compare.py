@@ -5,6 +5,7 @@ Needs the `bench` extra and the models from make_zoo.py.
 """
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import statistics
@@ -15,6 +16,7 @@ import catalog
 import contest
 import engines
 import measure
+import only_avx2
 import report
 
 # By model.
@@ -22,12 +24,15 @@ Run = dict[str, contest.Results]
 OPENVINO_ISAS = {"avx2": "AVX2", "avx-vnni": "AVX2_VNNI", "avx512-vnni": "AVX512_CORE_VNNI"}
 
 
-def default_engines(target: str) -> list[str]:
-    if target != "host":  # ONNX Runtime cannot be held to an older instruction set
-        return ["qnn", "openvino"]
+def lacks_vnni(args: argparse.Namespace) -> bool:
     flags = report.cpu_flags()
-    saturates = "avx2" in flags and not {"avx512_vnni", "avx_vnni"}.intersection(flags)
-    return ["qnn", "ort", *(["ort-exact"] if saturates else []), "openvino"]
+    return args.only_avx2 or ("avx2" in flags and not {"avx512_vnni", "avx_vnni"} & set(flags))
+
+
+def default_engines(args: argparse.Namespace) -> list[str]:
+    if args.target != "host":  # ONNX Runtime has no setting for an older instruction set
+        return ["qnn", "openvino"]
+    return ["qnn", "ort", *(["ort-exact"] if lacks_vnni(args) else []), "openvino"]
 
 
 def mean_speedup(run: Run, peer: str | None = None) -> str:
@@ -62,7 +67,8 @@ def error_table(run: Run, names: list[str]) -> str:
 def method(args: argparse.Namespace) -> str:
     command = ["compare.py", *args.models, "--threads", *map(str, args.threads)]
     command += ["--target", args.target] if args.target != "host" else []
-    command += ["--engines", *args.engines] if args.engines != default_engines(args.target) else []
+    command += ["--only-avx2"] if args.only_avx2 else []
+    command += ["--engines", *args.engines] if args.engines != default_engines(args) else []
     text = (
         f"{report.provenance(args.engines, ' '.join(command))} Shapes are pinned and nothing is "
         f"tuned. Engines run in separate processes and take turns; a time is the median of "
@@ -98,6 +104,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, nargs="+", default=[1], metavar="N")
     parser.add_argument("--rounds", type=int, default=5, metavar="N")
     parser.add_argument("--target", default="host", help="qnn's target; OpenVINO is held to match")
+    parser.add_argument(
+        "--only-avx2", action="store_true", help="hide newer features from all engines"
+    )
     parser.add_argument("--openvino-isa", metavar="ISA", help="OpenVINO's ONEDNN_MAX_CPU_ISA")
     parser.add_argument("--engines", nargs="+", choices=list(engines.LOADERS))
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the results here")
@@ -106,7 +115,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds and --threads must be at least 1")
     if args.write and (len(args.models) > 1 or args.models[0] not in catalog.SUITES):
         parser.error("--write takes one whole suite")
-    args.engines = list(dict.fromkeys(args.engines or default_engines(args.target)))
+    args.engines = list(dict.fromkeys(args.engines or default_engines(args)))
     args.openvino_isa = args.openvino_isa or OPENVINO_ISAS.get(args.target)
     return args
 
@@ -116,7 +125,8 @@ def main() -> int:
     runs: dict[int, Run] = {threads: {} for threads in args.threads}
     for path in catalog.locate(args):
         shapes = engines.shapes_of(catalog.load_feeds(path))
-        with measure.empty_cache():
+        features = only_avx2.in_new_processes() if args.only_avx2 else contextlib.nullcontext()
+        with measure.empty_cache(), features:
             for threads, run in runs.items():
                 settings = engines.Settings(threads, shapes, args.target, args.openvino_isa)
                 run[path.stem] = contest.race(path, args.engines, settings, args.rounds)
@@ -128,9 +138,10 @@ def main() -> int:
         args.json.write_text(json.dumps(runs, indent=1, default=dataclasses.asdict))
     tables = [time_table(threads, run, args.engines) for threads, run in runs.items()]
     tables.append(error_table(runs[args.threads[0]], args.engines))
-    block = args.models[0] + ("" if args.target == "host" else f"-{args.target}")
+    target = "avx2" if args.target == "host" and lacks_vnni(args) else args.target
+    block = args.models[0] + ("" if target == "host" else f"-{target}")
     report.publish(block, [*tables, method(args)], args.write)
-    if args.write and block == "zoo" and args.engines == default_engines("host"):
+    if args.write and block == "zoo" and args.engines == default_engines(args):
         write_headline(runs, args.engines)
     ours = [results["qnn"] for run in runs.values() for results in run.values() if "qnn" in results]
     return any(result.failure for result in ours)

@@ -4,10 +4,11 @@ import contextlib
 import multiprocessing
 import os
 import re
+import resource
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -53,6 +54,17 @@ def median_ms(call: Callable[[], object], seconds: float, least: int = 2) -> flo
     return statistics.median(times)
 
 
+def in_turns(calls: Sequence[Callable[[], object]], seconds: float) -> tuple[float, float, float]:
+    """The milliseconds of two calls, and their ratio. Short turns keep drift out of that ratio."""
+    turn_seconds, fewest_rounds = 0.02, 7
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(rounds) < fewest_rounds or time.perf_counter() < deadline:
+        rounds.append([median_ms(call, turn_seconds, least=1) for call in calls])
+    first, second = map(statistics.median, zip(*rounds, strict=True))
+    return first, second, statistics.median(a / b for a, b in rounds)
+
+
 def resident_mb() -> float:
     """Resident memory, mapped weights included, less the pages of shared libraries."""
     kibibytes, is_library = 0, False
@@ -65,7 +77,8 @@ def resident_mb() -> float:
 
 
 def peak_mb() -> float:
-    """The most that this process has had resident, libraries included."""
+    """The most that this process or one of its children has had resident, libraries included."""
     # Unlike getrusage's figure, this one is not inherited from the parent.
     status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    own = int(status.partition("VmHWM:")[2].split()[0])
+    return max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) * 1024 / 1e6

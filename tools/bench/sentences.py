@@ -19,7 +19,7 @@ from resize import Resizer
 ENGINES = ["qnn", "ort"]
 SENTENCES, TURN = 1000, 100
 MEDIAN_LENGTH, SHORTEST, LONGEST = 20, 3, 256
-BATCHES, BATCH_LENGTH = (3, 30), 64
+BATCHES, BATCH_LENGTH, BATCH_SECONDS = (3, 30), 64, 6
 
 _run: engines.Runner
 _idle_mb: float
@@ -37,14 +37,19 @@ def _serve(requests: list[Feeds]) -> tuple[list[float], float]:
     return times, measure.resident_mb() - _idle_mb
 
 
-def _batch_cost(path: Path, threads: int, smallest: Feeds, feeds: Feeds) -> tuple[float, float]:
+def _added_mb(path: Path, threads: int, smallest: Feeds, feeds: Feeds) -> float:
     run = engines.load_qnn(path, engines.Settings(threads))
     run(smallest)  # brings the weights in
     before = measure.resident_mb()
-    output = run(feeds)
-    megabytes = measure.resident_mb() - before
-    del output
-    return measure.median_ms(partial(run, feeds), 0.5, least=3), megabytes
+    _output = run(feeds)
+    return measure.resident_mb() - before
+
+
+def _batch_times(path: Path, threads: int, batches: list[Feeds]) -> tuple[float, float, float]:
+    # A model for each batch, as a service that runs only that one would have.
+    calls = [partial(engines.load_qnn(path, engines.Settings(threads)), feeds) for feeds in batches]
+    large, small, growth = measure.in_turns(calls[::-1], BATCH_SECONDS)
+    return small, large, growth
 
 
 def sentence_lengths() -> np.ndarray:
@@ -81,17 +86,15 @@ def serving_rows(path: Path, resize: Resizer, threads: int) -> list[list[str]]:
 
 def batch_row(path: Path, resize: Resizer, threads: int) -> list[str]:
     smallest = resize(batch=1, sequence=1)
-    costs = [
-        measure.isolated(
-            _batch_cost, path, threads, smallest, resize(batch=b, sequence=BATCH_LENGTH)
-        )
-        for b in BATCHES
+    batches = [resize(batch=batch, sequence=BATCH_LENGTH) for batch in BATCHES]
+    *times, growth = measure.isolated(_batch_times, path, threads, batches)
+    small, large = (measure.isolated(_added_mb, path, threads, smallest, x) for x in batches)
+    row = [f"`{path.stem}`", *map(report.figure, times), report.ratio(growth)]
+    return [
+        *row,
+        *map(report.figure, (small, large)),
+        report.ratio(large / small) if small else "–",
     ]
-    row = [f"`{path.stem}`"]
-    for small, large in zip(*costs, strict=True):
-        growth = report.ratio(large / small) if small > 0 else "–"
-        row += [report.figure(small), report.figure(large), growth]
-    return row
 
 
 def main() -> None:
@@ -119,7 +122,8 @@ def main() -> None:
         f"{report.thread_count(args.threads)}, in turns of {TURN}. Their lengths are seeded "
         f"log-normal draws (median {MEDIAN_LENGTH} tokens, {SHORTEST} to {LONGEST}, the longest "
         "first), filled from one sample text. Memory is what is resident beyond the engine's "
-        f"libraries. The second table is qnn at {BATCH_LENGTH} tokens; its memory is what the "
+        f"libraries. The second table is qnn at {BATCH_LENGTH} tokens, the batches taking turns; "
+        "its memory is what the "
         "call adds, outputs included."
     )
     tables = [report.table(serving_header, serving, labels=2), report.table(batch_header, batches)]

@@ -2,7 +2,6 @@
 """Compare one symbolic compilation of a model with compilations pinned to each shape."""
 
 import argparse
-import statistics
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +14,7 @@ import qnn
 import report
 from resize import Resizer
 
-ROUNDS, ROUND_SECONDS = 5, 0.06
+SECONDS = 1.5
 # Sizes to try, by the roles of a model's symbolic dimensions. The first call of all also pays for
 # starting up, and each later one for a larger arena.
 SIZES: dict[tuple[str, ...], list[tuple[int, ...]]] = {
@@ -36,14 +35,10 @@ def rows_for(path: Path, threads: int) -> Iterator[list[str]]:
         outputs = zip(symbolic.run(feeds).values(), pinned.run(feeds).values(), strict=True)
         same = all(a.shape == b.shape and a.tobytes() == b.tobytes() for a, b in outputs)
         calls = [partial(model.run, feeds) for model in (symbolic, pinned)]
-        rounds = [
-            [measure.median_ms(call, ROUND_SECONDS, least=1) for call in calls]
-            for _ in range(ROUNDS)
-        ]
-        warm, fixed = map(statistics.median, zip(*rounds, strict=True))
+        warm, fixed, ratio = measure.in_turns(calls, SECONDS)
         shape = ", ".join(f"{role} {size}" for role, size in zip(resize.roles, sizes, strict=True))
         times = map(report.figure, (first, warm, fixed))
-        yield [f"`{path.stem}`", shape, *times, report.ratio(warm / fixed), "yes" if same else "no"]
+        yield [f"`{path.stem}`", shape, *times, report.ratio(ratio), "yes" if same else "no"]
 
 
 def main() -> int:
@@ -62,8 +57,8 @@ def main() -> int:
     method = (
         f"{report.provenance(['qnn'], 'symbolic.py')} One symbolic compilation per model meets "
         f"its sizes in the order listed, on {report.thread_count(args.threads)}; batches have "
-        f"padded masks. It takes turns with the pinned model, and a time is the median of {ROUNDS} "
-        "rounds."
+        f"padded masks. It takes turns with the pinned model, for {SECONDS} s or more. Times and "
+        "their ratio are each the median over those rounds."
     )
     table = report.table([*header, "Same bits"], rows, labels=2)
     report.publish("symbolic", [table, method], args.write)

@@ -11,10 +11,18 @@ from typing import Any
 import numpy as np
 
 from qnn._runtime.feeds import Array
-from qnn._runtime.pages import Pages, round_up
+from qnn._runtime.pages import HUGE_PAGE, Pages, round_up
 
 SMALLEST_REUSED = 256 << 10
 _LARGEST_REUSED = 256 << 20
+
+
+def _capacity_for(size: int) -> int:
+    # Room to grow lets a key/value cache keep its blocks from one token to the next.
+    roomy = round_up(size, 1 << (size.bit_length() - 3))
+    # A huge page is one fault in place of hundreds.
+    huge = round_up(roomy, HUGE_PAGE)
+    return huge if huge <= 1.5 * size else roomy
 
 
 class _Loan:
@@ -37,8 +45,7 @@ class OutputMemory:
         size = math.prod(shape) * dtype.itemsize
         if not SMALLEST_REUSED <= size <= _LARGEST_REUSED:
             return np.empty(shape, dtype)
-        # Room to grow lets a key/value cache keep its blocks from one token to the next.
-        block = self._take(size) or Pages.allocate(round_up(size, 1 << (size.bit_length() - 3)))
+        block = self._take(size) or Pages.allocate(_capacity_for(size))
         lent = Pages(_Loan(block, self._spares), block.address, size)
         return np.frombuffer(lent.view(), np.uint8).view(dtype).reshape(shape)
 
