@@ -66,10 +66,11 @@ Value packDepthwise(GraphBuilder &graph, ConvOp op, Operand input, Operand weigh
 }
 
 /// How many narrow groups to treat as one, with zeros between them, so that they fill the lanes.
-int64_t groupsToMerge(int64_t groups, int64_t outputs, int64_t inputs, int64_t depth) {
+int64_t groupsToMerge(const Product &product, int64_t groups, int64_t outputs, int64_t inputs) {
   auto cost = [&](int64_t merged) {
-    return static_cast<double>(llvm::alignTo(merged * outputs, vectorLanes) *
-                               llvm::alignTo(merged * inputs, depth)) /
+    return static_cast<double>(
+               llvm::alignTo(merged * outputs, std::max(product.target.lanes(), 8)) *
+               llvm::alignTo(merged * inputs, product.depth())) /
            static_cast<double>(merged);
   };
   int64_t best = 1;
@@ -124,8 +125,8 @@ Value multiplyWindows(Product &product, ConvOp op) {
   auto groups = static_cast<int64_t>(op.getGroups());
   int64_t outputs = result.back().value(), depth = product.depth();
   // A float's infinity would spread through the zeros between merged groups.
-  int64_t merged = product.lhs.zeroPoint ? groupsToMerge(groups, outputs / groups,
-                                                         shapeOf(weights).back().value(), depth)
+  int64_t merged = product.lhs.zeroPoint ? groupsToMerge(product, groups, outputs / groups,
+                                                         shapeOf(weights).back().value())
                                          : 1;
   if (merged > 1)
     weights = mergeGroups(graph, weights, groups, merged);

@@ -13,7 +13,9 @@ constexpr int64_t cachedBytes = int64_t{384} * 1024;
 int64_t mostRows(const Target &target, const ProductSizes &sizes, int64_t vectors) {
   // Each row also needs a general register for its address.
   constexpr int64_t addressRegisters = 8;
-  int64_t registers = vectors * vectorLanes * sizes.sumBytes * 8 / target.vectorBits;
+  int64_t columns =
+      std::clamp<int64_t>(sizes.columns.valueOr(typicalSize), 1, vectors * vectorLanes);
+  int64_t registers = llvm::divideCeilSigned(columns * sizes.sumBytes * 8, target.vectorBits);
   return std::clamp<int64_t>((target.accumulators - (sizes.scheduled ? 6 : 0)) / registers, 1,
                              addressRegisters);
 }

@@ -3,8 +3,11 @@
 #include "lowering/Targets.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/IR/Dominators.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/ProfDataUtils.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
@@ -53,6 +56,22 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
                                 llvm::CodeGenOptLevel::Default));
 }
 
+/// A loop without stores keeps sums in registers. LLVM guesses the same number of turns for every
+/// loop, and would spill those sums for the constants of any loop that is nested more deeply.
+void favourSummingLoops(llvm::Function &function) {
+  constexpr uint32_t turns = 1024;
+  llvm::LoopInfo loops{llvm::DominatorTree(function)};
+  for (llvm::Loop *loop : loops.getLoopsInPreorder()) {
+    llvm::BasicBlock *body = loop->getHeader();
+    auto *branch = dyn_cast<llvm::BranchInst>(body->getTerminator());
+    if (loop->getNumBlocks() != 1 || !branch || !branch->isConditional() ||
+        llvm::any_of(*body, llvm::IsaPred<llvm::StoreInst>))
+      continue;
+    bool staysIfTrue = branch->getSuccessor(0) == body;
+    llvm::setBranchWeights(*branch, {staysIfTrue ? turns : 1, staysIfTrue ? 1 : turns}, false);
+  }
+}
+
 std::string compile(llvm::Module &module, const Target &target, bool assembly) {
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
   module.setTargetTriple(machine->getTargetTriple());
@@ -78,6 +97,9 @@ std::string compile(llvm::Module &module, const Target &target, bool assembly) {
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, cleanUp));
   passes.run(module, modules);
+  for (llvm::Function &function : module)
+    if (!function.isDeclaration())
+      favourSummingLoops(function);
 
   SmallString<0> file;
   llvm::raw_svector_ostream stream(file);

@@ -166,10 +166,11 @@ private:
   }
 
   void emitEpilogue(const Point &batch, Value firstRow, Value height) {
-    auto emitVectors = [&](const Point &first, Value position, int64_t count) {
+    auto emitColumns = [&](const Point &first, Value position, int64_t count) {
       SmallVector<Point, 4> points;
-      for (int64_t offset = 0; offset < count * vectorLanes; offset += vectorLanes) {
+      for (int64_t offset = 0; offset < count; offset += vectorLanes) {
         points.push_back(first.moved(column, offset));
+        points.back().count = count - offset < vectorLanes ? count - offset : 0;
         e.supply(nest.anchor->sum, points.back(),
                  vector::LoadOp::create(b, VectorType::get(vectorLanes, sumType), sums,
                                         b.add(position, offset)));
@@ -178,19 +179,20 @@ private:
     };
     auto forRows = [&](function_ref<void(const Point &, Value)> body) {
       e.loop(b.index(0), height, [&](Value row) {
-        body(e.place(batch, rowLoops, b.add(firstRow, row)), b.mul(row, tile.columns()));
+        body(e.place(batch, rowLoops, b.add(firstRow, row)).with(column, firstColumn),
+             b.mul(row, tile.columns()));
       });
     };
     auto wholePanel = [&] {
-      forRows([&](const Point &row, Value start) {
-        emitVectors(row.with(column, firstColumn), start, tile.vectors);
-      });
+      forRows([&](const Point &row, Value start) { emitColumns(row, start, tile.columns()); });
     };
     const Dim &columns = nest.sizes[column];
     auto lastPanel = [&] {
       forRows([&](const Point &row, Value start) {
+        if (columns.isStatic())
+          return emitColumns(row, start, columns.value() % tile.columns());
         e.forVectors(row, firstColumn, b.index(columns), {}, [&](const Point &point, ValueRange) {
-          emitVectors(point, b.add(start, b.sub(point.at[column].base, firstColumn)), 1);
+          emitColumns(point, b.add(start, b.sub(point.at[column].base, firstColumn)), vectorLanes);
           return SmallVector<Value>();
         });
       });

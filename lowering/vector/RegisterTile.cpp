@@ -24,6 +24,7 @@ RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
       usesDot(elementOf(lhs.buffer) != sumType), width(tileOf(nest).columns()),
       depth(nest.sizes.back().value()), rowsAtOnce(usesDot ? e.target.dot.rows : 1),
       registerLanes(e.target.vectorBits / sumType.getIntOrFloatBitWidth()) {
+  usedWidth = std::min(width, nest.sizes[nest.rank - 1].roundUp(registerLanes).valueOr(width));
   int lane = static_cast<int>(nest.sizes.size()) - 1;
   nest.coalesce(only(nest.rank - 1) | only(lane));
   summed = nest.liveLoops(nest.rank, lane);
@@ -60,27 +61,29 @@ void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
 
 SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
   rowStarts = llvm::map_to_vector(rows, [&](const Point &row) { return e.address(lhs, row); });
-  size_t count = rows.size() * width / registerLanes;
-  SmallVector<Value> registers(
-      count, arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType))));
+  size_t perRow = usedWidth / registerLanes, count = rows.size() * perRow;
+  Value zeros =
+      arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType)));
+  SmallVector<Value> registers(count, zeros);
   if (prefetchStep)
     registers.push_back(
         b.add(panelStart, b.mul(b.add(b.mul(number, prefetchStep), width * depth), steps())));
   registers =
       scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
-  registers.truncate(count);
-  if (rowsAtOnce == 1)
-    return registers;
 
-  // Each register holds two columns of two rows.
   SmallVector<Value> byRow;
-  size_t perPair = 2 * width / registerLanes;
-  for (size_t pair = 0; pair < count; pair += perPair)
-    for (int64_t first : {0, 2})
-      for (size_t i = pair; i < pair + perPair; i += 2)
-        byRow.push_back(
-            vector::ShuffleOp::create(b, registers[i], registers[i + 1],
-                                      ArrayRef<int64_t>{first, first + 1, first + 4, first + 5}));
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const Value *own = &registers[(row - row % rowsAtOnce) * perRow];
+    // If rows come in pairs, each register holds two columns of both.
+    auto first = static_cast<int64_t>(row % 2 * 2);
+    for (size_t i = 0; i < perRow; ++i)
+      byRow.push_back(rowsAtOnce == 1
+                          ? own[i]
+                          : vector::ShuffleOp::create(
+                                b, own[2 * i], own[2 * i + 1],
+                                ArrayRef<int64_t>{first, first + 1, first + 4, first + 5}));
+    byRow.append((width - usedWidth) / registerLanes, zeros);
+  }
   return byRow;
 }
 
@@ -153,7 +156,7 @@ Value RegisterTile::loadRows(ArrayRef<Value> starts, Value offset) {
 SmallVector<Value> RegisterTile::loadColumns(Value start) {
   int64_t elements = registerLanes * depth / rowsAtOnce;
   SmallVector<Value> columns;
-  for (int64_t first = 0; first < width * depth; first += elements)
+  for (int64_t first = 0; first < usedWidth * depth; first += elements)
     columns.push_back(vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)),
                                              rhs.buffer, b.add(start, first)));
   return columns;

@@ -51,6 +51,8 @@ private:
   Type sumType;
   bool usesDot;
   int64_t width, depth, rowsAtOnce, registerLanes;
+  /// Less than `width` if the product has so few columns that whole registers would be idle.
+  int64_t usedWidth;
   SmallVector<int> summed;
 
   Value panelStart, offsetsStart, prefetchStep;
