@@ -121,10 +121,10 @@ SmallVector<Value> convertOp(Operation *op) {
   OpBuilder builder(op);
   GraphBuilder graph(builder, op->getLoc());
   auto mapped = [&](GenericBuilder::SingleBody body) {
-    Value result = op->getResult(0);
-    return Values{GenericBuilder(graph, shapeOf(result))
-                      .inputs(op->getOperands())
-                      .map(elementOf(result), body)};
+    GenericBuilder generic(graph, shapeOf(op->getResult(0)));
+    for (Value operand : op->getOperands())
+      generic.input(operand);
+    return Values{generic.map(elementOf(op->getResult(0)), body)};
   };
   return llvm::TypeSwitch<Operation *, Values>(op)
       .Case<QuantizeOp, DequantizeOp, RequantizeOp, DynamicQuantizeOp, ReduceOp, PoolOp, GatherOp,

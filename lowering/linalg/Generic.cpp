@@ -28,12 +28,6 @@ GenericBuilder &GenericBuilder::input(Value tensor) {
   return *this;
 }
 
-GenericBuilder &GenericBuilder::inputs(ValueRange tensors) {
-  for (Value tensor : tensors)
-    input(tensor);
-  return *this;
-}
-
 static Value inlineConstant(ImplicitLocOpBuilder &b, Value tensor) {
   Constant constant(tensor);
   Type type = storageType(elementOf(tensor));

@@ -26,7 +26,6 @@ public:
   /// An operand that broadcasts to the result. A whole-number constant goes into the body; other
   /// constants stay operands, so that layers that differ only in their scales share a kernel.
   GenericBuilder &input(Value tensor);
-  GenericBuilder &inputs(ValueRange tensors);
 
   /// The body gets one value for each input.
   Value map(Type element, SingleBody body);

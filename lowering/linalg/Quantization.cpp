@@ -79,10 +79,18 @@ Scalar centeredFloat(Scalar x, Scalar zeroPoint, std::optional<Scalar> bias, Typ
 }
 
 GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
-  SmallVector<Value> operands(op->getOperands());
-  if (op->hasAttr(names::floatBias))
-    operands.back() = graph.cast(operands.back(), graph.builder.getF32Type());
-  return GenericBuilder(graph, shapeOf(op->getResult(0))).inputs(operands);
+  Shape shape = shapeOf(op->getResult(0));
+  GenericBuilder generic(graph, shape);
+  for (Value operand : op->getOperands()) {
+    if (op->hasAttr(names::floatBias) && operand == op->getOperands().back())
+      operand = graph.cast(operand, graph.builder.getF32Type());
+    // Layers that differ only in their zero points share a kernel, unless those are the usual ones.
+    if (elementOf(operand).isInteger(8) && std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
+      generic.input(operand, generic.broadcasting(shapeOf(operand), shape.size()));
+    else
+      generic.input(operand);
+  }
+  return generic;
 }
 
 std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {

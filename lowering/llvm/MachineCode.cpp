@@ -1,13 +1,11 @@
 #include "lowering/llvm/MachineCode.h"
 
 #include "lowering/Targets.h"
+#include "lowering/llvm/LoopHints.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/Analysis/LoopInfo.h"
-#include "llvm/IR/Dominators.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
-#include "llvm/IR/ProfDataUtils.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
@@ -56,22 +54,6 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
                                 llvm::CodeGenOptLevel::Default));
 }
 
-/// A loop without stores keeps sums in registers. LLVM guesses the same number of turns for every
-/// loop, and would spill those sums for the constants of any loop that is nested more deeply.
-void favourSummingLoops(llvm::Function &function) {
-  constexpr uint32_t turns = 1024;
-  llvm::LoopInfo loops{llvm::DominatorTree(function)};
-  for (llvm::Loop *loop : loops.getLoopsInPreorder()) {
-    llvm::BasicBlock *body = loop->getHeader();
-    auto *branch = dyn_cast<llvm::BranchInst>(body->getTerminator());
-    if (loop->getNumBlocks() != 1 || !branch || !branch->isConditional() ||
-        llvm::any_of(*body, llvm::IsaPred<llvm::StoreInst>))
-      continue;
-    bool staysIfTrue = branch->getSuccessor(0) == body;
-    llvm::setBranchWeights(*branch, {staysIfTrue ? turns : 1, staysIfTrue ? 1 : turns}, false);
-  }
-}
-
 std::string compile(llvm::Module &module, const Target &target, bool assembly) {
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
   module.setTargetTriple(machine->getTargetTriple());
@@ -99,7 +81,7 @@ std::string compile(llvm::Module &module, const Target &target, bool assembly) {
   passes.run(module, modules);
   for (llvm::Function &function : module)
     if (!function.isDeclaration())
-      favourSummingLoops(function);
+      addLoopHints(function);
 
   SmallString<0> file;
   llvm::raw_svector_ostream stream(file);
