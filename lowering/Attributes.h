@@ -14,7 +14,7 @@ constexpr llvm::StringLiteral floatBias = "qnn.float_bias";
 // On a linalg.generic:
 /// A product on a packed right-hand side: its tile, as `Tile::asArray` gives it.
 constexpr llvm::StringLiteral tile = "qnn.tile";
-/// Such a product whose inputs are the ends, offsets and weights of a Schedule: its run lengths.
+/// Such a product that follows a Schedule: its run lengths.
 constexpr llvm::StringLiteral scheduled = "qnn.scheduled";
 /// Such a product in the form that winograd::convolve gives it.
 constexpr llvm::StringLiteral winograd = "qnn.winograd";

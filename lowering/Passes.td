@@ -112,7 +112,8 @@ def VectorizePass : Qnn_Pass<"qnn-vectorize", "mlir::ModuleOp"> {
   let summary = "Rewrites each kernel's linalg ops as tiled loops over vectors";
   let description = [{
     The loops are split into tasks for the thread pool. Products keep a register tile and use the
-    target's instruction, or with `portable` plain vector code on the same packing.
+    target's instruction, or with `portable` plain vector code on the same packing. Kernels that come
+    out the same become one.
   }];
   let options = [targetOption,
                  Option<"portable", "portable", "bool", "false", "Use no target instruction">];

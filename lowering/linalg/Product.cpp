@@ -159,7 +159,7 @@ Value Product::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftIndices,
                      byteWidth(elementOf(left)),
                      byteWidth(sumType),
                      scheduled};
-  if (scheduled && !batch.empty())
+  if (scheduled && (!batch.empty() || Constant(left)))
     return {};
   std::optional<Tile> chosen = tileFor(sizes);
   if (!chosen)

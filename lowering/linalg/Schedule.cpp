@@ -3,6 +3,7 @@
 #include "lowering/linalg/Tile.h"
 
 #include <cstring>
+#include <deque>
 
 namespace qnn {
 namespace {
@@ -35,8 +36,7 @@ struct Quad {
 using Lengths = std::array<int64_t, 2>;
 
 struct Panel {
-  std::vector<Quad> quads;
-  std::array<int64_t, 2> ends{};
+  std::array<std::vector<Quad>, 2> sections;
   /// A quad takes one multiplication, and widening a run takes another.
   int64_t multiplications = 0;
 };
@@ -71,7 +71,6 @@ void addQuads(const Weights &weights, int32_t offset, std::vector<Quad> &quads) 
 /// Packs neighbouring quads into runs, the heaviest first, and fills each run up with empty ones.
 Panel formRuns(ArrayRef<Quad> quads, const Lengths &lengths) {
   constexpr size_t neighbours = 256;
-  std::array<std::vector<Quad>, 2> sections;
   Panel panel;
   for (size_t first = 0; first < quads.size(); first += neighbours) {
     auto left =
@@ -89,13 +88,9 @@ Panel formRuns(ArrayRef<Quad> quads, const Lengths &lengths) {
       }
       size_t section = static_cast<int64_t>(run.size()) > lengths[1] ? 0 : 1;
       run.resize(lengths[section]);
-      llvm::append_range(sections[section], run);
+      llvm::append_range(panel.sections[section], run);
       panel.multiplications += lengths[section] + 1;
     }
-  }
-  for (auto [section, end] : llvm::zip(sections, panel.ends)) {
-    llvm::append_range(panel.quads, section);
-    end = static_cast<int64_t>(panel.quads.size());
   }
   return panel;
 }
@@ -112,54 +107,67 @@ std::vector<Quad> quadsOf(const Constant &packed, ArrayRef<int64_t> offsets, int
   return quads;
 }
 
-/// The lengths that suit a few of the panels best.
-Lengths chooseLengths(const Constant &packed, ArrayRef<int64_t> offsets) {
+/// The lengths that suit a few of the panels best. None if widening the operands is faster.
+std::optional<Lengths> chooseLengths(const Constant &packed, ArrayRef<int64_t> offsets) {
+  // Widened, a quad would take two.
+  constexpr double mostMultiplications = 1.95;
   constexpr std::array<Lengths, 6> choices{{{2, 1}, {3, 2}, {4, 2}, {4, 3}, {6, 3}, {8, 4}}};
   std::array<int64_t, choices.size()> costs{};
   int64_t panels = packed.shape().front();
+  double budget = 0;
   for (int64_t panel = 0; panel < panels; panel += llvm::divideCeilSigned(panels, 4)) {
     std::vector<Quad> quads = quadsOf(packed, offsets, panel);
+    double allowed = mostMultiplications * static_cast<double>(offsets.size());
+    if (static_cast<double>(quads.size()) > allowed)
+      return std::nullopt;
+    budget += allowed;
     for (auto [lengths, cost] : llvm::zip(choices, costs))
       cost += formRuns(quads, lengths).multiplications;
   }
-  return choices[llvm::min_element(costs) - costs.begin()];
+  const int64_t *lowest = llvm::min_element(costs);
+  if (static_cast<double>(*lowest) > budget)
+    return std::nullopt;
+  return choices[lowest - costs.begin()];
 }
 
 } // namespace
 
 std::optional<Schedule> scheduleQuads(GraphBuilder &graph, const Constant &packed,
                                       ArrayRef<int64_t> offsets) {
-  // Widened, a quad would take two.
-  constexpr double mostMultiplications = 1.95;
-  int64_t panelCount = packed.shape().front(), slots = 1;
-  auto budget =
-      static_cast<int64_t>(mostMultiplications * static_cast<double>(packed.size()) / quadSize);
-  Lengths lengths = chooseLengths(packed, offsets);
-  std::vector<Panel> panels;
-  for (int64_t number = 0; number < panelCount; ++number) {
-    const Panel &panel = panels.emplace_back(formRuns(quadsOf(packed, offsets, number), lengths));
-    slots = std::max(slots, panel.ends.back());
-    budget -= panel.multiplications;
-    if (budget < 0)
-      return std::nullopt;
+  std::optional<Lengths> lengths = chooseLengths(packed, offsets);
+  if (!lengths)
+    return std::nullopt;
+  int64_t panels = packed.shape().front(), longest = 1;
+  std::deque<Quad> quads;
+  SmallVector<int64_t> bounds;
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    bounds.push_back(static_cast<int64_t>(quads.size()));
+    Panel formed = formRuns(quadsOf(packed, offsets, panel), *lengths);
+    for (const std::vector<Quad> &section : formed.sections) {
+      llvm::append_range(quads, section);
+      bounds.push_back(static_cast<int64_t>(quads.size()));
+    }
+    longest = std::max(longest, bounds.back() - bounds.end()[-3]);
   }
+  // Two quads that no panel uses keep the tables from being empty or uniform. Reading from such a
+  // table would fold away, and the vectorizer looks for those reads.
+  quads.emplace_back();
+  quads.push_back({{1}, 1});
 
-  Builder &types = graph.builder;
+  Type i32 = graph.builder.getI32Type();
+  auto count = static_cast<int64_t>(quads.size());
   auto table = [&](ArrayRef<Dim> shape, Type element, auto field) {
     return graph.constant(makeConstant(tensorType(shape, element), [&](char *out) {
-      for (auto [number, panel] : llvm::enumerate(panels))
-        for (auto [slot, quad] : llvm::enumerate(panel.quads))
-          std::memcpy(out + (number * slots + slot) * sizeof(quad.*field), &(quad.*field),
-                      sizeof(quad.*field));
+      for (auto [number, quad] : llvm::enumerate(quads))
+        std::memcpy(out + number * sizeof(quad.*field), &(quad.*field), sizeof(quad.*field));
     }));
   };
-  Value ends =
-      graph.constant(makeNumbers(tensorType({panelCount, 2}, types.getI32Type()), [&](int64_t i) {
-        return static_cast<double>(panels[i / 2].ends[i % 2]);
-      }));
   return Schedule{
-      lengths, ends, table({panelCount, slots}, types.getI32Type(), &Quad::offset),
-      table({panelCount, slots, vectorLanes, quadDepth}, types.getI8Type(), &Quad::weights)};
+      *lengths, longest,
+      graph.constant(makeNumbers(tensorType({panels, 3}, i32),
+                                 [&](int64_t i) { return static_cast<double>(bounds[i]); })),
+      table(Dim(count), i32, &Quad::offset),
+      table({count, vectorLanes, quadDepth}, graph.builder.getI8Type(), &Quad::weights)};
 }
 
 } // namespace qnn

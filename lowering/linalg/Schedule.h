@@ -18,11 +18,13 @@ constexpr int64_t quadDepth = 4;
 struct Schedule {
   /// A panel has a section of long runs and one of short ones, each with an unrolled loop.
   std::array<int64_t, 2> runLengths;
-  /// `[panels, 2]`: the quad at which each section ends.
-  Value ends;
-  /// `[panels, quads]`. This table and the next hold zeros beyond a panel's own quads.
+  /// The most quads that a panel has.
+  int64_t longest;
+  /// `[panels, 3]`: the quads at which a panel begins, its short runs begin, and it ends.
+  Value bounds;
+  /// `[quads]`
   Value offsets;
-  /// `[panels, quads, vectorLanes, quadDepth]`, as i8.
+  /// `[quads, vectorLanes, quadDepth]`, as i8.
   Value weights;
 };
 

@@ -52,25 +52,34 @@ Value Product::multiplyScheduled(ArrayRef<Dim> shape, Value left, ArrayRef<Affin
     return {};
 
   GenericBuilder generic(graph, shape, 2);
-  AffineExpr column = generic.loop(rank - 1), panel = column.floorDiv(vectorLanes);
-  AffineExpr quad = generic.loop(rank), lane = generic.loop(rank + 1);
-  generic.input(schedule->ends, {panel, getAffineConstantExpr(1, op->getContext())});
-  generic.input(schedule->offsets, {panel, quad});
-  generic.input(schedule->weights, {panel, quad, column % vectorLanes, lane});
+  AffineExpr panel = generic.loop(rank - 1).floorDiv(vectorLanes);
+  for (int64_t bound : {0, 2})
+    generic.input(schedule->bounds, {panel, getAffineConstantExpr(bound, op->getContext())});
+  // An operand that is never read gives the sizes of the sum's loops.
+  Type i8 = graph.builder.getI8Type();
+  generic.input(
+      EmptyOp::create(graph.builder, graph.loc, tensorType({schedule->longest, quadDepth}, i8)),
+      {generic.loop(rank), generic.loop(rank + 1)});
   Value sums = generic.reduce(graph.scalar(0, graph.builder.getI32Type()), [&](ArrayRef<Scalar> x) {
     ImplicitLocOpBuilder &b = x[0].builder();
     auto asIndex = [&](Value value) {
       return Scalar(b, arith::IndexCastOp::create(b, b.getIndexType(), value));
     };
+    auto loop = [&](int64_t number) { return Scalar(b, linalg::IndexOp::create(b, number)); };
+    Scalar quad = asIndex(x[0]) + loop(rank), isUsed = quad < asIndex(x[1]);
+    quad = isUsed.select(quad, Scalar(b, arith::ConstantIndexOp::create(b, 0)));
     SmallVector<Value> at;
     for (AffineExpr index : indices.take_front(kept))
       at.push_back(evaluate(b, index, rank));
-    at.push_back(evaluate(b, position, rank) + Scalar(b, linalg::IndexOp::create(b, rank + 1)) +
-                 asIndex(x[1]));
+    at.push_back(evaluate(b, position, rank) + loop(rank + 1) +
+                 asIndex(tensor::ExtractOp::create(b, schedule->offsets, Value(quad))));
     Scalar code(b, tensor::ExtractOp::create(b, elementOf(left), left, at));
-    code = {b, UnrealizedConversionCastOp::create(b, b.getI8Type(), Value(code)).getResult(0)};
-    Scalar isUsed = Scalar(b, linalg::IndexOp::create(b, rank)) < asIndex(x[0]);
-    return isUsed.select(multiplyAdd({code, x[2], x[3]}, elementOf(left)), x[3]);
+    code = {b, UnrealizedConversionCastOp::create(b, i8, Value(code)).getResult(0)};
+    Value column =
+        arith::RemUIOp::create(b, loop(rank - 1), arith::ConstantIndexOp::create(b, vectorLanes));
+    Scalar weight(b, tensor::ExtractOp::create(b, schedule->weights,
+                                               ValueRange{quad, column, loop(rank + 1)}));
+    return isUsed.select(multiplyAdd({code, weight, x[3]}, elementOf(left)), x[3]);
   });
   sums.getDefiningOp()->setAttr(names::scheduled,
                                 graph.builder.getDenseI64ArrayAttr(schedule->runLengths));

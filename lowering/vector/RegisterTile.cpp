@@ -2,6 +2,7 @@
 
 #include "lowering/Attributes.h"
 #include "lowering/linalg/Scalar.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace qnn {
 
@@ -10,17 +11,20 @@ Tile tileOf(const Nest &nest) {
   return {record[0], record[1], record[2]};
 }
 
-static const Node *findGather(const Node *node) {
-  const Node *found = node->kind == Node::Gather ? node : nullptr;
+/// What the body of a scheduled product reads by itself: an offset, the code there, and a weight.
+static llvm::SetVector<const Access *> gathersOf(const Node *node) {
+  llvm::SetVector<const Access *> found;
   for (const Node *operand : node->operands)
-    found = found ? found : findGather(operand);
+    found.set_union(gathersOf(operand));
+  if (node->kind == Node::Gather)
+    found.insert(node->access);
   return found;
 }
 
 RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
     : e(emitter), b(emitter.b), nest(nest), scheduled(nest.anchor->op->hasAttr(names::scheduled)),
-      lhs(scheduled ? *findGather(nest.anchor->next)->access : input(0)),
-      rhs(input(scheduled ? 2 : 1)), sumType(nest.anchor->sum->type),
+      lhs(scheduled ? *gathersOf(nest.anchor->next)[1] : input(0)),
+      rhs(scheduled ? *gathersOf(nest.anchor->next)[2] : input(1)), sumType(nest.anchor->sum->type),
       usesDot(elementOf(lhs.buffer) != sumType), width(tileOf(nest).columns()),
       depth(nest.sizes.back().value()), rowsAtOnce(usesDot ? e.target.dot.rows : 1),
       registerLanes(e.target.vectorBits / sumType.getIntOrFloatBitWidth()) {
@@ -30,22 +34,31 @@ RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
   summed = nest.liveLoops(nest.rank, lane);
 }
 
-/// Where the part of input `number` for a panel starts.
-Value RegisterTile::startOf(size_t number, const Point &batch, Value panel) {
-  OpOperand *operand = nest.anchor->op.getDpsInputOperand(static_cast<int64_t>(number));
+Dim RegisterTile::steps() const {
+  // The model's own length keeps the code the same for layers whose schedules differ.
+  auto length = nest.anchor->op->getAttrOfType<AffineMapAttr>(names::length);
+  return scheduled && length ? dimsOf(length.getValue())[0].ceilDiv(depth)
+                             : product(nest.sizesOf(summed));
+}
+
+Value RegisterTile::startOf(const Point &batch, Value panel) {
+  OpOperand *operand = nest.anchor->op.getDpsInputOperand(1);
   ArrayRef<AffineExpr> indices = nest.anchor->op.getMatchingIndexingMap(operand).getResults();
   auto isPanel = [](AffineExpr index) { return index.getKind() == AffineExprKind::FloorDiv; };
   Shape layout = dimsOf(operand->get().getDefiningOp<ReadOp>().getLayout());
   const Dim &stride = layout[1 + (llvm::find_if(indices, isPanel) - indices.begin())];
-  return b.add(e.address(input(number), batch), b.mul(panel, stride));
+  return b.add(e.address(rhs, batch), b.mul(panel, stride));
 }
 
 void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
-  panelStart = startOf(scheduled ? 2 : 1, batch, panel);
   if (scheduled) {
-    for (int64_t section : {0, 1})
-      sectionEnds[section] = loadIndex(input(0).buffer, b.add(b.mul(panel, 2), section));
-    offsetsStart = startOf(1, batch, panel);
+    for (int64_t bound : llvm::seq<int64_t>(bounds.size()))
+      bounds[bound] = loadIndex(input(0).buffer, b.add(b.mul(panel, 3), bound));
+    panelStart = b.mul(bounds.front(), width * depth);
+    panelSteps = b.sub(bounds.back(), bounds.front());
+  } else {
+    panelStart = startOf(batch, panel);
+    panelSteps = b.index(steps());
   }
   // Each tile fetches its share of the next panel, which follows this one in memory. After the
   // last panel come the next layer's weights.
@@ -67,7 +80,7 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
   SmallVector<Value> registers(count, zeros);
   if (prefetchStep)
     registers.push_back(
-        b.add(panelStart, b.mul(b.add(b.mul(number, prefetchStep), width * depth), steps())));
+        b.add(panelStart, b.mul(b.add(b.mul(number, prefetchStep), width * depth), panelSteps)));
   registers =
       scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
 
@@ -106,8 +119,8 @@ Value RegisterTile::loadIndex(Value buffer, Value position) {
 
 /// Adds the products of one quad to 16-bit `sums`, which are empty if it is the first of its run.
 SmallVector<Value> RegisterTile::addQuad(Value quad, ValueRange sums) {
-  Value offset = loadIndex(input(1).buffer, b.add(offsetsStart, quad));
-  SmallVector<Value> columns = loadColumns(b.add(panelStart, b.mul(quad, width * depth))), results;
+  Value offset = loadIndex(gathersOf(nest.anchor->next)[0]->buffer, quad);
+  SmallVector<Value> columns = loadColumns(b.mul(quad, width * depth)), results;
   for (Value start : rowStarts) {
     Value codes = loadRows(start, offset);
     for (Value weights : columns) {
@@ -120,8 +133,7 @@ SmallVector<Value> RegisterTile::addQuad(Value quad, ValueRange sums) {
 
 SmallVector<Value> RegisterTile::followSchedule(SmallVector<Value> registers) {
   ArrayRef<int64_t> lengths = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::scheduled);
-  Value begin = b.index(0);
-  for (auto [length, end] : llvm::zip(lengths, sectionEnds)) {
+  for (auto [length, begin, end] : llvm::zip(lengths, bounds, llvm::drop_begin(bounds))) {
     auto addRun = [&, length = length](Value first, ValueRange carried) {
       SmallVector<Value> narrow, wide(carried);
       for (int64_t quad : llvm::seq(length))
@@ -131,7 +143,7 @@ SmallVector<Value> RegisterTile::followSchedule(SmallVector<Value> registers) {
         sum = e.applyDot(e.target.dot, sum, part, Scalar(b, part).like(1));
       return wide;
     };
-    registers = e.loop(std::exchange(begin, end), end, length, registers, addRun);
+    registers = e.loop(begin, end, length, registers, addRun);
   }
   return registers;
 }

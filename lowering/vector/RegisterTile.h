@@ -18,8 +18,8 @@ public:
 
   /// Whether the right-hand side varies along `loop`.
   bool isBatch(int loop) const { return rhs.strides[loop] != 0; }
-  /// How many times the innermost loop's body runs for one tile.
-  Dim steps() const { return product(nest.sizesOf(summed)); }
+  /// About how many times the innermost loop's body runs for one tile.
+  Dim steps() const;
   /// Sums in one register.
   int64_t lanes() const { return registerLanes; }
   /// The number of rows of a tile must be a multiple of this.
@@ -32,7 +32,7 @@ public:
 
 private:
   const Access &input(size_t number) const { return *nest.anchor->inputs[number]->access; }
-  Value startOf(size_t number, const Point &batch, Value panel);
+  Value startOf(const Point &batch, Value panel);
   SmallVector<Value> accumulate(ArrayRef<int> loops, Value left, Value right,
                                 SmallVector<Value> registers);
   SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers);
@@ -55,8 +55,9 @@ private:
   int64_t usedWidth;
   SmallVector<int> summed;
 
-  Value panelStart, offsetsStart, prefetchStep;
-  std::array<Value, 2> sectionEnds;
+  Value panelStart, panelSteps, prefetchStep;
+  /// The panel's row of `Schedule::bounds`.
+  std::array<Value, 3> bounds;
   SmallVector<Value> rowStarts;
 };
 

@@ -67,6 +67,31 @@ void vectorize(func::FuncOp kernel, const Target &target, bool portable) {
   tidy(kernel);
 }
 
+/// Kernels whose tables differ only in size have become the same code.
+void mergeIdentical(ModuleOp module) {
+  DenseMap<Attribute, SmallVector<func::FuncOp>> byWork;
+  DenseMap<StringAttr, StringAttr> survivors;
+  for (auto kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+    if (!kernel->hasAttr(names::work))
+      continue;
+    SmallVector<func::FuncOp> &similar = byWork[kernel->getAttr(names::work)];
+    auto *same = llvm::find_if(similar, [&](func::FuncOp other) {
+      return OperationEquivalence::isRegionEquivalentTo(&other.getBody(), &kernel.getBody(),
+                                                        OperationEquivalence::IgnoreLocations);
+    });
+    if (same == similar.end()) {
+      similar.push_back(kernel);
+    } else {
+      survivors[kernel.getNameAttr()] = same->getNameAttr();
+      kernel.erase();
+    }
+  }
+  module.walk([&](DispatchOp step) {
+    if (StringAttr survivor = survivors.lookup(step.getKernelAttr().getAttr()))
+      step.setKernel(survivor);
+  });
+}
+
 struct Vectorize : impl::VectorizePassBase<Vectorize> {
   using Base::Base;
 
@@ -77,6 +102,7 @@ struct Vectorize : impl::VectorizePassBase<Vectorize> {
     for (auto kernel : getOperation().getOps<func::FuncOp>())
       if (kernel->hasAttr(names::kind) && !kernel->hasAttr(names::work))
         vectorize(kernel, *target, portable);
+    mergeIdentical(getOperation());
   }
 };
 

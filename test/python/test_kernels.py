@@ -38,6 +38,7 @@ FAMILIES = {
     products.plain_matmul: (11, 2),
     products.pool: (12, 2),
     fast_paths.scheduled: (4, 4),
+    fast_paths.fullest_runs: (13, 13),
     fast_paths.winograd: (4, 2),
     fast_paths.largest_winograd_sum: (2, 2),
     fast_paths.block_transpose: (10, 5),

@@ -2,9 +2,10 @@
 
 // CHECK-LABEL: func.func @dequantize(
 //  CHECK-SAME:     tensor<4xi8> {qnn.dtype = ui8}
-//       CHECK:   ^bb0(%[[CODE:[a-z0-9_]+]]: i8, %[[SCALE:[a-z0-9_]+]]: f32,
+//       CHECK:   ^bb0(%[[CODE:[a-z0-9_]+]]: i8, %[[SCALE:[a-z0-9_]+]]: f32, %[[ZERO:[a-z0-9_]+]]: i8,
+//       CHECK:     %[[WIDE_ZERO:.+]] = arith.extui %[[ZERO]] : i8 to i32
 //       CHECK:     %[[WIDE:.+]] = arith.extui %[[CODE]] : i8 to i32
-//       CHECK:     %[[STEPS:.+]] = arith.subi %[[WIDE]], %c200_i32
+//       CHECK:     %[[STEPS:.+]] = arith.subi %[[WIDE]], %[[WIDE_ZERO]]
 //       CHECK:     %[[REAL:.+]] = arith.sitofp %[[STEPS]]
 //       CHECK:     %[[SCALED:.+]] = arith.mulf %[[REAL]], %[[SCALE]]
 //       CHECK:     linalg.yield %[[SCALED]]
@@ -20,7 +21,7 @@ func.func @dequantize(%x: tensor<4xui8>, %scale: tensor<f32>) -> tensor<4xf32> {
 //       CHECK:     arith.cmpf uno, %[[QUOTIENT]], %[[QUOTIENT]]
 //       CHECK:     %[[ROUNDED:.+]] = arith.addf
 //       CHECK:     %[[BITS:.+]] = arith.bitcast %[[ROUNDED]]
-//       CHECK:     arith.addi %[[BITS]], %c3_i32
+//  CHECK-NEXT:     arith.addi %[[BITS]],
 func.func @quantize(%x: tensor<4xf32>, %scale: tensor<f32>) -> tensor<4xi8> {
   %zero = qnn.constant dense<3> : tensor<i8>
   %y = qnn.quantize %x, %scale, %zero : (tensor<4xf32>, tensor<f32>, tensor<i8>) -> tensor<4xi8>

@@ -16,7 +16,7 @@
 //  CHECK-SAME:     ins(%[[PADDED]], %[[PACKED]] :
 //       CHECK:   qnn.add %[[SUM]], %[[TERM]]
 //  AVX2-LABEL: func.func @conv(
-//        AVX2:   linalg.generic {{.*}} tensor<1x9x2x16x4xi8>) {{.*}}qnn.scheduled
+//        AVX2:   linalg.generic {{.*}} tensor<18x4xi8>) {{.*}}qnn.scheduled = array<i64: 6, 3>
 func.func @conv(%x: tensor<1x5x5x8xui8>) -> tensor<1x5x5x16xi32> {
   %w = qnn.constant dense<2> : tensor<16x3x3x8xi8>
   %xz = qnn.constant dense<7> : tensor<ui8>

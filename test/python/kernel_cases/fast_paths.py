@@ -11,7 +11,7 @@ def _trained(case, shape, dtype):
     """Bell-shaped weights with a few outliers and pruned runs, and their zero point."""
     random, middle = case.random, 128 * (dtype == U8)
     zero = middle + case.pick(0, 0, case.between(-20, 20))
-    weights = random.normal(0, case.pick(4, 12, 20), shape)
+    weights = random.normal(0, case.pick(2, 4, 12, 20, 27), shape)
     weights = np.where(random.random(shape) < 0.002, random.choice([-255, 255], shape), weights)
     if case.chance(0.3):
         weights.reshape(-1)[: weights.size // 3] = 0
@@ -54,6 +54,16 @@ def winograd(case):
         weights = case.operand(shape, w_type, data.extreme, constant=True)
         zero = case.constant(np.asarray(128 * (w_type == U8), w_type))
     _conv(case, x_type, weights, zero, [case.between(23, 29), case.between(23, 29)], 1)
+
+
+def fullest_runs(case):
+    """Weights of one sign whose runs reach the limit of 16 bits, or would pass it by one step."""
+    size = case.in_turn([7, 8, 10, 11, 15, 16, 21, 22, 31, 32, 63, 64, 0])
+    weights = np.full((case.between(100, 200), 24), size, I8)
+    weights[:, ::2] *= -1
+    x = case.given(np.full((5, len(weights)), 255, U8))
+    operands = [x, case.constant(weights), case.constant(np.uint8(0)), case.constant(np.int8(0))]
+    case.output(case.op("matmul", operands, [5, 24], I32))
 
 
 def largest_winograd_sum(case):
