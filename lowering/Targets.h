@@ -8,6 +8,8 @@
 namespace qnn {
 using namespace mlir;
 
+constexpr int64_t cacheLine = 64;
+
 /// An instruction that adds `depth` products of narrow integers to each 32-bit lane.
 struct DotInstruction {
   /// Empty if plain vector code is the best there is.

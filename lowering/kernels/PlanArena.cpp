@@ -1,4 +1,5 @@
 #include "lowering/Passes.h"
+#include "lowering/Targets.h"
 
 namespace qnn {
 
@@ -6,8 +7,6 @@ namespace qnn {
 #include "lowering/Passes.h.inc"
 
 namespace {
-
-constexpr int64_t cacheLine = 64;
 
 /// A buffer's size in a typical call. It only guides the choice: a slot grows to fit at run time.
 double typicalBytes(BufferOp buffer) {

@@ -7,7 +7,7 @@
 namespace qnn {
 namespace {
 
-constexpr int64_t mostRows = 64, cacheLine = 64;
+constexpr int64_t mostRows = 64;
 
 class ChainKernel {
 public:

@@ -119,6 +119,8 @@ private:
   Value laneMask(const Point &point);
   /// The position of a lane, which is that of the last one inside the domain if it is outside.
   Value lanePosition(const Point &point, int64_t lane);
+  /// Whether a kernel that does little else reads each element of a whole tensor once.
+  bool isStreamed(const Access &access) const;
   Value load(const Node *node, const Point &point);
   /// If `node` is a gather that `lookUp` can do, puts its table in registers.
   void loadTable(const Node &node);

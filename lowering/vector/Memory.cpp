@@ -25,7 +25,15 @@ Value Emitter::address(const Node &node, const Point &point) {
   return sum;
 }
 
+bool Emitter::isStreamed(const Access &access) const {
+  return !nest->anchor && isa<BlockArgument>(access.buffer) && !access.base &&
+         llvm::all_of(nest->liveLoops(0, nest->rank),
+                      [&](int loop) { return access.strides[loop] != 0; });
+}
+
 Value Emitter::load(const Node *node, const Point &point) {
+  // A CPU's own prefetcher stops at each page, which shows once a tensor has left the cache.
+  constexpr int64_t bytesAhead = 12288;
   const Access &access = *node->access;
   Type stored = elementOf(access.buffer);
   Value first = address(*node, point), scattered;
@@ -58,6 +66,8 @@ Value Emitter::load(const Node *node, const Point &point) {
     result = vector::MaskedLoadOp::create(b, type, access.buffer, first, laneMask(point), zeros());
   } else {
     result = vector::LoadOp::create(b, VectorType::get(count, stored), access.buffer, first);
+    if (count * byteWidth(stored) >= cacheLine && isStreamed(access))
+      prefetch(access.buffer, b.add(first, bytesAhead / byteWidth(stored)));
     // Not copies of the last lane: LLVM 22 has been seen to take that shuffle for a broadcast.
     if (count < lanes)
       result = vector::ShuffleOp::create(

@@ -62,7 +62,7 @@ void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
   }
   // Each tile fetches its share of the next panel, which follows this one in memory. After the
   // last panel come the next layer's weights.
-  constexpr int64_t smallestWorthIt = 2048, cacheLine = 64;
+  constexpr int64_t smallestWorthIt = 2048;
   int64_t bytes = byteWidth(elementOf(rhs.buffer));
   if (llvm::any_of(llvm::seq(nest.rank - 1), [&](int loop) { return isBatch(loop); }) ||
       steps().valueOr(0) * width * depth * bytes < smallestWorthIt)

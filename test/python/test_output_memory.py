@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import numpy as np
 
+from qnn._runtime import outputs
 from qnn._runtime.outputs import SMALLEST_REUSED, OutputMemory
 
 SHAPE, FLOAT = (4, SMALLEST_REUSED), np.dtype(np.float32)
@@ -31,3 +34,14 @@ def test_a_much_smaller_output_does_not_hold_a_large_block():
     memory = OutputMemory(1)
     memory.empty(SHAPE, FLOAT)[:] = 7
     assert not memory.empty((SMALLEST_REUSED,), FLOAT).any()
+
+
+def test_the_system_may_take_a_huge_spare_block(monkeypatch):
+    def reclaimable_bytes():
+        rollup = Path("/proc/self/smaps_rollup").read_text()
+        return 1024 * int(rollup.partition("LazyFree:")[2].split()[0])
+
+    monkeypatch.setattr(outputs, "_LARGEST_HELD", SMALLEST_REUSED)
+    memory, before = OutputMemory(1), reclaimable_bytes()
+    memory.empty(SHAPE, FLOAT)[:] = 7
+    assert reclaimable_bytes() - before > 8 * SMALLEST_REUSED

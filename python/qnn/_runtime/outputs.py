@@ -14,7 +14,7 @@ from qnn._runtime.feeds import Array
 from qnn._runtime.pages import HUGE_PAGE, Pages, round_up
 
 SMALLEST_REUSED = 256 << 10
-_LARGEST_REUSED = 256 << 20
+_LARGEST_HELD = 256 << 20
 
 
 def _capacity_for(size: int) -> int:
@@ -32,6 +32,8 @@ class _Loan:
         self._block, self._spares = block, spares
 
     def __del__(self) -> None:
+        if self._block.size > _LARGEST_HELD:
+            self._block.offer_back()
         self._spares.append(self._block)
 
 
@@ -43,7 +45,7 @@ class OutputMemory:
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         size = math.prod(shape) * dtype.itemsize
-        if not SMALLEST_REUSED <= size <= _LARGEST_REUSED:
+        if size < SMALLEST_REUSED:
             return np.empty(shape, dtype)
         block = self._take(size) or Pages.allocate(_capacity_for(size))
         lent = Pages(_Loan(block, self._spares), block.address, size)

@@ -81,6 +81,10 @@ class Pages:
         if self.size and libc.mprotect(self.address, self.size, protection) != 0:
             raise _last_error()
 
+    def offer_back(self) -> None:
+        """Lets the system take the memory, and with it the content, if it runs short."""
+        libc.madvise(self.address, self.size, mmap.MADV_FREE)
+
     def _prefer_huge_pages(self) -> Self:
         if self.size >= HUGE_PAGE:
             libc.madvise(self.address, self.size, mmap.MADV_HUGEPAGE)
