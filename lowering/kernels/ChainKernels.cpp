@@ -86,8 +86,11 @@ private:
     if (!hasKind(step, "matmul"))
       return false;
     Nest nest(kernelOf(step).front());
+    // There is no anchor if the ops that follow ignore the sums, as a multiplier of zero does.
+    if (nest.rank < 3 || !nest.anchor || nest.anchor->op->hasAttr(names::scheduled))
+      return false;
     const Node *right = nest.anchor->inputs[1];
-    if (nest.rank < 3 || nest.anchor->op->hasAttr(names::scheduled) || !right)
+    if (!right)
       return false;
     Shape batches;
     for (int loop : llvm::seq(nest.rank - 2))
