@@ -27,10 +27,11 @@ int64_t bestVectors(const Target &target, const ProductSizes &sizes) {
           panelBytes = sizes.depth.valueOr(typicalSize) * sizes.operandBytes * vectorLanes;
   double lowest = std::numeric_limits<double>::infinity();
   for (int64_t vectors = 1; vectors * vectorLanes <= target.columns; ++vectors) {
-    // A symbolic width is a sequence, often a short one, and wastes half a panel on average.
+    // A symbolic width wastes half a panel on average. If it equals the rows it is a sequence,
+    // often a short one. Otherwise it is likely a decoder's cache, which is long.
     int64_t width = vectors * vectorLanes;
-    int64_t padded =
-        sizes.columns.isStatic() ? sizes.columns.roundUp(width).value() : (typicalSize + width) / 2;
+    int64_t typical = sizes.columns == sizes.rows ? typicalSize / 2 : 4 * typicalSize;
+    int64_t padded = sizes.columns.roundUp(width).valueOr(typical + width / 2);
     double cost = static_cast<double>(padded) * slowdown[vectors - 1] *
                   (panelBytes * vectors > 2 * cachedBytes ? 1.2 : 1);
     if (cost < lowest)

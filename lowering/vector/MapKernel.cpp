@@ -64,14 +64,14 @@ public:
     if (loop >= 0 && !nest.stores.empty() && nest.stores.front().access->strides[loop] != 1)
       chunk = std::min(chunk, 4 * e.lanes);
     Dim length = loop < 0 ? 1 : nest.sizes[loop], chunks = length.ceilDiv(chunk);
-    int64_t vectors = llvm::divideCeilSigned(std::min(length.valueOr(256), chunk), e.lanes);
+    int64_t vectors = llvm::divideCeilSigned(std::min(length.at(256), chunk), e.lanes);
     Dim units = product(nest.sizesOf(outer)) * chunks;
     if (product(ArrayRef(nest.sizes).take_front(nest.rank)) == 0)
       return {0};
     // Units follow the order of the results in memory, or threads would share its cache lines.
     auto distance = [&](int l) {
       int64_t stride =
-          nest.stores.empty() || l < 0 ? 0 : nest.stores.front().access->strides[l].at(64);
+          nest.stores.empty() || l < 0 ? 0 : nest.stores.front().access->strides[l].at(1024);
       return std::abs(stride) * (l == loop ? chunk : 1);
     };
     SmallVector<int> order(outer);

@@ -48,6 +48,8 @@ private:
     int64_t cost = std::min(rows.valueOr(64), tile.blockRows) * tile.columns() / registers.lanes() *
                    (2 * steps + nest.cost());
 
+    shortHeight = b.div(b.index(rows), b.index(tiles));
+    tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles));
     return forUnits(e, units, cost, [&](Value unit) {
       SmallVector<Value> at = b.delinearize(unit, groupsInside ? Shape{blocks, batches, panels}
                                                                : Shape{batches, blocks, panels});
@@ -65,8 +67,10 @@ private:
         next = b.select(byPanel, b.index(2), next);
       }
       auto firstTileOf = [&](Value number) { return b.div(b.mul(number, end), b.index(blocks)); };
-      emitTask(e.place(e.origin(), batchLoops, at[groupsInside ? 1 : 0]), firstTileOf(block),
-               firstTileOf(next), rows, tiles);
+      e.branch(b.less(block, next), [&] {
+        emitTask(e.place(e.origin(), batchLoops, at[groupsInside ? 1 : 0]), firstTileOf(block),
+                 firstTileOf(next), rows, tiles);
+      });
     });
   }
 
@@ -110,8 +114,6 @@ private:
   /// Rows are dealt out evenly, so that heights differ by at most one and no tile is a thin rest.
   void emitTask(const Point &batch, Value firstTile, Value endTile, const Dim &rows,
                 const Dim &tiles) {
-    Value shortHeight = b.div(b.index(rows), b.index(tiles));
-    Value tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles));
     SmallVector<int64_t> heights;
     for (int64_t height = 1; height <= tile.rows; ++height) {
       bool occurs =
@@ -214,7 +216,7 @@ private:
   Tile tile;
   bool staysInRegisters = false;
   SmallVector<int> rowLoops, batchLoops;
-  Value sums, panel, firstColumn, tileInBlock;
+  Value sums, shortHeight, tallTiles, panel, firstColumn, tileInBlock;
 };
 
 } // namespace

@@ -65,7 +65,8 @@ void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
   constexpr int64_t smallestWorthIt = 2048;
   int64_t bytes = byteWidth(elementOf(rhs.buffer));
   if (llvm::any_of(llvm::seq(nest.rank - 1), [&](int loop) { return isBatch(loop); }) ||
-      steps().valueOr(0) * width * depth * bytes < smallestWorthIt)
+      steps().valueOr(64) * width * depth * bytes < smallestWorthIt ||
+      (!scheduled && (summed.empty() || rhs.strides[summed.back()] != width * depth)))
     return;
   // One fetch for each step covers no more than a line.
   tiles = b.max(tiles, b.index(llvm::divideCeilSigned(width * depth * bytes, cacheLine)));
