@@ -85,7 +85,8 @@ GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
     if (op->hasAttr(names::floatBias) && operand == op->getOperands().back())
       operand = graph.cast(operand, graph.builder.getF32Type());
     // Layers that differ only in their zero points share a kernel, unless those are the usual ones.
-    if (elementOf(operand).isInteger(8) && std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
+    if (elementOf(operand).isInteger(8) &&
+        std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
       generic.input(operand, generic.broadcasting(shapeOf(operand), shape.size()));
     else
       generic.input(operand);
