@@ -130,7 +130,7 @@ static Attribute valueOf(Value tensor) {
 
 Constant::Constant(Value tensor) : Constant(valueOf(tensor)) {}
 
-int64_t Constant::integer(int64_t index) const {
+int64_t Constant::anyInteger(int64_t index) const {
   uint64_t raw = static_cast<uint8_t>(bytes[index]);
   if (integerBits > 8)
     std::memcpy(&raw, bytes + index * (integerBits / 8), integerBits / 8);

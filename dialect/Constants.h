@@ -37,7 +37,12 @@ public:
   int64_t size() const { return type.getNumElements(); }
   ArrayRef<int64_t> shape() const { return type.getShape(); }
   const char *data() const { return bytes; }
-  int64_t integer(int64_t index) const;
+  int64_t integer(int64_t index) const {
+    // Inline, because passes read every weight of a model this way.
+    if (integerBits != 8)
+      return anyInteger(index);
+    return isSigned ? static_cast<int8_t>(bytes[index]) : static_cast<uint8_t>(bytes[index]);
+  }
   double number(int64_t index) const;
   bool all(function_ref<bool(double)> predicate) const;
   /// The one value of all elements, if there is one.
@@ -46,6 +51,8 @@ public:
   int64_t broadcastIndex(ArrayRef<int64_t> shape, int64_t index) const;
 
 private:
+  int64_t anyInteger(int64_t index) const;
+
   RankedTensorType type;
   const char *bytes = nullptr;
   unsigned integerBits = 0;

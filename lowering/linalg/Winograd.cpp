@@ -13,16 +13,20 @@ constexpr std::array<std::array<int64_t, taps>, points> weightTransform{
 Value transformWeights(GraphBuilder &graph, const Constant &weights) {
   int64_t outputs = weights.shape().front(), channels = weights.shape().back();
   std::vector<int64_t> transformed(outputs * points * points * channels, 0);
+  std::vector<int32_t> row(channels);
   for (int64_t output = 0, next = 0; output < outputs; ++output) {
     int64_t positive = 0, negative = 0;
     for (int64_t tap = 0; tap < taps * taps; ++tap) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        int64_t weight = weights.integer(next++);
+      for (int32_t &weight : row) {
+        weight = static_cast<int32_t>(weights.integer(next++));
         (weight > 0 ? positive : negative) += std::abs(weight);
-        for (int64_t point = 0; point < points * points; ++point)
-          transformed[(output * points * points + point) * channels + channel] +=
-              weight * weightTransform[point / points][tap / taps] *
-              weightTransform[point % points][tap % taps];
+      }
+      for (int64_t point = 0; point < points * points; ++point) {
+        int64_t factor = weightTransform[point / points][tap / taps] *
+                         weightTransform[point % points][tap % taps];
+        int64_t *sums = &transformed[(output * points * points + point) * channels];
+        for (int64_t channel = 0; factor != 0 && channel < channels; ++channel)
+          sums[channel] += row[channel] * factor;
       }
     }
     if (std::max(positive, negative) * 255 >= 1 << 25)
