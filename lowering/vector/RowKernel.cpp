@@ -26,20 +26,28 @@ public:
     int64_t vectors = llvm::divideCeilSigned(nest.sizes[last].valueOr(128), vectorLanes);
     int64_t together = std::clamp<int64_t>(
         std::min<int64_t>(e.target.lanes() / 4, 240 / nest.cost()), 1, rows.valueOr(4));
+    auto emitGroup = [&](Value group, int64_t count) {
+      SmallVector<Point, 4> points;
+      for (int64_t row = 0; row < count; ++row) {
+        Value position = b.add(b.mul(group, count), row);
+        points.push_back(
+            e.place(e.origin(), outer,
+                    rows.isMultipleOf(count) ? position : b.min(position, b.index(rows - 1))));
+        e.hoist(points.back(), ~only(last));
+      }
+      for (int sweep = 0; sweep < sweeps; ++sweep)
+        emitSweep(points, sweep);
+      for (const Point &point : points)
+        finishRow(point);
+    };
     Dim tasks = forUnits(
         e, rows.ceilDiv(together), (vectors * nest.cost() + 60) * together, [&](Value group) {
-          SmallVector<Point, 4> points;
-          for (int64_t row = 0; row < together; ++row) {
-            Value position = b.add(b.mul(group, together), row);
-            points.push_back(e.place(
-                e.origin(), outer,
-                rows.isMultipleOf(together) ? position : b.min(position, b.index(rows - 1))));
-            e.hoist(points.back(), ~only(last));
-          }
-          for (int sweep = 0; sweep < sweeps; ++sweep)
-            emitSweep(points, sweep);
-          for (const Point &point : points)
-            finishRow(point);
+          if (together == 1 || rows.isStatic() || rows.at(1) > 1)
+            return emitGroup(group, together);
+          // A decoder takes one token at a time, and would spend most of its time on repeats.
+          e.branch(
+              b.less(b.index(1), b.index(rows)), [&] { emitGroup(group, together); },
+              [&] { emitGroup(b.index(0), 1); });
         });
     return {tasks, scratchBytes * together};
   }
