@@ -25,6 +25,17 @@ struct DotInstruction {
   int rows;
 };
 
+/// An instruction that multiplies unsigned by signed bytes and adds each two products, saturating
+/// in 16 bits. Where constant weights allow, a Schedule makes it exact and faster than `dot`.
+struct SaturatingDot {
+  /// Empty if there is none, or no need for one.
+  StringRef intrinsic;
+  /// Whether additions take turns with multiplications, for want of ports of their own.
+  bool sharesPorts;
+
+  explicit operator bool() const { return !intrinsic.empty(); }
+};
+
 /// The instruction that looks bytes up in a table held in registers.
 enum class Shuffle : uint8_t {
   None,
@@ -48,9 +59,7 @@ struct Target {
   DotInstruction dot;
   /// The instruction for depthwise convolutions, with operands of 16 bits.
   DotInstruction wideDot;
-  /// An instruction that multiplies unsigned by signed bytes and adds each two products, saturating
-  /// in 16 bits. Where constant weights allow, a Schedule makes it exact and faster than `dot`.
-  StringRef saturatingDot;
+  SaturatingDot saturatingDot;
   /// Without it, fused multiply-adds are emulated exactly.
   bool hasFma;
   Shuffle shuffle;

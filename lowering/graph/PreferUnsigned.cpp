@@ -96,7 +96,7 @@ struct PreferUnsigned : impl::PreferUnsignedPassBase<PreferUnsigned> {
     const Target *target = findTarget(targetName, getOperation());
     if (!target)
       return signalPassFailure();
-    bool wantsUnsigned = target->dot.unsignedLhs || !target->saturatingDot.empty();
+    bool wantsUnsigned = target->dot.unsignedLhs || target->saturatingDot;
     if (target->dot.operandBits != 8 && !wantsUnsigned)
       return;
     getOperation().walk([&](Operation *op) {

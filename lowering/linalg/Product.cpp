@@ -40,7 +40,7 @@ int64_t Product::depth() const {
 
 Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Operand lhs,
                    Operand rhs, function_ref<Value(Product &)> build) {
-  if (!target.saturatingDot.empty() && Constant(rhs.values) && Constant(rhs.zeroPoint)) {
+  if (target.saturatingDot && Constant(rhs.values) && Constant(rhs.zeroPoint)) {
     Product scheduled(graph, target, op, lhs, rhs, true);
     if (Value result = build(scheduled))
       return result;

@@ -3,12 +3,12 @@
 #include "lowering/linalg/Tile.h"
 
 #include <cstring>
-#include <deque>
 
 namespace qnn {
 namespace {
 
-constexpr int64_t quadSize = vectorLanes * quadDepth;
+/// A narrower panel leaves the rest of each quad at zero.
+constexpr int64_t quadSize = widestScheduledPanel * quadDepth;
 using Weights = std::array<int16_t, quadSize>;
 
 /// For each 16-bit lane, a byte with its positive weights' sum and one with its negative ones'.
@@ -37,8 +37,13 @@ using Lengths = std::array<int64_t, 2>;
 
 struct Panel {
   std::array<std::vector<Quad>, 2> sections;
-  /// A quad takes one multiplication, and widening a run takes another.
-  int64_t multiplications = 0;
+  int64_t runs = 0;
+
+  /// A quad takes a multiplication and an addition, and widening a run takes a multiplication.
+  int64_t cost(const SaturatingDot &dot) const {
+    auto quads = static_cast<int64_t>(sections[0].size() + sections[1].size());
+    return quads * (dot.sharesPorts ? 2 : 1) + runs;
+  }
 };
 
 void addQuads(const Weights &weights, int32_t offset, std::vector<Quad> &quads) {
@@ -89,7 +94,7 @@ Panel formRuns(ArrayRef<Quad> quads, const Lengths &lengths) {
       size_t section = static_cast<int64_t>(run.size()) > lengths[1] ? 0 : 1;
       run.resize(lengths[section]);
       llvm::append_range(panel.sections[section], run);
-      panel.multiplications += lengths[section] + 1;
+      ++panel.runs;
     }
   }
   return panel;
@@ -97,32 +102,35 @@ Panel formRuns(ArrayRef<Quad> quads, const Lengths &lengths) {
 
 std::vector<Quad> quadsOf(const Constant &packed, ArrayRef<int64_t> offsets, int64_t panel) {
   std::vector<Quad> quads;
-  int64_t next = panel * static_cast<int64_t>(offsets.size()) * quadSize;
+  quads.reserve(offsets.size());
+  int64_t size = packed.shape().end()[-2] * quadDepth;
+  int64_t next = panel * static_cast<int64_t>(offsets.size()) * size;
   for (int64_t offset : offsets) {
     Weights weights{};
-    for (int16_t &weight : weights)
-      weight = static_cast<int16_t>(packed.integer(next++));
+    for (int64_t i = 0; i < size; ++i)
+      weights[i] = static_cast<int16_t>(packed.integer(next++));
     addQuads(weights, static_cast<int32_t>(offset), quads);
   }
   return quads;
 }
 
 /// The lengths that suit a few of the panels best. None if widening the operands is faster.
-std::optional<Lengths> chooseLengths(const Constant &packed, ArrayRef<int64_t> offsets) {
-  // Widened, a quad would take two.
-  constexpr double mostMultiplications = 1.95;
+std::optional<Lengths> chooseLengths(const SaturatingDot &dot, const Constant &packed,
+                                     ArrayRef<int64_t> offsets) {
+  // Widened, a quad would take two multiplications and two additions.
+  constexpr double mostQuads = 1.95;
   constexpr std::array<Lengths, 6> choices{{{2, 1}, {3, 2}, {4, 2}, {4, 3}, {6, 3}, {8, 4}}};
   std::array<int64_t, choices.size()> costs{};
   int64_t panels = packed.shape().front();
   double budget = 0;
   for (int64_t panel = 0; panel < panels; panel += llvm::divideCeilSigned(panels, 4)) {
     std::vector<Quad> quads = quadsOf(packed, offsets, panel);
-    double allowed = mostMultiplications * static_cast<double>(offsets.size());
+    double allowed = mostQuads * static_cast<double>(offsets.size());
     if (static_cast<double>(quads.size()) > allowed)
       return std::nullopt;
-    budget += allowed;
+    budget += allowed * (dot.sharesPorts ? 2 : 1);
     for (auto [lengths, cost] : llvm::zip(choices, costs))
-      cost += formRuns(quads, lengths).multiplications;
+      cost += formRuns(quads, lengths).cost(dot);
   }
   const int64_t *lowest = llvm::min_element(costs);
   if (static_cast<double>(*lowest) > budget)
@@ -132,42 +140,41 @@ std::optional<Lengths> chooseLengths(const Constant &packed, ArrayRef<int64_t> o
 
 } // namespace
 
-std::optional<Schedule> scheduleQuads(GraphBuilder &graph, const Constant &packed,
-                                      ArrayRef<int64_t> offsets) {
-  std::optional<Lengths> lengths = chooseLengths(packed, offsets);
+std::optional<Schedule> scheduleQuads(GraphBuilder &graph, const SaturatingDot &dot,
+                                      const Constant &packed, ArrayRef<int64_t> offsets) {
+  std::optional<Lengths> lengths = chooseLengths(dot, packed, offsets);
   if (!lengths)
     return std::nullopt;
   int64_t panels = packed.shape().front(), longest = 1;
-  std::deque<Quad> quads;
-  SmallVector<int64_t> bounds;
+  int64_t width = packed.shape().end()[-2];
+  std::vector<char> weights;
+  SmallVector<int64_t> bounds, places;
+  auto append = [&](const Quad &quad) {
+    weights.insert(weights.end(), quad.weights.begin(), quad.weights.begin() + width * quadDepth);
+    places.push_back(quad.offset);
+  };
   for (int64_t panel = 0; panel < panels; ++panel) {
-    bounds.push_back(static_cast<int64_t>(quads.size()));
+    bounds.push_back(static_cast<int64_t>(places.size()));
     Panel formed = formRuns(quadsOf(packed, offsets, panel), *lengths);
     for (const std::vector<Quad> &section : formed.sections) {
-      llvm::append_range(quads, section);
-      bounds.push_back(static_cast<int64_t>(quads.size()));
+      llvm::for_each(section, append);
+      bounds.push_back(static_cast<int64_t>(places.size()));
     }
     longest = std::max(longest, bounds.back() - bounds.end()[-3]);
   }
   // Two quads that no panel uses keep the tables from being empty or uniform. Reading from such a
   // table would fold away, and the vectorizer looks for those reads.
-  quads.emplace_back();
-  quads.push_back({{1}, 1});
+  append({});
+  append({{1}, 1});
 
-  Type i32 = graph.builder.getI32Type();
-  auto count = static_cast<int64_t>(quads.size());
-  auto table = [&](ArrayRef<Dim> shape, Type element, auto field) {
-    return graph.constant(makeConstant(tensorType(shape, element), [&](char *out) {
-      for (auto [number, quad] : llvm::enumerate(quads))
-        std::memcpy(out + number * sizeof(quad.*field), &(quad.*field), sizeof(quad.*field));
-    }));
+  auto count = static_cast<int64_t>(places.size());
+  auto table = [&](ArrayRef<Dim> shape, ArrayRef<int64_t> numbers) {
+    return graph.constant(makeNumbers(tensorType(shape, graph.builder.getI32Type()),
+                                      [&](int64_t i) { return static_cast<double>(numbers[i]); }));
   };
-  return Schedule{
-      *lengths, longest,
-      graph.constant(makeNumbers(tensorType({panels, 3}, i32),
-                                 [&](int64_t i) { return static_cast<double>(bounds[i]); })),
-      table(Dim(count), i32, &Quad::offset),
-      table({count, vectorLanes, quadDepth}, graph.builder.getI8Type(), &Quad::weights)};
+  return Schedule{*lengths, longest, table({panels, 3}, bounds), table(Dim(count), places),
+                  graph.constant(makeConstant(
+                      tensorType({count, width, quadDepth}, graph.builder.getI8Type()), weights))};
 }
 
 } // namespace qnn

@@ -9,6 +9,7 @@
 #ifndef QNN_LOWERING_LINALG_SCHEDULE_H
 #define QNN_LOWERING_LINALG_SCHEDULE_H
 
+#include "lowering/Targets.h"
 #include "lowering/graph/GraphBuilder.h"
 
 namespace qnn {
@@ -24,14 +25,14 @@ struct Schedule {
   Value bounds;
   /// `[quads]`
   Value offsets;
-  /// `[quads, vectorLanes, quadDepth]`, as i8.
+  /// `[quads, width, quadDepth]`, as i8.
   Value weights;
 };
 
-/// `packed` is `[panels, quads..., vectorLanes, quadDepth]`, and `offsets` says where each quad's
+/// `packed` is `[panels, quads..., width, quadDepth]`, and `offsets` says where each quad's
 /// codes are. None if the weights are so large that widening the operands is faster.
-std::optional<Schedule> scheduleQuads(GraphBuilder &graph, const Constant &packed,
-                                      ArrayRef<int64_t> offsets);
+std::optional<Schedule> scheduleQuads(GraphBuilder &graph, const SaturatingDot &dot,
+                                      const Constant &packed, ArrayRef<int64_t> offsets);
 
 } // namespace qnn
 

@@ -47,12 +47,13 @@ Value Product::multiplyScheduled(ArrayRef<Dim> shape, Value left, ArrayRef<Affin
     steps.push_back(coefficientOf(position, rank + axis));
   for (int64_t quad : llvm::seq(computeProduct(quads)))
     offsets.push_back(linearize(delinearize(quad, strides), steps));
-  std::optional<Schedule> schedule = scheduleQuads(graph, weights, offsets);
+  std::optional<Schedule> schedule = scheduleQuads(graph, target.saturatingDot, weights, offsets);
   if (!schedule)
     return {};
 
   GenericBuilder generic(graph, shape, 2);
-  AffineExpr panel = generic.loop(rank - 1).floorDiv(vectorLanes);
+  int64_t width = weights.shape().end()[-2];
+  AffineExpr panel = generic.loop(rank - 1).floorDiv(width);
   for (int64_t bound : {0, 2})
     generic.input(schedule->bounds, {panel, getAffineConstantExpr(bound, op->getContext())});
   // An operand that is never read gives the sizes of the sum's loops.
@@ -76,7 +77,7 @@ Value Product::multiplyScheduled(ArrayRef<Dim> shape, Value left, ArrayRef<Affin
     Scalar code(b, tensor::ExtractOp::create(b, elementOf(left), left, at));
     code = {b, UnrealizedConversionCastOp::create(b, i8, Value(code)).getResult(0)};
     Value column =
-        arith::RemUIOp::create(b, loop(rank - 1), arith::ConstantIndexOp::create(b, vectorLanes));
+        arith::RemUIOp::create(b, loop(rank - 1), arith::ConstantIndexOp::create(b, width));
     Scalar weight(b, tensor::ExtractOp::create(b, schedule->weights,
                                                ValueRange{quad, column, loop(rank + 1)}));
     return isUsed.select(multiplyAdd({code, weight, x[3]}, elementOf(left)), x[3]);

@@ -16,8 +16,13 @@ int64_t mostRows(const Target &target, const ProductSizes &sizes, int64_t vector
   int64_t columns =
       std::clamp<int64_t>(sizes.columns.valueOr(typicalSize), 1, vectors * vectorLanes);
   int64_t registers = llvm::divideCeilSigned(columns * sizes.sumBytes * 8, target.vectorBits);
-  return std::clamp<int64_t>((target.accumulators - (sizes.scheduled ? 6 : 0)) / registers, 1,
+  return std::clamp<int64_t>(target.accumulators / (sizes.scheduled ? 2 : 1) / registers, 1,
                              addressRegisters);
+}
+
+int64_t mostVectors(const Target &target, const ProductSizes &sizes) {
+  int64_t columns = target.columns;
+  return (sizes.scheduled ? std::min(columns, widestScheduledPanel) : columns) / vectorLanes;
 }
 
 /// Narrow tiles load more per multiplication; wide ones may waste columns.
@@ -26,7 +31,7 @@ int64_t bestVectors(const Target &target, const ProductSizes &sizes) {
   int64_t best = 1,
           panelBytes = sizes.depth.valueOr(typicalSize) * sizes.operandBytes * vectorLanes;
   double lowest = std::numeric_limits<double>::infinity();
-  for (int64_t vectors = 1; vectors * vectorLanes <= target.columns; ++vectors) {
+  for (int64_t vectors = 1; vectors <= mostVectors(target, sizes); ++vectors) {
     // A symbolic width wastes half a panel on average. If it equals the rows it is a sequence,
     // often a short one. Otherwise it is likely a decoder's cache, which is long.
     int64_t width = vectors * vectorLanes;
@@ -66,7 +71,7 @@ std::string ProductSizes::signature(MLIRContext *context) const {
 Tile chooseTile(const Target &target, const ProductSizes &sizes, ArrayRef<int64_t> tuned) {
   bool isTuned = tuned.size() == 3;
   Tile tile{};
-  tile.vectors = isTuned ? std::clamp<int64_t>(tuned[0], 1, target.columns / vectorLanes)
+  tile.vectors = isTuned ? std::clamp<int64_t>(tuned[0], 1, mostVectors(target, sizes))
                          : bestVectors(target, sizes);
   tile.rows = mostRows(target, sizes, tile.vectors);
   if (isTuned)

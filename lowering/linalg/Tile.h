@@ -10,6 +10,8 @@ namespace qnn {
 
 /// Kernels compute on vectors of this many elements on every target; LLVM splits them to fit.
 constexpr int64_t vectorLanes = 16;
+/// The more columns share a Schedule, the likelier it is that one of them spoils a run.
+constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
 
 struct ProductSizes {
   Dim batches, rows, columns, depth;
@@ -17,7 +19,7 @@ struct ProductSizes {
   int64_t operandBytes;
   /// Of the sums.
   int64_t sumBytes;
-  /// A step of a Schedule needs twice the registers for its operands.
+  /// A Schedule keeps a 16-bit sum beside each 32-bit one.
   bool scheduled;
 
   /// The key of this product in tuning records.

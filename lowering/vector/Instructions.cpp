@@ -54,7 +54,7 @@ Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value 
 Value Emitter::applySaturatingDot(Value codes, Value weights) {
   auto words = VectorType::get(lengthOf(codes) / 2, b.getI16Type());
   if (!portable)
-    return LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(target.saturatingDot),
+    return LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(target.saturatingDot.intrinsic),
                                          ValueRange{codes, weights})
         .getResult(0);
   Scalar all = Scalar(b, codes).resize(16, /*isUnsigned=*/true) * Scalar(b, weights).resize(16);

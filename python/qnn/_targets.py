@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from qnn import _host
 from qnn._errors import QnnError
 
+# Rows that `host` may come to, but that are not offered by name.
+_HOST_ONLY = {"avx512-bw"}
+
 
 @dataclass(frozen=True)
 class Target:
@@ -57,4 +60,5 @@ def resolve(name: str) -> Target:
     for target in table():
         if target.name == name:
             return target
-    raise QnnError(f"unknown target {name!r}; choose host, generic, {', '.join(names())}")
+    choices = ", ".join(choice for choice in names() if choice not in _HOST_ONLY)
+    raise QnnError(f"unknown target {name!r}; choose host, generic, {choices}")

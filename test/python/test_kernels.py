@@ -74,6 +74,7 @@ def test_kernels_equal_the_reference(family, target, seed):
     ("family", "target", "mark"),
     [
         (fast_paths.scheduled, "avx2", "qnn.scheduled"),
+        (fast_paths.scheduled, "avx512-bw", "qnn.scheduled"),
         (fast_paths.winograd, "avx512-vnni", "qnn.winograd"),
         (fast_paths.tabulated, "avx2", "tensor.extract"),
     ],

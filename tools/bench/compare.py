@@ -138,7 +138,9 @@ def main() -> int:
         args.json.write_text(json.dumps(runs, indent=1, default=dataclasses.asdict))
     tables = [time_table(threads, run, args.engines) for threads, run in runs.items()]
     tables.append(error_table(runs[args.threads[0]], args.engines))
-    target = "avx2" if args.target == "host" and lacks_vnni(args) else args.target
+    target = args.target
+    if target == "host" and lacks_vnni(args):
+        target = "avx512-bw" if "avx512bw" in report.cpu_flags() and not args.only_avx2 else "avx2"
     block = args.models[0] + ("" if target == "host" else f"-{target}")
     report.publish(block, [*tables, method(args)], args.write)
     if args.write and block == "zoo" and args.engines == default_engines(args):

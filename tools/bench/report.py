@@ -37,6 +37,7 @@ def cpu() -> str:
         "amx_int8": "AMX",
         "avx512_vnni": "AVX-512 VNNI",
         "avx_vnni": "AVX-VNNI",
+        "avx512bw": "AVX-512 without VNNI",
         "avx2": "AVX2",
     }
     details = [f"family {info['cpu family']} model {info['model']}"] if "cpu family" in info else []

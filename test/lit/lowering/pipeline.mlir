@@ -2,6 +2,7 @@
 // RUN: qnn-opt %s -qnn-lower="to=linalg target=avx512-vnni" | FileCheck %s --check-prefix=LINALG
 // RUN: qnn-opt %s -qnn-lower="to=vector target=avx512-vnni" | FileCheck %s -DDOT=x86.avx512.vpdpbusd.512
 // RUN: qnn-opt %s -qnn-lower="to=vector target=avx-vnni" | FileCheck %s -DDOT=x86.avx512.vpdpbusd.256
+// RUN: qnn-opt %s -qnn-lower="to=vector target=avx512-bw" | FileCheck %s -DDOT=x86.avx512.pmaddubs.w.512
 // RUN: qnn-opt %s -qnn-lower="to=vector target=avx2" | FileCheck %s -DDOT=x86.avx2.pmadd.ub.sw
 // RUN: qnn-opt %s -qnn-lower="to=vector target=x86-64" | FileCheck %s -DDOT=x86.sse2.pmadd.wd
 // RUN: qnn-opt %s -qnn-lower="to=vector target=neon-dot" | FileCheck %s -DDOT=aarch64.neon.sdot
