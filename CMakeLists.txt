@@ -48,6 +48,17 @@ llvm_update_compile_flags(QnnCompiler)
 # Constant folding must round as the generated code does.
 target_compile_options(QnnCompiler PRIVATE -ffp-contract=off -fvisibility=hidden)
 target_precompile_headers(QnnCompiler PRIVATE lowering/Precompiled.h)
+# MLIR's templates cost a file far more than its own code does, so each folder is compiled as one.
+set_target_properties(QnnCompiler PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+function(add_compiler_sources)
+  target_sources(QnnCompiler PRIVATE ${ARGN})
+  foreach(source ${ARGN})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} TARGET_DIRECTORY QnnCompiler
+      PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
 add_subdirectory(dialect)
 add_subdirectory(lowering)
 if(QNN_PYTHON)

@@ -9,4 +9,4 @@ add_public_tablegen_target(QnnDialectIncGen)
 add_dependencies(QnnCompiler QnnDialectIncGen)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-target_sources(QnnCompiler PRIVATE ${sources})
+add_compiler_sources(${sources})

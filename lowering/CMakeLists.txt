@@ -4,7 +4,7 @@ add_public_tablegen_target(QnnPassesIncGen)
 add_dependencies(QnnCompiler QnnPassesIncGen)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-target_sources(QnnCompiler PRIVATE ${sources})
+add_compiler_sources(${sources})
 target_link_libraries(QnnCompiler PUBLIC
   MLIRArithToLLVM
   MLIRBuiltinToLLVMIRTranslation

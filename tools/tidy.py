@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -25,8 +26,15 @@ def clang_flags(command: str) -> list[str]:
     return flags
 
 
+def sources_of(unit: Path) -> list[Path]:
+    """CMake compiles a folder's files through one of its own that includes them all."""
+    included = re.findall(r'^#include "(.+\.cpp)"', unit.read_text(), re.MULTILINE)
+    return [Path(source).resolve() for source in included or [unit]]
+
+
 def tidy(entry: dict[str, str]) -> bool:
-    command = ["clang-tidy", "--quiet", entry["file"], "--", *clang_flags(entry["command"])]
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", entry["file"]]
+    command += ["--", *clang_flags(entry["command"])]
     result = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True)
     if result.returncode:
         print(result.stdout + result.stderr, flush=True)
@@ -42,13 +50,14 @@ def main() -> int:
     entries = {
         entry["file"]: entry
         for entry in json.loads((args.build / "compile_commands.json").read_text())
-        if any(Path(entry["file"]).resolve().is_relative_to(path) for path in wanted)
+        for source in sources_of(Path(entry["file"]))
+        if any(source.is_relative_to(path) for path in wanted)
     }
     if not entries:
         sys.exit(f"{args.build} compiles none of these files")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         clean = sum(pool.map(tidy, entries.values()))
-    print(f"clang-tidy: {clean} of {len(entries)} files are clean")
+    print(f"clang-tidy: {clean} of {len(entries)} translation units are clean")
     return clean != len(entries)
 
 
