@@ -13,6 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = [ROOT / name for name in ("dialect", "lowering", "python", "tools")]
+# Whether these are unused is checked only in a main file, so a file with one is also tidied alone.
+USING_OR_ALIAS = re.compile(r"\busing\s+[\w:]*::\w+\s*;|\bnamespace\s+\w+\s*=")
 
 
 def clang_flags(command: str) -> list[str]:
@@ -47,12 +49,13 @@ def main() -> int:
     parser.add_argument("files", type=Path, nargs="*", help="files or folders (default: all)")
     args = parser.parse_args()
     wanted = [path.resolve() for path in args.files] or FOLDERS
-    entries = {
-        entry["file"]: entry
-        for entry in json.loads((args.build / "compile_commands.json").read_text())
-        for source in sources_of(Path(entry["file"]))
-        if any(source.is_relative_to(path) for path in wanted)
-    }
+    entries = {}
+    for entry in json.loads((args.build / "compile_commands.json").read_text()):
+        for source in sources_of(Path(entry["file"])):
+            if any(source.is_relative_to(path) for path in wanted):
+                entries[entry["file"]] = entry
+                if USING_OR_ALIAS.search(source.read_text()):
+                    entries[str(source)] = entry | {"file": str(source)}
     if not entries:
         sys.exit(f"{args.build} compiles none of these files")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
