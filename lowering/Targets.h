@@ -30,8 +30,8 @@ struct DotInstruction {
 struct SaturatingDot {
   /// Empty if there is none, or no need for one.
   StringRef intrinsic;
-  /// Whether additions take turns with multiplications, for want of ports of their own.
-  bool sharesPorts;
+  /// Of one use and the addition after it, in multiplications: 2 if the two share their ports.
+  int cost;
 
   explicit operator bool() const { return !intrinsic.empty(); }
 };

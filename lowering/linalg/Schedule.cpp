@@ -42,7 +42,7 @@ struct Panel {
   /// A quad takes a multiplication and an addition, and widening a run takes a multiplication.
   int64_t cost(const SaturatingDot &dot) const {
     auto quads = static_cast<int64_t>(sections[0].size() + sections[1].size());
-    return quads * (dot.sharesPorts ? 2 : 1) + runs;
+    return quads * dot.cost + runs;
   }
 };
 
@@ -128,7 +128,7 @@ std::optional<Lengths> chooseLengths(const SaturatingDot &dot, const Constant &p
     double allowed = mostQuads * static_cast<double>(offsets.size());
     if (static_cast<double>(quads.size()) > allowed)
       return std::nullopt;
-    budget += allowed * (dot.sharesPorts ? 2 : 1);
+    budget += allowed * dot.cost;
     for (auto [lengths, cost] : llvm::zip(choices, costs))
       cost += formRuns(quads, lengths).cost(dot);
   }
