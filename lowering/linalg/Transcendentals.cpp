@@ -1,6 +1,6 @@
 // The compiler's own exp, erf, tanh, log, pow, sin and cos for f32. They use only correctly rounded
 // operations, so every target gives the same bits. The first three are hot in transformers and
-// stay in f32, with coefficients from tools/fit_polynomials.py. The others are series in f64.
+// stay in f32, with coefficients from tools/generate/polynomials.py. The others are series in f64.
 
 #include "lowering/linalg/Scalar.h"
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from qnn import backend, dialect
-    from qnn._compile import compile, lower
-    from qnn._errors import QnnError
-    from qnn._frontends import import_model
-    from qnn._model import Model, load
-    from qnn._quantize import quantize
-    from qnn._session import InferenceSession
+    from qnn._api.compile import compile, lower
+    from qnn._api.model import Model, load
+    from qnn._api.session import InferenceSession
+    from qnn._frontends.formats import import_model
+    from qnn._support.errors import QnnError
+    from qnn._tools.quantize import quantize
 
     __version__: str
 
@@ -32,14 +32,14 @@ __all__ = [
 
 _SUBMODULES = ("backend", "dialect")
 _HOMES = {
-    "InferenceSession": "_session",
-    "Model": "_model",
-    "QnnError": "_errors",
-    "compile": "_compile",
-    "import_model": "_frontends",
-    "load": "_model",
-    "lower": "_compile",
-    "quantize": "_quantize",
+    "InferenceSession": "_api.session",
+    "Model": "_api.model",
+    "QnnError": "_support.errors",
+    "compile": "_api.compile",
+    "import_model": "_frontends.formats",
+    "load": "_api.model",
+    "lower": "_api.compile",
+    "quantize": "_tools.quantize",
 }
 
 if not TYPE_CHECKING:  # a visible __getattr__ would make type checkers accept any name

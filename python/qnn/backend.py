@@ -13,8 +13,8 @@ import onnx
 from onnx.backend import base
 
 import qnn
-from qnn._errors import NeedsSpecialization, QnnError
-from qnn._onnx.registry import MICROSOFT
+from qnn._frontends.onnx.registry import MICROSOFT
+from qnn._support.errors import NeedsSpecialization, QnnError
 
 __all__ = [
     "Backend",

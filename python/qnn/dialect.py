@@ -4,11 +4,11 @@
 `constant_attr(array, tensor_type)` makes the value of a `constant`.
 """
 
+from qnn._ir.native import ir as ir
+from qnn._ir.native import make_constant
 from qnn._mlir.dialects import func as func
 from qnn._mlir.dialects._qnn_enum_gen import *  # noqa: F403
 from qnn._mlir.dialects._qnn_ops_gen import *  # noqa: F403
 from qnn._mlir.dialects._qnn_ops_gen import _Dialect as _Dialect
-from qnn._native import ir as ir
-from qnn._native import make_constant
 
 constant_attr = make_constant

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import qnn
-from qnn._verify import import_for_feeds, verify
+from qnn._tools.verify import import_for_feeds, verify
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

@@ -12,9 +12,9 @@ import measure
 
 
 def _host_target() -> str:
-    from qnn import _targets
+    from qnn._compiler import targets
 
-    return _targets.resolve("host").name
+    return targets.resolve("host").name
 
 
 @contextlib.contextmanager

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import qnn
 from qnn._cli import options
-from qnn._errors import QnnError
-from qnn._files import refuse_overwrite
 from qnn._runtime import file_format
 from qnn._runtime.artifact import Artifact
+from qnn._support.errors import QnnError
+from qnn._support.files import refuse_overwrite
 
 HELP = "compile a model to a .qnn file, a shared library or an object file"
 
@@ -32,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn import _export
-    from qnn._files import write_atomically
+    from qnn._compiler import export
+    from qnn._support.files import write_atomically
 
     refuse_overwrite(args.output, args.model)
     if args.output.suffix == ".qnn":
@@ -41,9 +41,9 @@ def main(args: argparse.Namespace) -> int:
         write_atomically(args.output, file_format.encode(artifact))
         written = [args.output]
     else:
-        name = _export.choose_name(args.output, args.name)
+        name = export.choose_name(args.output, args.name)
         artifact = _artifact(args, "export")
-        written = _export.export(artifact, args.output, name)
+        written = export.export(artifact, args.output, name)
     print(f"wrote {' and '.join(map(str, written))} for {artifact.description.target.name}")
     return 0
 

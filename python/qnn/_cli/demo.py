@@ -10,7 +10,7 @@ from pathlib import Path
 import qnn
 from qnn._cli import options
 from qnn._cli.verify import summary
-from qnn._files import write_atomically
+from qnn._support.files import write_atomically
 
 HELP = "compile a small built-in network, check it against the reference and time it"
 
@@ -26,17 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn import _demo
-    from qnn._compile import compile_model
-    from qnn._verify import verify
+    from qnn._api.compile import compile_model
+    from qnn._tools import demo
+    from qnn._tools.verify import verify
 
-    network, feeds = _demo.build_model(), _demo.sample_feeds()
+    network, feeds = demo.build_model(), demo.sample_feeds()
     if args.save:
         write_atomically(args.save, [network.SerializeToString()])
-    shape = "x".join(map(str, _demo.INPUT_SHAPE))
-    print(
-        f"An 8-bit residual network with random weights, from {shape} to {_demo.CLASSES} classes."
-    )
+    shape = "x".join(map(str, demo.INPUT_SHAPE))
+    print(f"An 8-bit residual network with random weights, from {shape} to {demo.CLASSES} classes.")
 
     module = qnn.import_model(network)
     start = time.perf_counter()

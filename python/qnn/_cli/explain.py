@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 
 from qnn._cli import options
-from qnn._errors import QnnError
-from qnn._files import refuse_overwrite, write_atomically
+from qnn._support.errors import QnnError
+from qnn._support.files import refuse_overwrite, write_atomically
 
 HELP = "show each layer's types, time and error, and what to change"
 
@@ -40,12 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn._explain import explain
-    from qnn._explain.page import render_html
-    from qnn._explain.terminal import render_text
-    from qnn._frontends import input_specs, source_files
+    from qnn._frontends.formats import input_specs, source_files
     from qnn._runtime.file_format import is_compiled_file
-    from qnn._samples import Samples, data_files
+    from qnn._tools.explain import explain
+    from qnn._tools.explain.page import render_html
+    from qnn._tools.explain.terminal import render_text
+    from qnn._tools.samples import Samples, data_files
 
     read = data_files(args.inputs) if args.inputs else []
     for model in filter(None, (args.model, args.float)):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import qnn
 from qnn._cli import options
-from qnn._errors import QnnError
-from qnn._files import refuse_overwrite, write_atomically
+from qnn._support.errors import QnnError
+from qnn._support.files import refuse_overwrite, write_atomically
 
 HELP = "print a model's IR at some stage of the compiler"
 
@@ -42,18 +42,18 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _render(args: argparse.Namespace) -> str:
-    from qnn import _codegen, _targets, _tuning_records
+    from qnn._compiler import codegen, targets, tuning_records
     from qnn._runtime.file_format import is_compiled_file
 
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} holds only machine code; give the model it was compiled from")
-    target = _targets.resolve(args.target)
+    target = targets.resolve(args.target)
     module = qnn.import_model(args.model, options.shapes(args) or None, args.cut)
     if args.stage != "qnn":
         stage = "llvm" if args.stage == "asm" else args.stage
-        _codegen.lower_in_place(module, stage, target, _tuning_records.load(target.name))
+        codegen.lower_in_place(module, stage, target, tuning_records.load(target.name))
     if args.stage == "asm":
-        return _codegen.assembly(module, target)
+        return codegen.assembly(module, target)
     text: str = module.operation.get_asm(
         enable_debug_info=args.locations,
         large_elements_limit=None if args.weights else _MOST_ELEMENTS_SHOWN,

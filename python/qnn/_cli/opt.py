@@ -7,9 +7,9 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    from qnn import _native
+    from qnn._ir import native
 
-    path = os.fspath(_native.opt_path())
+    path = os.fspath(native.opt_path())
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
     try:
         os.execv(path, ["qnn-opt", *sys.argv[1:]])

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import qnn
-from qnn._errors import NeedsSpecialization, QnnError, TensorSpec
 from qnn._runtime.feeds import check_names
+from qnn._support.errors import NeedsSpecialization, QnnError, TensorSpec
 
 if TYPE_CHECKING:
-    from qnn._model import Model
+    from qnn._api.model import Model
 
 Feeds = dict[str, NDArray[Any]]
 Shapes = dict[str, tuple[int | None, ...]]
@@ -159,13 +159,13 @@ def _compile_for(args: argparse.Namespace, feeds: Feeds, cut: list[str] | None) 
 
 def _feed_names(args: argparse.Namespace, cut: list[str] | None) -> tuple[list[str], list[str]]:
     """The model's inputs, and the initializers that a feed may override."""
-    from qnn import _codegen
+    from qnn._compiler import codegen
 
     try:
         module = qnn.import_model(args.model, shapes(args) or None, cut)
     except NeedsSpecialization as need:
         return [spec.name for spec in need.inputs], list(need.overridable)
-    return _codegen.feed_names(module)
+    return codegen.feed_names(module)
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:

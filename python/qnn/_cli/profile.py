@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qnn._cli import options
-from qnn._files import refuse_overwrite, write_atomically
+from qnn._support.files import refuse_overwrite, write_atomically
 
 if TYPE_CHECKING:
-    from qnn._profile import KernelTime, Profile
+    from qnn._tools.profile import KernelTime, Profile
 
 HELP = "time each kernel of a model against the peak of this CPU"
 
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn._profile import profile
+    from qnn._tools.profile import profile
 
     if args.trace:
         refuse_overwrite(args.trace, *filter(None, [args.model, args.inputs]))

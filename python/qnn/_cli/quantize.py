@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import qnn
 from qnn._cli import options
-from qnn._errors import QnnError
-from qnn._files import refuse_overwrite, write_atomically
+from qnn._support.errors import QnnError
+from qnn._support.files import refuse_overwrite, write_atomically
 
 if TYPE_CHECKING:
     import onnx
@@ -66,8 +66,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from google.protobuf.message import EncodeError
 
-    from qnn._frontends import source_files
-    from qnn._samples import data_files
+    from qnn._frontends.formats import source_files
+    from qnn._tools.samples import data_files
 
     data = data_files(args.calibration) if args.calibration else []
     refuse_overwrite(args.output, *source_files(args.model), *data)
@@ -88,9 +88,9 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _summary(model: "onnx.ModelProto") -> str:
-    from qnn._explain.cells import printable
-    from qnn._quantize.graph import all_nodes
-    from qnn._quantize.layers import PRODUCTS
+    from qnn._tools.explain.cells import printable
+    from qnn._tools.quantize.graph import all_nodes
+    from qnn._tools.quantize.layers import PRODUCTS
 
     nodes = list(all_nodes(model.graph.node))
     rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}

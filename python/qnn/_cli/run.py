@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from qnn._cli import options
-from qnn._files import refuse_overwrite, replacing
 from qnn._runtime.feeds import format_shape
+from qnn._support.files import refuse_overwrite, replacing
 
 HELP = "run a model on the arrays in an .npz file"
 

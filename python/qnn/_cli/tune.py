@@ -4,10 +4,10 @@ import argparse
 from typing import TYPE_CHECKING
 
 from qnn._cli import options
-from qnn._errors import QnnError
+from qnn._support.errors import QnnError
 
 if TYPE_CHECKING:
-    from qnn._tune import Tuner
+    from qnn._tools.tune import Tuner
 
 HELP = "search for faster tiles on this machine, for later compilations to use"
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from qnn._runtime.file_format import is_compiled_file
-    from qnn._tune import Tuner
+    from qnn._tools.tune import Tuner
 
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} is already compiled; tune its source, then compile it again")
@@ -55,7 +55,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _print_improvements(tuner: "Tuner") -> None:
-    from qnn import _tuning_records
+    from qnn._compiler import tuning_records
 
     if not tuner.improvements:
         return
@@ -63,4 +63,4 @@ def _print_improvements(tuner: "Tuner") -> None:
     for gain in sorted(tuner.improvements.values(), key=lambda gain: gain.ratio):
         before, after = ("x".join(map(str, tile)) for tile in (gain.before, gain.after))
         print(f"{gain.ratio - 1:+5.0%}  {before:12} {after:12} {gain.signature}")
-    print(f"stored in {_tuning_records.path(tuner.target)}")
+    print(f"stored in {tuning_records.path(tuner.target)}")

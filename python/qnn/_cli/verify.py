@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from qnn._cli import options
-from qnn._errors import NeedsSpecialization, QnnError, TensorSpec
-from qnn._progress import Progress
+from qnn._support.errors import NeedsSpecialization, QnnError, TensorSpec
+from qnn._support.progress import Progress
 
 if TYPE_CHECKING:
-    from qnn._verify import LayerCheck, Report
+    from qnn._tools.verify import LayerCheck, Report
 
 HELP = "check the compiled model against the reference, layer by layer"
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from qnn._runtime.file_format import is_compiled_file
-    from qnn._verify import import_for_feeds, verify
+    from qnn._tools.verify import import_for_feeds, verify
 
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} is already compiled; verify the model that it came from")
@@ -47,17 +47,19 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _random_feeds(args: argparse.Namespace) -> options.Feeds:
-    from qnn import _ir
-    from qnn._frontends import import_source
+    from qnn._frontends.formats import import_source
+    from qnn._ir import reading
 
     shapes = options.shapes(args)
     try:
-        function = _ir.main_function(module := import_source(args.model, shapes or None, args.cut))
+        function = reading.main_function(
+            module := import_source(args.model, shapes or None, args.cut)
+        )
     except NeedsSpecialization as need:
         return _noise(need.inputs, shapes)
     with module.context:
-        inputs, symbols = _ir.inputs_of(function), _ir.symbols_of(function)
-        specs = [_ir.spec_of(name, value.type, symbols) for name, value in inputs.items()]
+        inputs, symbols = reading.inputs_of(function), reading.symbols_of(function)
+        specs = [reading.spec_of(name, value.type, symbols) for name, value in inputs.items()]
     return _noise(specs, shapes)
 
 

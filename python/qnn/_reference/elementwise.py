@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qnn._errors import QnnError
 from qnn._reference.elements import Array, Type, bit_width, convert, is_integer, widen, wrap
+from qnn._support.errors import QnnError
 
 
 def maximum(a: Array, b: Array) -> Array:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qnn._errors import QnnError
 from qnn._reference.elements import Array
 from qnn._reference.ops import evaluate_op
+from qnn._support.errors import QnnError
 
 if TYPE_CHECKING:
-    from qnn._native import ir
+    from qnn._ir.native import ir
 
 
 def run(module: ir.Module, feeds: Mapping[str, Array], ordered: bool = False) -> dict[str, Array]:
     """The module's outputs by name. For `ordered`, see `evaluate_op`."""
-    from qnn import _ir  # here, so that evaluate_op loads no native code
+    from qnn._ir import reading  # here, so that evaluate_op loads no native code
 
-    outputs = _ir.outputs_of(_ir.main_function(module))
+    outputs = reading.outputs_of(reading.main_function(module))
     values = trace(module, feeds, outputs.values(), ordered)
     return {name: values[value].copy() for name, value in outputs.items()}
 
@@ -28,27 +28,27 @@ def trace(
     module: ir.Module, feeds: Mapping[str, Array], wanted: Iterable[ir.Value], ordered: bool = False
 ) -> dict[ir.Value, Array]:
     """Any of the module's values. Those that are constants live as long as its context."""
-    from qnn import _ir
+    from qnn._ir import reading
 
-    function = _ir.main_function(module)
+    function = reading.main_function(module)
     values, sizes = _bind(function, feeds)
-    ops = list(_ir.body_of(function).operations)[:-1]
+    ops = list(reading.body_of(function).operations)[:-1]
     kept = set(wanted)
     last_use = {operand: op for op in ops for operand in op.operands}
 
     # Conditions on the sizes are checked before anything runs.
     for op in sorted(ops, key=lambda op: op.operation.name != "qnn.require"):
-        attributes = _ir.attributes_of(op, sizes)
+        attributes = reading.attributes_of(op, sizes)
         try:
             results = evaluate_op(
                 op.operation.name.removeprefix("qnn."),
                 [values[operand] for operand in op.operands],
                 attributes,
-                [(_ir.shape_of(r.type, sizes), _ir.dtype_of(r.type)) for r in op.results],
+                [(reading.shape_of(r.type, sizes), reading.dtype_of(r.type)) for r in op.results],
                 ordered=ordered,
             )
         except QnnError as error:
-            raise QnnError(f"node '{_ir.node_name(op)}': {error}") from None
+            raise QnnError(f"node '{reading.node_name(op)}': {error}") from None
         values.update(zip(op.results, results, strict=True))
         for operand in op.operands:
             if last_use[operand] is op and operand not in kept:
@@ -60,15 +60,15 @@ def _bind(
     function: ir.OpView, feeds: Mapping[str, Array]
 ) -> tuple[dict[ir.Value, Array], list[int]]:
     """The function's arguments, and the sizes that they give to its symbols."""
-    from qnn import _ir
+    from qnn._ir import reading
 
-    inputs, symbols = _ir.inputs_of(function), _ir.symbols_of(function)
+    inputs, symbols = reading.inputs_of(function), reading.symbols_of(function)
     if feeds.keys() != inputs.keys():
         raise QnnError(f"the model's inputs are {list(inputs)}, but got {list(feeds)}")
     values = {}
     sizes: dict[str, int] = {}
     for name, argument in inputs.items():
-        spec, feed = _ir.spec_of(name, argument.type, symbols), np.asarray(feeds[name])
+        spec, feed = reading.spec_of(name, argument.type, symbols), np.asarray(feeds[name])
         declared = spec.shape or ()
         for dimension, size in zip(declared, feed.shape, strict=False):
             if isinstance(dimension, str):

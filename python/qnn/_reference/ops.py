@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from qnn._errors import QnnError
 from qnn._reference import elementwise, products, quantization, reductions, tensors
 from qnn._reference.elements import Array, Type
+from qnn._support.errors import QnnError
 
 OPS: dict[str, Callable[..., Any]] = {
     "quantize": quantization.quantize,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qnn._errors import QnnError
 from qnn._reference.elements import Array, Type, widen, wrap
 from qnn._reference.reductions import COMBINERS
+from qnn._support.errors import QnnError
 
 
 def constant(result: Type, *, value: Array) -> Array:

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from qnn._errors import TensorSpec
+from qnn._compiler.targets import Target
 from qnn._runtime import sizes
 from qnn._runtime.pages import Pages
 from qnn._runtime.sizes import Size
-from qnn._targets import Target
+from qnn._support.errors import TensorSpec
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnn import _call
-from qnn._errors import QnnError
 from qnn._runtime import loader
+from qnn._support.errors import QnnError
 
 INTERFACE_VERSION = 1
 REQUIREMENT_FAILED, STEP_FAILED, OUT_OF_MEMORY = 1, 2, 3

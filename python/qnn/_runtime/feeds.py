@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qnn._errors import QnnError, TensorSpec
+from qnn._support.errors import QnnError, TensorSpec
 
 Array = NDArray[Any]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import xxhash
 
-from qnn._errors import QnnError
-from qnn._files import Chunk
 from qnn._runtime.artifact import Artifact, Description
 from qnn._runtime.pages import Pages, round_up
+from qnn._support.errors import QnnError
+from qnn._support.files import Chunk
 
 MAGIC = b"\x89QNN\r\n\x1a\n"
 VERSION = 1

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from qnn import _call
-from qnn._errors import QnnError
 from qnn._runtime import elf
 from qnn._runtime.pages import Pages, libc, round_up
 from qnn._runtime.relocations import ARCHITECTURES, STUB_BYTES, Route
+from qnn._support.errors import QnnError
 
 
 @dataclass(frozen=True)

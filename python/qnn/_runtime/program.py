@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnn import _call
-from qnn._errors import QnnError, TensorSpec
 from qnn._runtime import feeds as feeding
 from qnn._runtime import loader, sizes
 from qnn._runtime.artifact import Artifact
@@ -17,6 +16,7 @@ from qnn._runtime.executor import REQUIREMENT_FAILED, STEP_FAILED, Executor, Fai
 from qnn._runtime.feeds import Array, format_shape
 from qnn._runtime.outputs import SMALLEST_REUSED, OutputMemory
 from qnn._runtime.pages import Pages
+from qnn._support.errors import QnnError, TensorSpec
 
 Shape = tuple[int, ...]
 

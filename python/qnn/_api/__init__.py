@@ -1,0 +1,1 @@
+"""What `import qnn` offers for compiling and running models."""

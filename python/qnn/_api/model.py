@@ -1,0 +1,197 @@
+"""`qnn.Model` and `qnn.load`."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from qnn._compiler.targets import Target
+from qnn._runtime import file_format
+from qnn._runtime.artifact import Artifact
+from qnn._runtime.executor import Executor
+from qnn._runtime.feeds import Array
+from qnn._runtime.pages import Pages
+from qnn._runtime.program import Program, UnmetAssumption
+from qnn._support import host
+from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.files import write_atomically
+
+if TYPE_CHECKING:
+    from qnn._compiler.specialize import Recipe, Specializer
+
+
+class Model:
+    """A compiled model, from `qnn.compile` or `qnn.load`.
+
+    Any number of threads may call it at once. It works after `fork`, and it pickles.
+
+    Attributes:
+        inputs: The name, dtype and shape of each input. An open dimension shows as its name.
+        outputs: Likewise for each output.
+        target: The name of the target that the code is for.
+        threads: How many threads a call uses.
+    """
+
+    __module__ = "qnn"
+
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    target: str
+    threads: int
+
+    def __init__(
+        self, artifact: Artifact | None, recipe: "Recipe | None", threads: int | None
+    ) -> None:
+        self._artifact = artifact
+        self._recipe = recipe
+        self._requested_threads = threads
+        self.threads = host.thread_count(threads)
+        self._target: Target
+        if artifact is not None:
+            description = artifact.description
+            self.inputs = tuple(port.spec(description.symbols) for port in description.inputs)
+            self.outputs = tuple(port.spec(description.symbols) for port in description.outputs)
+            self._target = description.target
+            self._overridable = frozenset(description.overridable)
+        elif recipe is not None and recipe.needs is not None:
+            self.inputs, self.outputs = recipe.needs.inputs, recipe.needs.outputs
+            self._target = recipe.needs.target
+            self._overridable = frozenset(recipe.needs.overridable)
+        self.target = self._target.name
+
+        self._program: Program | None = None
+        self._specializer: Specializer | None = None
+        if self._target.obstacle() is None:
+            load_program = _program_loader(self.threads)
+            if artifact is not None:
+                self._program = load_program(artifact)
+            if recipe is not None:
+                from qnn._compiler import specialize
+
+                self._specializer = specialize.Specializer(
+                    recipe, self.inputs, self._overridable, artifact, load_program
+                )
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+        """Compute the outputs, as new arrays in the graph's order.
+
+        Args:
+            feeds: A value for each input: a numpy array, anything with DLPack or the array
+                interface, or nested lists. It is converted if that loses nothing.
+
+        Raises:
+            QnnError: A feed is missing, unknown or of the wrong type or shape, or holds a value
+                that the model cannot take, such as an index out of range.
+        """
+        if self._program is not None and not self._overridable:
+            try:
+                return self._program.run(feeds)
+            except UnmetAssumption:
+                pass
+        program, arguments = self._select(feeds)
+        return program.run(arguments)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .qnn file, which `qnn.load` opens without compiling."""
+        write_atomically(_check_path(path), file_format.encode(self._whole_artifact("save")))
+
+    def __repr__(self) -> str:
+        def names(specs: tuple[TensorSpec, ...]) -> str:
+            return ", ".join(spec.name for spec in specs)
+
+        return (
+            f"<qnn.Model ({names(self.inputs)}) -> ({names(self.outputs)}), "
+            f"target={self.target}, threads={self.threads}>"
+        )
+
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
+        data = b"".join(file_format.encode(self._artifact)) if self._artifact else None
+        recipe = None
+        if self._recipe is not None:
+            with contextlib.suppress(QnnError):  # without its source, a model still runs as it is
+                source = self._recipe.source.with_content()
+                recipe = dataclasses.replace(self._recipe, source=source)
+        return _unpickle, (data, recipe, self._requested_threads)
+
+    def _select(self, feeds: Mapping[str, Any]) -> tuple[Program, Mapping[str, Any]]:
+        """The program that serves `feeds`, and its arguments."""
+        overridden = sorted(self._overridable & feeds.keys()) if isinstance(feeds, Mapping) else []
+        if self._program is not None and not overridden:
+            try:
+                self._program.prepare(feeds)
+                return self._program, feeds
+            except UnmetAssumption as unmet:
+                if self._specializer is None:
+                    raise QnnError(
+                        f"{unmet}. If the source model allows these sizes, compile it with shapes= "
+                        "pinning them"
+                    ) from None
+                return self._specializer.select_pinned(feeds, unmet)
+        if self._specializer is not None:
+            return self._specializer.select(feeds)
+        self._require_runnable("the model")
+        raise QnnError(
+            f"cannot override the initializer {overridden[0]!r}: it was compiled in as a constant, "
+            "and this model does not have its source; use qnn.compile on the original file"
+        )
+
+    def _require_runnable(self, name: str) -> None:
+        if obstacle := self._target.obstacle():
+            raise QnnError(
+                f"{name} was compiled for the target {self.target}, but {obstacle}; "
+                "compile it for the target 'host' on this machine, or for one that all yours run"
+            )
+
+    def _whole_artifact(self, verb: str) -> Artifact:
+        if self._artifact is not None:
+            return self._artifact
+        assert self._recipe is not None and self._recipe.needs is not None
+        needs = self._recipe.needs
+        if needs.value_names:
+            names = ", ".join(map(repr, needs.value_names))
+            remedy = f"make {names} constant in the model, as shapes= cannot pin values"
+        else:
+            remedy = "pin its inputs with shapes= (--shape on the command line)"
+        raise QnnError(
+            f"cannot {verb} a model that is still specialized at each new call: "
+            f"{needs.reason}\nTo {verb} it, {remedy}."
+        )
+
+
+def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
+    """Open a .qnn file. It holds native code, so trust it only as you would a program.
+
+    Raises:
+        QnnError: The file is damaged or of a newer format, or this CPU cannot run its code.
+    """
+    name = _check_path(path)
+    artifact, _ = file_format.decode(file_format.map_file(name), name)
+    model = Model(artifact, None, threads)
+    model._require_runnable(name)
+    return model
+
+
+def _unpickle(data: bytes | None, recipe: "Recipe | None", threads: int | None) -> Model:
+    if data is None:
+        return Model(None, recipe, threads)
+    artifact, _ = file_format.decode(Pages.copy_of(data), "the pickled model")
+    return Model(artifact, recipe, threads)
+
+
+def _program_loader(threads: int) -> Callable[[Artifact], Program]:
+    """Loads programs that share one thread pool and one set of arenas."""
+    executors: dict[bytes, Executor] = {}
+
+    def load_program(artifact: Artifact) -> Program:
+        if artifact.runtime not in executors:
+            executors[artifact.runtime] = Executor(artifact.runtime, threads)
+        return Program(artifact, executors[artifact.runtime])
+
+    return load_program
+
+
+def _check_path(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise QnnError(f"expected the path of a .qnn file, not {path!r:.80}")
+    return os.fsdecode(path)

@@ -1,0 +1,64 @@
+"""Choosing a row of the compiler's target table."""
+
+import functools
+from dataclasses import dataclass
+
+from qnn._support import host
+from qnn._support.errors import QnnError
+
+# Rows that `host` may come to, but that are not offered by name.
+_HOST_ONLY = {"avx512-bw"}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    architecture: str
+    features: tuple[str, ...]
+
+    def obstacle(self) -> str | None:
+        """Why this machine cannot run the target's code, if it cannot."""
+        if self.architecture != host.architecture():
+            return f"this CPU is {host.architecture()}, not {self.architecture}"
+        missing = [feature for feature in self.features if feature not in host.features()]
+        return f"this CPU lacks {', '.join(missing)}" if missing else None
+
+
+@functools.cache
+def table() -> tuple[Target, ...]:
+    """Every target, best first within each architecture."""
+    from qnn._ir import native
+
+    return tuple(
+        Target(
+            row["name"],
+            row["triple"].partition("-")[0],
+            tuple(flag[1:] for flag in row["features"].split(",") if flag.startswith("+")),
+        )
+        for row in native.targets()
+    )
+
+
+def names() -> list[str]:
+    return [target.name for target in table()]
+
+
+def runnable() -> list[str]:
+    """The targets that this machine runs, best first."""
+    return [target.name for target in table() if target.obstacle() is None]
+
+
+def plainest(architecture: str) -> Target:
+    return [target for target in table() if target.architecture == architecture][-1]
+
+
+def resolve(name: str) -> Target:
+    if name in ("host", "generic"):
+        if not runnable():
+            raise QnnError(f"qnn has no target for this {host.architecture()} CPU")
+        name = runnable()[0 if name == "host" else -1]
+    for target in table():
+        if target.name == name:
+            return target
+    choices = ", ".join(choice for choice in names() if choice not in _HOST_ONLY)
+    raise QnnError(f"unknown target {name!r}; choose host, generic, {choices}")

@@ -1,0 +1,1 @@
+"""The readers of model formats, and the graph builder that they share."""

@@ -1,0 +1,142 @@
+"""Takes MLIR text and modules as models."""
+
+import io
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from typing import Any
+
+from qnn._frontends import graph as g
+from qnn._frontends.graph.emit import describe_diagnostics
+from qnn._ir import reading
+from qnn._ir.native import ir, opt_path
+from qnn._support.errors import QnnError, TensorSpec
+
+# MLIR's parser recurses on brackets and on the operators of an affine expression.
+MAX_NESTING = 100
+MAX_MAP_LENGTH = 20_000
+
+_STRINGS_AND_COMMENTS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*')
+_BRACKETS = re.compile(rb"->|>=|<=|[][(){}<>]")
+_AFFINE = re.compile(rb"affine_(?:map|set)\s*<[^>]*>[^>]*")
+
+
+def parse_text(data: bytes) -> ir.Module:
+    code = _STRINGS_AND_COMMENTS.sub(b"", data)
+    depth = 0
+    for bracket in _BRACKETS.findall(code):
+        depth = max(depth + (bracket in b"[({<") - (bracket in b"])}>"), 0)
+        if depth > MAX_NESTING:
+            raise QnnError(f"the IR is nested more than {MAX_NESTING} deep")
+    if any(match.end() - match.start() > MAX_MAP_LENGTH for match in _AFFINE.finditer(code)):
+        raise QnnError(f"the IR has an affine map of more than {MAX_MAP_LENGTH:,} characters")
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        raise QnnError(f"the IR is not UTF-8 text: byte {error.start} is invalid") from None
+    _try_in_another_process(data)
+    return _parse(data)
+
+
+def _try_in_another_process(data: bytes) -> None:
+    """MLIR's own parser asserts on some bad text, such as `array<index: 1>`."""
+    seconds = 30 + len(data) // 1_000_000
+    try:
+        trial = subprocess.run(
+            [opt_path(), "--emit-bytecode", "--elide-resource-data-from-bytecode"],
+            input=data,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"},
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise QnnError(f"the IR takes more than {seconds} s to parse") from None
+    except OSError as error:
+        raise QnnError(f"cannot start {opt_path()} to check the IR: {error.strerror}") from None
+    if trial.returncode < 0:
+        ops = re.findall(r"custom op parser ('.*')", trial.stderr.decode(errors="replace"))
+        place = f" in the op {ops[-1]}" if ops else ""
+        raise QnnError(f"the IR is malformed{place}; check its types and attributes")
+
+
+def copy_module(module: ir.Module) -> ir.Module:
+    """A copy in a context of its own, so that compiling leaves the caller's module alone."""
+    try:
+        module.operation.verify()
+    except ir.MLIRError as error:
+        raise QnnError(describe_diagnostics(error)) from None
+    buffer = io.BytesIO()
+    module.operation.write_bytecode(buffer)
+    try:
+        return _parse(buffer.getvalue())
+    except QnnError:  # a blob may ask for more alignment than a bytes object has
+        return _parse(module.operation.get_asm(binary=True, enable_debug_info=True))
+
+
+def _parse(data: bytes) -> ir.Module:
+    try:
+        return ir.Module.parse(data, ir.Context())
+    except ir.MLIRError as error:
+        raise QnnError(describe_diagnostics(error)) from None
+    except UnicodeDecodeError:
+        raise QnnError("the IR does not parse") from None
+
+
+def specialize(
+    module: ir.Module, shapes: g.Shapes | None, outputs: Iterable[str] | None
+) -> ir.Module:
+    """The module built again with some sizes pinned, or cut at the nodes named in `outputs`."""
+    function, builder = reading.main_function(module), g.Builder()
+    symbols, arguments = reading.symbols_of(function), reading.inputs_of(function)
+    specs = [reading.spec_of(name, value.type, symbols) for name, value in arguments.items()]
+    tensors: dict[ir.Value, g.Tensor] = {}
+    known: dict[object, g.Size] = {}
+    for spec, pinned in zip(specs, g.pin_shapes(specs, shapes), strict=True):
+        tensor = tensors[arguments[spec.name]] = _input(builder, pinned)
+        known.update(zip(spec.shape or (), tensor.shape, strict=True))
+    if missing := [symbol for symbol in symbols if symbol not in known]:
+        raise QnnError(f"the symbol {missing[0]!r} is no size of any input")
+    sizes: list[Any] = [known[symbol] for symbol in symbols]
+
+    named = {name: tensors[value] for name, value in arguments.items()}
+    for op in list(reading.body_of(function).operations)[:-1]:
+        with builder.at(reading.node_name(op)):
+            results = _rebuild(builder, op, [tensors[x] for x in op.operands], sizes)
+        tensors.update(zip(op.results, results, strict=True))
+        if results:
+            named[reading.node_name(op)] = results[0]
+    returned = {name: tensors[value] for name, value in reading.outputs_of(function).items()}
+    named |= returned
+    return builder.finish({n: named[n] for n in g.choose_outputs(outputs, list(returned), named)})
+
+
+def _input(builder: g.Builder, spec: TensorSpec) -> g.Tensor:
+    if spec.shape is None or None in spec.shape:
+        raise QnnError(f"each size of input {spec.name!r} must be a number or one symbol")
+    return builder.input(spec.name, spec.dtype, spec.shape)
+
+
+def _rebuild(
+    builder: g.Builder, op: ir.OpView, operands: list[g.Tensor], sizes: list[Any]
+) -> tuple[g.Tensor, ...]:
+    dialect, _, name = op.operation.name.partition(".")
+    if dialect != "qnn" or name in ("empty", "weights", "buffer", "dispatch", "read", "write"):
+        raise QnnError(f"shapes= and outputs= apply only to the qnn stage, not to {dialect}.{name}")
+    attributes = reading.attributes_of(op, sizes)
+    attributes.pop("operandSegmentSizes", None)
+    match name:
+        case "constant":
+            return (builder.constant(attributes["value"]),)
+        case "size":
+            return (builder.of_sizes(attributes["value"][0]),)
+        case "require":
+            for size in attributes["non_negative"]:
+                builder.sizes.require_at_most(0, size, attributes["message"])
+            return ()
+    types = [
+        (reading.shape_of(result.type, sizes), reading.dtype_of(result.type))
+        for result in op.results
+    ]
+    return builder.op_with_results(name, operands, types, fold=False, **attributes)

@@ -1,0 +1,100 @@
+"""Operators that make tensors from attributes and sizes, or only pass them on."""
+
+import math
+
+import numpy as np
+from onnx import AttributeProto
+
+from qnn._frontends import graph as g
+from qnn._frontends.graph import Tensor
+from qnn._frontends.onnx.node import Node
+from qnn._frontends.onnx.registry import onnx_op
+from qnn._support.errors import QnnError
+
+
+@onnx_op("Constant", note="no strings")
+def constant(node: Node) -> Tensor:
+    if len(node.attributes) != 1:
+        raise QnnError(f"needs exactly one value attribute, got {list(node.attributes)}")
+    ((name, attribute),) = node.attributes.items()
+    match name:
+        case "value":
+            return node.builder.constant(node.array(name))
+        case "sparse_value" if attribute.type == AttributeProto.SPARSE_TENSOR:
+            return node.builder.constant(node.reader.read_sparse(attribute.sparse_tensor))
+        case "value_float":
+            return node.builder.constant(node.float(name), g.F32)
+        case "value_floats":
+            return node.builder.constant(node.floats(name), g.F32)
+        case "value_int":
+            return node.builder.constant(node.int(name), g.I64)
+        case "value_ints":
+            return node.builder.constant(node.ints(name), g.I64)
+    raise QnnError(f"constants given by {name} are not supported")
+
+
+@onnx_op("ConstantOfShape", since=9)
+def constant_of_shape(node: Node, shape: Tensor) -> Tensor:
+    value = node.array("value", np.zeros((), g.F32))
+    if value.size != 1:
+        raise QnnError(f"value must have one element, got {value.size}")
+    return node.builder.full(node.shape_of(shape), value.reshape(()), value.dtype)
+
+
+@onnx_op("Identity")
+def identity(node: Node, x: Tensor) -> Tensor:
+    return x
+
+
+@onnx_op("Shape")
+def shape(node: Node, x: Tensor) -> Tensor:
+    return node.builder.of_sizes(x.shape[node.int("start", 0) : node.int("end", None)])
+
+
+@onnx_op("Size")
+def size(node: Node, x: Tensor) -> Tensor:
+    return node.builder.of_sizes(x.size)
+
+
+@onnx_op("Range", since=11)
+def range_(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    dtype = g.same_dtype([start, limit, delta])
+    start, limit, delta = (x.reshape([]) for x in (start, limit, delta))
+    positions = node.builder.iota(_range_length(node, start, limit, delta))
+    work = g.widen(start).dtype if g.is_float(dtype) else g.I64
+    values = positions.cast(work)
+    if node.value_of(delta, "delta") != 1:
+        values = values * delta.cast(work)
+    if start.value is None or start.value != 0:
+        values = values + start.cast(work)
+    return values.cast(dtype)
+
+
+def _range_length(node: Node, *scalars: Tensor) -> g.Size:
+    what = "the length of the range"
+    node.builder.require_known(scalars, what)
+    if g.is_float(scalars[0].dtype):
+        known = [float(node.value_of(x, what)) for x in scalars if x.is_constant]
+        if not all(map(math.isfinite, known)):
+            raise QnnError(f"start, limit and delta must be finite, got {known}")
+        if not all(number.is_integer() for number in known):
+            first, last, step = (float(node.value_of(x, what)) for x in scalars)
+            return max(math.ceil(min((last - first) / _non_zero(step), 2**62)), 0)
+    start, limit, delta = (node.builder.evaluate_sizes(x, what)[0] for x in scalars)
+    stride = int(_non_zero(int(delta)))
+    span = limit - start if stride > 0 else start - limit
+    return g.ceil_div(node.builder.sizes.maximum(span, 0, what), abs(stride))
+
+
+def _non_zero(delta: float) -> float:
+    if delta == 0:
+        raise QnnError("delta is zero, so the range never ends")
+    return delta
+
+
+@onnx_op("If", note="the condition is a constant, depends on sizes, or is specialized on")
+def if_(node: Node, condition: Tensor) -> list[Tensor]:
+    if condition.dtype != g.BOOL or condition.size != 1:
+        raise QnnError(f"the condition must be one bool, got {condition}")
+    branch = "then_branch" if node.value_of(condition, "the condition").item() else "else_branch"
+    return node.import_subgraph(node.graph(branch))

@@ -1,0 +1,114 @@
+"""Resize, and Upsample before it."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from qnn._frontends import graph as g
+from qnn._frontends.graph import Size, Tensor
+from qnn._frontends.onnx.checks import numeric
+from qnn._frontends.onnx.node import Node
+from qnn._frontends.onnx.registry import onnx_op
+from qnn._frontends.onnx.resampling import ROUNDINGS, TRANSFORMS, Method, Stretch, resample
+from qnn._support.errors import QnnError
+
+_NOTE = "compiled for each size of the resized axes, unless they grow by a whole factor"
+
+
+def _floats(node: Node, x: Tensor, what: str) -> list[float]:
+    return [float(value) for value in node.value_of(x, what).astype(np.float64).flat]
+
+
+def _check_count(values: Sequence[object], count: int, what: str) -> None:
+    if len(values) != count:
+        raise QnnError(f"needs {count} {what}, got {g.format_shape(values)}")
+
+
+def _scaled(sizes: Sequence[Size], scales: Sequence[float]) -> list[Stretch]:
+    _check_count(scales, len(sizes), "scales")
+    if not all(0 < scale < 2**36 for scale in scales):
+        raise QnnError(f"the scales must be positive and below 2^36, got {list(scales)}")
+    return [
+        # The product is a float32, so that 10 * 0.7 gives the 7 that was meant.
+        Stretch(
+            size * int(scale) if scale.is_integer() else int(np.float32(int(size) * scale)), scale
+        )
+        for size, scale in zip(sizes, scales, strict=True)
+    ]
+
+
+def _sized(node: Node, sizes: Sequence[Size], lengths: Sequence[Size]) -> list[Stretch]:
+    _check_count(lengths, len(sizes), "sizes")
+    g.check_shape(lengths)
+    policy = node.choice("keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"])
+    if policy == "stretch" or not sizes:
+        return [Stretch(length) for length in lengths]
+    if 0 in sizes:
+        raise QnnError("an empty input has no aspect ratio to keep")
+    ratios = [int(length) / int(size) for length, size in zip(lengths, sizes, strict=True)]
+    scale = min(ratios) if policy == "not_larger" else max(ratios)
+    return [Stretch(math.floor(scale * int(size) + 0.5), scale) for size in sizes]
+
+
+def _resize(x: Tensor, plans: dict[int, tuple[Stretch, Method]], interpolates: bool) -> Tensor:
+    g.check_shape([plans[i][0].length if i in plans else n for i, n in enumerate(x.shape)])
+    y = x
+    if interpolates:
+        y = numeric(x) if g.is_float(x.dtype) else numeric(x).cast(np.promote_types(x.dtype, g.F32))
+    # An image is resized with its channels last, as the convolutions around it store it.
+    is_image = x.rank > 2 and (1 not in plans or plans[1][0].length == x.shape[1])
+    order = [0, *range(2, x.rank), 1] if is_image else list(range(x.rank))
+    y = y.transpose(order)
+    for axis in sorted(plans, reverse=True):
+        y = resample(y, order.index(axis), *plans[axis])
+    y = g.channels_first(y) if is_image else y
+    if interpolates and not g.is_float(x.dtype):
+        y = g.elementwise("round_even", y)
+    return y.cast(x.dtype)
+
+
+@onnx_op("Upsample", since=7, note="as Resize")
+@onnx_op("Resize", since=10, note=_NOTE)
+def upsample(node: Node, x: Tensor, scales: Tensor | None) -> Tensor:
+    factors = node.floats("scales") if scales is None else _floats(node, scales, "the scales")
+    mode = node.choice("mode", ["nearest", "linear", "bilinear"]).removeprefix("bi")
+    plans = {
+        axis: (stretch, Method(mode, "asymmetric", "ceil" if factors[axis] < 1 else "floor"))
+        for axis, stretch in enumerate(_scaled(x.shape, factors))
+    }
+    return _resize(x, plans, mode != "nearest")
+
+
+@onnx_op("Resize", since=11, note=_NOTE)
+def resize(
+    node: Node, x: Tensor, roi: Tensor | None, scales: Tensor | None, sizes: Tensor | None
+) -> Tensor:
+    roi, scales, sizes = (None if t is None or t.size == 0 else t for t in (roi, scales, sizes))
+    method = Method(
+        node.choice("mode", ["nearest", "linear", "cubic"]),
+        node.choice("coordinate_transformation_mode", TRANSFORMS),
+        node.choice("nearest_mode", ROUNDINGS),
+        node.float("cubic_coeff_a", -0.75),
+        node.flag("antialias"),
+        node.flag("exclude_outside"),
+        node.float("extrapolation_value", 0.0),
+    )
+    axes = g.normalize_axes(node.axes(None) or range(x.rank), x.rank)
+    before = [x.shape[axis] for axis in axes]
+    if scales is not None and sizes is None:
+        stretches = _scaled(before, _floats(node, scales, "the scales"))
+    elif sizes is not None and scales is None:
+        stretches = _sized(node, before, node.sizes_of(sizes, "the sizes"))
+    else:
+        raise QnnError("takes either scales or sizes; give exactly one of them")
+    if method.transform == "tf_crop_and_resize" and roi is not None:
+        ends = _floats(node, roi, "the region")
+        _check_count(ends, 2 * len(axes), "numbers in roi")
+        stretches = [
+            dataclasses.replace(stretch, region=(ends[i], ends[len(axes) + i]))
+            for i, stretch in enumerate(stretches)
+        ]
+    plans = {axis: (stretch, method) for axis, stretch in zip(axes, stretches, strict=True)}
+    return _resize(x, plans, method.mode != "nearest")

@@ -1,0 +1,73 @@
+"""Tensors of positions, and the look-ups that are built on them."""
+
+from collections.abc import Sequence
+
+from qnn._frontends import graph as g
+from qnn._frontends.graph import Size, Tensor
+from qnn._frontends.onnx.checks import integers
+from qnn._support.errors import QnnError
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector reshaped to vary along `axis` of a tensor of that rank."""
+    return vector.reshape([vector.size, *[1] * (rank - axis - 1)])
+
+
+def positions(x: Tensor, axis: int) -> Tensor:
+    """The index along `axis` of each element of `x`, in a shape that broadcasts to it."""
+    axis = x.axis(axis)
+    return along(x.builder.iota(x.shape[axis]), axis, x.rank)
+
+
+def arg_extreme(combiner: str, x: Tensor, axis: int, last: bool = False) -> Tensor:
+    """The position of the `max` or `min` along an axis, which stays. NaN wins, as in numpy."""
+    axis = x.axis(axis)
+    x.builder.sizes.require_at_most(1, x.shape[axis], f"axis {axis} must not be empty")
+    is_best = g.equal(x, g.reduce(combiner, x, [axis]))
+    if g.is_float(x.dtype):
+        is_best = is_best | ~g.equal(x, x)
+    candidates = g.where(is_best, positions(x, axis), -1 if last else x.shape[axis])
+    return g.reduce("max" if last else "min", candidates, [axis])
+
+
+def flat_index(coordinates: Sequence[Tensor], shape: Sequence[Size], trusted: int = 0) -> Tensor:
+    """Row-major offsets of coordinates, which may count from the end.
+
+    One that is out of range gives an offset out of range, where it could otherwise land in the
+    next row unnoticed. `trusted` is a bit mask of the axes that need no such care.
+    """
+    builder = coordinates[0].builder
+    offset, is_valid = builder.constant(0, g.I64), None
+    for axis, (coordinate, size) in enumerate(zip(coordinates, shape, strict=True)):
+        index = integers(coordinate, "indices")
+        if not trusted >> axis & 1:
+            _check_constant_indices(index, size)
+            index = g.where(index < 0, index + size, index)
+            is_inside = (index >= 0) & (index < size)
+            is_valid = is_inside if is_valid is None else is_valid & is_inside
+        offset = offset * size + index if axis else index
+    return offset if is_valid is None else g.where(is_valid, offset, g.product(shape))
+
+
+def _check_constant_indices(indices: Tensor, size: Size) -> None:
+    if indices.value is not None and isinstance(size, int):
+        outside = indices.value[(indices.value < -size) | (indices.value >= size)]
+        if outside.size:
+            raise QnnError(f"an index is out of range for an axis of size {size}: {outside[0]}")
+
+
+def element_offsets(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Offsets into `x` of the elements that `indices` picks along `axis`, in its shape."""
+    axis = x.axis(axis)
+    if indices.rank != x.rank:
+        raise QnnError(f"the data and the indices must have one rank, got {x} and {indices}")
+    for other in range(x.rank):
+        if other != axis:
+            what = f"the indices {indices} must fit in the data {x} on axis {other}"
+            x.builder.sizes.require_at_most(indices.shape[other], x.shape[other], what)
+    coordinates = [indices if i == axis else positions(indices, i) for i in range(x.rank)]
+    return flat_index(coordinates, x.shape, trusted=~(1 << axis))
+
+
+def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return g.gather(x.reshape([x.size]), element_offsets(x, indices, axis))

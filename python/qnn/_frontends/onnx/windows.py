@@ -1,0 +1,56 @@
+"""The window attributes that ONNX's convolutions and pools share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qnn._frontends.graph import Size
+from qnn._frontends.onnx.node import Node
+from qnn._support.errors import QnnError
+
+
+@dataclass(frozen=True)
+class Window:
+    """`pads` includes the overhang that `ceil_mode` adds; `declared_pads` does not."""
+
+    shape: list[int]
+    strides: list[int]
+    dilations: list[int]
+    pads: list[int]
+    declared_pads: list[int]
+
+
+def read_window(node: Node, spatial: Sequence[Size], shape: Sequence[int] | None = None) -> Window:
+    """Resolves `auto_pad` and `ceil_mode` to explicit pads. `shape` comes from the weights."""
+    rank = len(spatial)
+    window = node.ints("kernel_shape") if shape is None else list(shape)
+    if (node.ints("kernel_shape", None) or window) != window:
+        raise QnnError(
+            f"kernel_shape is {node.ints('kernel_shape')}, but the weights have {window}"
+        )
+    strides = node.ints("strides", None) or [1] * rank
+    dilations = node.ints("dilations", None) or [1] * rank
+    pads = node.ints("pads", None) or [0] * 2 * rank
+    for name, numbers in (("kernel_shape", window), ("strides", strides), ("dilations", dilations)):
+        if len(numbers) != rank or min(numbers, default=0) < 1:
+            raise QnnError(f"{name} needs a positive number for each of {rank} axes, got {numbers}")
+    if len(pads) != 2 * rank or min(pads) < 0:
+        raise QnnError(f"pads needs {2 * rank} numbers that are not negative, got {pads}")
+
+    mode = node.choice("auto_pad", ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
+    overhang = [0] * 2 * rank
+    for axis, (size, stride) in enumerate(zip(spatial, strides, strict=True)):
+        span = (window[axis] - 1) * dilations[axis] + 1
+        if mode == "VALID":
+            pads[axis] = pads[rank + axis] = 0
+        elif mode != "NOTSET":
+            total = max(span - (int(size % stride) or stride), 0)
+            pads[axis] = total // 2 if mode == "SAME_UPPER" else total - total // 2
+            pads[rank + axis] = total - pads[axis]
+        elif node.flag("ceil_mode") and stride > 1:
+            room = int(size) + pads[axis] + pads[rank + axis] - span
+            extra = -room % stride
+            # A last window that would start in the trailing padding is dropped.
+            if room + extra < int(size) + pads[axis]:
+                overhang[rank + axis] = extra
+    padded = [a + b for a, b in zip(pads, overhang, strict=True)]
+    return Window(window, strides, dilations, padded, pads)

@@ -1,0 +1,129 @@
+"""Pools and reductions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qnn._frontends import graph as g
+from qnn._frontends.tflite.fixed_point import check_multiplier, split_multiplier
+from qnn._frontends.tflite.node import NO_LIMITS, Node
+from qnn._frontends.tflite.registry import FLOAT, NUMBER, PLAIN, REAL, tflite_op
+from qnn._frontends.tflite.rescaling import shift_right_away, to_codes, to_int32
+from qnn._frontends.tflite.windows import pads_of, strides_of
+from qnn._support.errors import QnnError
+
+# A multiplier this much above 1 / n sends ties away from zero, and moves no other quotient of an
+# 8-bit sum across a half as long as n is below the limit.
+_TIE_BREAKER = 1 + 2.0**-29
+_MAX_CELLS_BY_MULTIPLICATION = 2**19
+
+
+def _window(node: Node) -> tuple[g.Tensor, list[int], dict[str, Any]]:
+    x = node.input(0, rank=4)
+    node.require_same_type(x)
+    window = [node.option("FilterHeight"), node.option("FilterWidth")]
+    pads = pads_of(node, x.tensor.shape[1:3], window)
+    return x.tensor, window, {"strides": strides_of(node), "pads": pads}
+
+
+@tflite_op("MAX_POOL_2D", types=REAL)
+def max_pool(node: Node) -> g.Tensor:
+    x, window, geometry = _window(node)
+    return node.activate(g.pool("max", x, window, **geometry))
+
+
+@tflite_op("L2_POOL_2D", types=FLOAT)
+def l2_pool(node: Node) -> g.Tensor:
+    x, window, geometry = _window(node)
+    return node.activate(g.sqrt(g.average_pool(x * x, window, **geometry)))
+
+
+@tflite_op("AVERAGE_POOL_2D", types=REAL)
+def average_pool(node: Node) -> g.Tensor:
+    """Averages the codes as they are: the converter gives the output the input's parameters."""
+    x, window, geometry = _window(node)
+    if x.dtype == g.F32:
+        return node.activate(g.average_pool(x, window, **geometry))
+    sums = g.pool("sum", x.cast(g.I32), window, **geometry)
+    if any(geometry["pads"]):
+        cells = g.pool(
+            "sum", node.builder.full([1, *x.shape[1:3], 1], 1, g.I32), window, **geometry
+        )
+    else:
+        cells = node.builder.constant(math.prod(window), g.I64).cast(g.I32)
+    if cells.value is None or math.prod(window) > _MAX_CELLS_BY_MULTIPLICATION:
+        half = cells >> 1
+        return node.activate((g.where(sums < 0, sums - half, sums + half) / cells).cast(x.dtype))
+    return g.requantize(
+        sums,
+        _TIE_BREAKER / cells.value,
+        0,
+        node.builder.constant(0, x.dtype),
+        rounding="fixed_single",
+        bounds=NO_LIMITS if node.activation == NO_LIMITS else node.output.bounds(node.activation),
+    )
+
+
+def _axes(node: Node) -> list[int]:
+    x = node.tensor(0)
+    return sorted({x.axis(axis) for axis in node.integers(1)}) if x.rank else []
+
+
+@tflite_op("MEAN", "SUM", types=NUMBER)
+def mean_or_sum(node: Node) -> g.Tensor:
+    x, axes, keepdims = node.input(0), _axes(node), node.option("KeepDims")
+    node.require_same_type(x)
+    if not x.holds_bytes:
+        if node.kind == "SUM":
+            return g.reduce("sum", x.tensor, axes, keepdims)
+        wide = x.tensor if x.dtype == g.F32 else x.tensor.cast(g.I64)
+        return g.mean(wide, axes, keepdims).cast(x.dtype)
+
+    multiplier = float(x.scale) / float(node.output.scale)
+    count = int(g.product(x.tensor.shape[axis] for axis in axes))
+    if not 0 < count < 2**23:
+        raise QnnError(f"a quantized sum takes from 1 to 2^23 elements, got {count}")
+    sums = g.reduce("sum", x.tensor.cast(g.I32), axes, keepdims)
+    offset = x.zero_point * count
+    if node.kind == "SUM":
+        return to_codes(sums, multiplier, node.output, zero_point=offset)
+
+    check_multiplier(multiplier)
+    significand, exponent = split_multiplier(multiplier)
+    shift = min(count.bit_length() - 1, 31 + exponent)
+    significand, exponent = (significand << shift) // count, exponent - shift
+    if significand >= 2**30:
+        multiplier = math.ldexp(significand, exponent - 31)
+        return to_codes(sums, multiplier, node.output, zero_point=offset)
+    # The reference does not normalize the divided significand, so its first rounding falls at
+    # another bit than that of `fixed_double`.
+    fraction = math.ldexp(significand, max(exponent, 0) - 31)
+    product = to_int32(sums, fraction, offset, rounding="fixed_single")
+    return to_codes(shift_right_away(product, max(-exponent, 0)), 1.0, node.output)
+
+
+@tflite_op("REDUCE_MAX", "REDUCE_MIN", types=NUMBER)
+def reduce_extremum(node: Node) -> g.Tensor:
+    return g.reduce(node.kind[-3:].lower(), node.tensor(0), _axes(node), node.option("KeepDims"))
+
+
+@tflite_op("REDUCE_PROD", types=PLAIN)
+def reduce_product(node: Node) -> g.Tensor:
+    return g.reduce("product", node.tensor(0), _axes(node), node.option("KeepDims"))
+
+
+@tflite_op("ARG_MAX", "ARG_MIN", types=NUMBER)
+def position_of_extremum(node: Node) -> g.Tensor:
+    """The first of equal elements wins, and NaN never does."""
+    x, combiner = node.tensor(0), node.kind[-3:].lower()
+    axis = x.axis(node.integers(1, count=1)[0])
+    if node.output.dtype not in (g.I32, g.I64):
+        raise QnnError(f"the positions must be int32 or int64, got {node.output.dtype}")
+    node.builder.sizes.require_at_most(1, x.shape[axis], "the axis is not empty")
+    positions = node.builder.iota(x.shape[axis]).cast(g.I32).unsqueeze(range(1, x.rank - axis))
+    if x.dtype == g.F32:
+        x = g.where(g.equal(x, x), x, -np.inf if combiner == "max" else np.inf)
+    matches = g.equal(x, g.reduce(combiner, x, [axis]))
+    first = g.reduce("min", g.where(matches, positions, 2**31 - 1), [axis], keepdims=False)
+    return first.cast(node.output.dtype)

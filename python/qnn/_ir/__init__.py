@@ -1,0 +1,1 @@
+"""MLIR's bindings, and the qnn dialect as Python values."""

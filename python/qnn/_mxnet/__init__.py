@@ -1,6 +1,0 @@
-"""The MXNet frontend. Quantized arithmetic follows MXNet 1.9's oneDNN operators."""
-
-from qnn._mxnet.importer import import_mxnet, supported_ops
-from qnn._mxnet.params import params_path
-
-__all__ = ["import_mxnet", "params_path", "supported_ops"]

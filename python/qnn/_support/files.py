@@ -1,0 +1,51 @@
+"""Writing files so that a reader sees the old content or the new, never a part."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from qnn._support.errors import QnnError
+
+PARTIAL_SUFFIX = ".partial"
+
+Chunk = bytes | bytearray | memoryview
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` if the block succeeds."""
+    destination = Path(os.path.realpath(path))
+    partial = destination.parent / f".{destination.name[:48]}.{os.urandom(6).hex()}{PARTIAL_SUFFIX}"
+    try:
+        if destination.exists() and not destination.is_file():
+            raise QnnError(f"cannot write {os.fspath(path)}: it is not a regular file")
+        yield partial
+        if durable:
+            with open(partial, "rb") as file:
+                os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            partial.chmod(stat.S_IMODE(destination.stat().st_mode))
+        os.replace(partial, destination)
+    except OSError as error:
+        raise QnnError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_atomically(
+    path: str | os.PathLike[str], chunks: Iterable[Chunk], durable: bool = True
+) -> None:
+    """Write `chunks` to `path`. Without `durable`, the data may not survive a power failure."""
+    with replacing(path, durable) as partial, open(partial, "xb") as file:
+        file.writelines(chunks)
+
+
+def refuse_overwrite(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
+    """Raise if `output` is one of the files that are being read."""
+    for path in inputs:
+        with contextlib.suppress(OSError):
+            if os.path.samefile(output, path):
+                raise QnnError(f"{os.fspath(output)} is also an input; choose another output file")

@@ -1,0 +1,99 @@
+"""What this machine offers to compiled code."""
+
+import contextlib
+import functools
+import math
+import operator
+import os
+from pathlib import Path
+
+from qnn import _call
+from qnn._support.errors import QnnError
+
+MAX_THREADS = 1024
+
+# A feature is a set of bits in some words, which come from the CPU itself because /proc/cpuinfo
+# tells of the wrong machine under an emulator. Features go by LLVM's names.
+_CPUID_1_ECX, _CPUID_7_EBX, _CPUID_7_ECX, _CPUID_7_1_EAX, _XCR0 = range(5)
+_HWCAP, _HWCAP2 = range(2)
+_SAVES_YMM, _SAVES_ZMM = {_XCR0: 0x06}, {_XCR0: 0xE6}
+FEATURE_BITS = {
+    "x86_64": {
+        "ssse3": {_CPUID_1_ECX: 1 << 9},
+        "sse4.1": {_CPUID_1_ECX: 1 << 19},
+        "sse4.2": {_CPUID_1_ECX: 1 << 20},
+        "bmi": {_CPUID_7_EBX: 1 << 3},
+        "bmi2": {_CPUID_7_EBX: 1 << 8},
+        "avx": {_CPUID_1_ECX: 1 << 28} | _SAVES_YMM,
+        "fma": {_CPUID_1_ECX: 1 << 12} | _SAVES_YMM,
+        "f16c": {_CPUID_1_ECX: 1 << 29} | _SAVES_YMM,
+        "avx2": {_CPUID_7_EBX: 1 << 5} | _SAVES_YMM,
+        "avxvnni": {_CPUID_7_1_EAX: 1 << 4} | _SAVES_YMM,
+        "avx512f": {_CPUID_7_EBX: 1 << 16} | _SAVES_ZMM,
+        "avx512dq": {_CPUID_7_EBX: 1 << 17} | _SAVES_ZMM,
+        "avx512cd": {_CPUID_7_EBX: 1 << 28} | _SAVES_ZMM,
+        "avx512bw": {_CPUID_7_EBX: 1 << 30} | _SAVES_ZMM,
+        "avx512vl": {_CPUID_7_EBX: 1 << 31} | _SAVES_ZMM,
+        "avx512vbmi": {_CPUID_7_ECX: 1 << 1} | _SAVES_ZMM,
+        "avx512vnni": {_CPUID_7_ECX: 1 << 11} | _SAVES_ZMM,
+    },
+    "aarch64": {
+        "neon": {_HWCAP: 1 << 1},
+        "dotprod": {_HWCAP: 1 << 20},
+        "i8mm": {_HWCAP2: 1 << 13},
+    },
+}
+
+
+def architecture() -> str:
+    """The first part of a target triple: `x86_64` or `aarch64`."""
+    return os.uname().machine
+
+
+@functools.cache
+def features() -> frozenset[str]:
+    words = _call.cpu_words()
+    return frozenset(
+        name
+        for name, bits in FEATURE_BITS.get(architecture(), {}).items()
+        if all(words[word] & mask == mask for word, mask in bits.items())
+    )
+
+
+def cores() -> int:
+    """The cores this process may use, given its affinity and its container's quota."""
+    allowed = len(os.sched_getaffinity(0))
+    return max(1, math.ceil(min(allowed, _cpu_quota(), MAX_THREADS)))
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is None:
+        return cores()
+    with contextlib.suppress(TypeError):
+        if 1 <= operator.index(threads) <= MAX_THREADS:
+            return operator.index(threads)
+    raise QnnError(f"threads must be None or a number from 1 to {MAX_THREADS}, not {threads!r}")
+
+
+def _cpu_quota(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """The tightest limit on the way from this process's control group to the root, in cores."""
+    groups = [line[3:].lstrip("/") for line in _words(membership) if line.startswith("0::")]
+    group = Path(groups[0] if groups else "")
+    limits = [_words(root / folder / "cpu.max") for folder in (group, *group.parents)]
+    limits.append(_words(root / "cpu/cpu.cfs_quota_us") + _words(root / "cpu/cpu.cfs_period_us"))
+    return min(
+        (int(limit[0]) / int(limit[1]) for limit in limits if _is_quota(limit)), default=math.inf
+    )
+
+
+def _is_quota(words: list[str]) -> bool:
+    return len(words) == 2 and all(word.isdecimal() and int(word) > 0 for word in words)
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text(errors="replace").split()
+    except OSError:
+        return []

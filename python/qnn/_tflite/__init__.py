@@ -1,5 +1,0 @@
-"""The TFLite frontend. Integer results equal those of TFLite's reference kernels."""
-
-from qnn._tflite.importer import import_tflite, supported_ops
-
-__all__ = ["import_tflite", "supported_ops"]

@@ -1,0 +1,1 @@
+"""What works on top of compiled models: verifying, profiling, tuning, explaining, quantizing."""

@@ -1,0 +1,161 @@
+"""Cases for the rewrites that apply only to certain weights, sizes or patterns of ops."""
+
+import numpy as np
+
+from support.kernel_cases import data
+from support.kernel_cases.data import F32, I8, I32, PAIRINGS, U8, types
+from support.kernel_cases.products import after_product
+
+
+def _trained(case, shape, dtype):
+    """Bell-shaped weights with a few outliers and pruned runs, and their zero point."""
+    random, middle = case.random, 128 * (dtype == U8)
+    zero = middle + case.pick(0, 0, case.between(-20, 20))
+    weights = random.normal(0, case.pick(2, 4, 12, 20, 27), shape)
+    weights = np.where(random.random(shape) < 0.002, random.choice([-255, 255], shape), weights)
+    if case.chance(0.3):
+        weights.reshape(-1)[: weights.size // 3] = 0
+    codes = np.clip(np.rint(weights) + zero, middle - 128, middle + 127)
+    return case.constant(codes.astype(dtype)), case.constant(np.asarray(zero, dtype))
+
+
+def _conv(case, x_type, weights, zero, sizes, stride):
+    filters, size, _, channels = weights.shape
+    batch, pads = case.size(2), [case.pick(1, 1, 0, 2) for _ in range(4)]
+    inputs = [(n - 1) * stride + size - pads[i] - pads[i + 2] for i, n in enumerate(sizes)]
+    x = case.input([batch, *inputs, channels], x_type, data.extreme)
+    operands = [x, weights, case.operand([], x_type, data.zero_points), zero]
+    window = {"strides": [stride] * 2, "dilations": [1, 1], "pads": pads}
+    sums = case.op("conv", operands, [batch, *sizes, filters], I32, **window)
+    case.output(after_product(case, sums))
+
+
+def scheduled(case):
+    x_type, w_type = case.in_turn(PAIRINGS)
+    columns = case.size(70, symbolic=0)
+    if case.chance(0.5):
+        size = case.pick(1, 3, 5)
+        weights, zero = _trained(case, (columns, size, size, case.between(3, 70)), w_type)
+        sizes = [case.between(5, 9), case.between(5, 9)]
+        return _conv(case, x_type, weights, zero, sizes, case.pick(1, 2))
+    rows, length = case.size(70), case.between(30, 400)
+    weights, zero = _trained(case, (length, columns), w_type)
+    x = case.input([rows, length], x_type, data.extreme)
+    operands = [x, weights, case.operand(case.pick([], [rows, 1]), x_type, data.zero_points), zero]
+    return case.output(after_product(case, case.op("matmul", operands, [rows, columns], I32)))
+
+
+def winograd(case):
+    x_type, w_type = case.in_turn(PAIRINGS)
+    shape = (case.pick(32, 48, 80), 3, 3, case.pick(32, 64, 96))
+    if case.chance(0.5):
+        weights, zero = _trained(case, shape, w_type)
+    else:
+        weights = case.operand(shape, w_type, data.extreme, constant=True)
+        zero = case.constant(np.asarray(128 * (w_type == U8), w_type))
+    _conv(case, x_type, weights, zero, [case.between(23, 29), case.between(23, 29)], 1)
+
+
+def fullest_runs(case):
+    """Weights of one sign whose runs reach the limit of 16 bits, or would pass it by one step."""
+    size = case.in_turn([7, 8, 10, 11, 15, 16, 21, 22, 31, 32, 63, 64, 0])
+    weights = np.full((case.between(100, 200), 24), size, I8)
+    weights[:, ::2] *= -1
+    x = case.given(np.full((5, len(weights)), 255, U8))
+    operands = [x, case.constant(weights), case.constant(np.uint8(0)), case.constant(np.int8(0))]
+    case.output(case.op("matmul", operands, [5, 24], I32))
+
+
+def largest_winograd_sum(case):
+    """9 * 128 * 114 * 255 is just below 2^25, which Winograd's form needs; with 115 it is above."""
+    weights = np.full((32, 3, 3, 128), case.in_turn([114, 115]), I8)
+    weights[1::2] *= -1
+    x = case.given(np.full((1, 26, 26, 128), 255, U8))
+    operands = [x, case.constant(weights), case.constant(np.uint8(0)), case.constant(np.int8(0))]
+    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
+    case.output(case.op("conv", operands, [1, 24, 24, 32], I32, **window))
+
+
+def block_transpose(case):
+    dtype = case.in_turn([F32, U8, *types("i16 i64 i8")])
+    shape = [case.size(3), *(case.pick(2, 4, 7, 8, 12, 16, 29, 48) for _ in range(2))]
+    together = [4] * (dtype.itemsize == 1 and case.chance(0.5))
+    order = [0, 2, 1, 3][: 3 + len(together)]
+    case.output(case.transpose(case.input([*shape, *together], dtype), order))
+
+
+def channel_shuffle(case):
+    batch, height, width = case.size(3), case.size(9), case.size(9)
+    groups, channels = case.between(2, 4), case.size(40, symbolic=0)
+    x = case.input([batch, height, width, groups * channels], case.pick(U8, F32))
+    x = case.op(
+        "reshape", [case.transpose(x, [0, 3, 1, 2])], [batch, groups, channels, height, width]
+    )
+    shape = [batch, groups * channels, height, width]
+    x = case.op("reshape", [case.transpose(x, [0, 2, 1, 3, 4])], shape)
+    case.output(case.transpose(x, case.pick([0, 2, 3, 1], [0, 1, 2, 3])))
+
+
+def tabulated(case):
+    """A gate of codes, such as SiLU, alone or behind a product or a depthwise convolution."""
+
+    def parameters(dtype, *exponents):
+        scale = case.operand([], F32, data.scales(*exponents), constant=True)
+        return [scale, case.operand([], dtype, data.zero_points, constant=True)]
+
+    def through_codes(x, *exponents):
+        dtype = case.pick(I8, U8)
+        grid = parameters(dtype, *exponents)
+        codes = case.op("quantize", [x, *grid], dtype=dtype)
+        return codes, case.op("dequantize", [codes, *grid], dtype=F32)
+
+    shape = [case.size(2), 8, 8, case.size(40, 8, symbolic=0)]
+    x = case.input(shape, F32, lambda random, shape, _: random.normal(0, 3, shape))
+    if groups := case.in_turn([0, 1, shape[-1]]):
+        weights = case.operand([shape[-1], 1, 1, shape[-1] // groups], F32, data.tame, True)
+        window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
+        x = case.op("conv", [x, weights], groups=groups, **window)
+    _, x = through_codes(x, -6, -4)
+    gate, real = through_codes(case.op("elementwise tanh", [x]), -8, -6)
+    codes, real = through_codes(case.op("mul", [x, real]), -6, -4)
+    case.output(case.pick(codes, real), *[gate] * case.chance(0.3))
+
+
+def attention(case):
+    """Products and a softmax that may share a kernel, unless something else needs their results."""
+    batch, heads, width = case.size(2), case.pick(3, 4), case.pick(4, 16, 22, 40)
+    rows, keys = case.size(case.pick(1, 20, 200), symbolic=0.5), case.size(70, symbolic=0.5)
+    dtype = case.in_turn([F32, U8, F32, I8])
+
+    def by_head(length, order):
+        return case.transpose(case.input([batch, length, heads, width], dtype, data.tame), order)
+
+    def multiply(left, right):
+        shape = [*left.shape[:-1], right.shape[-1]]
+        if dtype == F32:
+            return case.op("matmul", [left, right], shape)
+        zeros = [case.operand([], x.dtype, data.zero_points) for x in (left, right)]
+        sums = case.op("matmul", [left, right, *zeros], shape, I32)
+        parameters = [case.constant(np.float32(1e-4)), case.constant(np.int32(0))]
+        return case.op("dequantize", [sums, *parameters], dtype=F32)
+
+    def reduce(combiner, x):
+        return case.op(f"reduce {combiner}", [x], [*x.shape[:-1], 1], axes=[3], interleaved=True)
+
+    scores = multiply(by_head(rows, [0, 2, 1, 3]), by_head(keys, [0, 2, 3, 1]))
+    scores = case.op("add", [scores, case.input(case.broadcastable(scores.shape), F32, data.tame)])
+    weights = case.op("elementwise sub", [scores, reduce("max", scores)])
+    # The reference has no polynomials, so an exact function stands in for exp.
+    weights = case.op("add", [case.op("mul", [weights, weights]), case.constant(np.float32(1))])
+    weights = case.op("elementwise div", [weights, reduce("sum", weights)])
+    if dtype != F32 and case.chance(0.3):
+        weights = case.dynamic_quantize(weights)[0]
+    elif dtype != F32:
+        parameters = [case.constant(np.float32(1 / 255)), case.constant(np.uint8(0))]
+        weights = case.op("quantize", [weights, *parameters], dtype=U8)
+    if case.chance(0.1):  # each row now needs the others
+        weights = case.transpose(weights, [0, 1, 3, 2])
+    y = case.transpose(multiply(weights, by_head(weights.shape[3], [0, 2, 1, 3])), [0, 2, 1, 3])
+    case.output(*case.dynamic_quantize(y) if case.chance(0.4) else [y])
+    if case.chance(0.2):
+        case.output(case.pick(scores, weights))
