@@ -1,12 +1,1 @@
-set(LLVM_TARGET_DEFINITIONS QnnOps.td)
-mlir_tablegen(QnnOps.h.inc -gen-op-decls)
-mlir_tablegen(QnnOps.cpp.inc -gen-op-defs)
-mlir_tablegen(QnnDialect.h.inc -gen-dialect-decls -dialect=qnn)
-mlir_tablegen(QnnDialect.cpp.inc -gen-dialect-defs -dialect=qnn)
-mlir_tablegen(QnnEnums.h.inc -gen-enum-decls)
-mlir_tablegen(QnnEnums.cpp.inc -gen-enum-defs)
-add_public_tablegen_target(QnnDialectIncGen)
-add_dependencies(QnnCompiler QnnDialectIncGen)
-
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_compiler_sources(${sources})
+add_subdirectory(qnn)

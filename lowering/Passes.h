@@ -1,7 +1,7 @@
 #ifndef QNN_LOWERING_PASSES_H
 #define QNN_LOWERING_PASSES_H
 
-#include "dialect/Qnn.h"
+#include "dialect/qnn/Qnn.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

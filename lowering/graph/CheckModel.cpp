@@ -1,4 +1,4 @@
-#include "dialect/Constraints.h"
+#include "dialect/qnn/Constraints.h"
 #include "lowering/Attributes.h"
 #include "lowering/graph/GraphBuilder.h"
 #include "llvm/ADT/SetVector.h"

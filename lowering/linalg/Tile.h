@@ -3,7 +3,7 @@
 #ifndef QNN_LOWERING_LINALG_TILE_H
 #define QNN_LOWERING_LINALG_TILE_H
 
-#include "dialect/Dim.h"
+#include "dialect/qnn/Dim.h"
 #include "lowering/Targets.h"
 
 namespace qnn {

@@ -1,6 +1,6 @@
 #include "python/bindings/CApi.h"
 
-#include "dialect/Constants.h"
+#include "dialect/qnn/Constants.h"
 #include "lowering/OptMain.h"
 #include "lowering/Registration.h"
 #include "lowering/Targets.h"

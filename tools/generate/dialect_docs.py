@@ -141,7 +141,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="fail if a page is out of date")
     args = parser.parse_args()
     pages = {
-        "docs/dialect.md": dialect_page(Records("dialect/QnnOps.td")),
+        "docs/dialect.md": dialect_page(Records("dialect/qnn/QnnOps.td")),
         "docs/passes.md": passes_page(Records("lowering/Passes.td")),
     }
     stale = []

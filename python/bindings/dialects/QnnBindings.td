@@ -1,1 +1,1 @@
-include "dialect/QnnOps.td"
+include "dialect/qnn/QnnOps.td"

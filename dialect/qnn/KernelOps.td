@@ -1,6 +1,6 @@
 // Ops that only the lowering creates. They are no part of the stable dialect.
 
-include "dialect/QnnBase.td"
+include "dialect/qnn/QnnBase.td"
 
 class Qnn_KernelOp<string mnemonic, list<Trait> traits = []> : Op<Qnn_Dialect, mnemonic, traits>;
 

@@ -1,6 +1,6 @@
 // Verifiers, folders and canonicalizations of the ops in ArithmeticOps.td.
 
-#include "dialect/Constraints.h"
+#include "dialect/qnn/Constraints.h"
 
 #include <cmath>
 

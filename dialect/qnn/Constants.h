@@ -3,7 +3,7 @@
 #ifndef QNN_DIALECT_CONSTANTS_H
 #define QNN_DIALECT_CONSTANTS_H
 
-#include "dialect/Dim.h"
+#include "dialect/qnn/Dim.h"
 #include "mlir/IR/BuiltinAttributes.h"
 
 namespace qnn {

@@ -3,7 +3,7 @@
 #ifndef QNN_DIALECT_CONSTRAINTS_H
 #define QNN_DIALECT_CONSTRAINTS_H
 
-#include "dialect/Qnn.h"
+#include "dialect/qnn/Qnn.h"
 
 namespace qnn {
 

@@ -1,4 +1,4 @@
-#include "dialect/Constants.h"
+#include "dialect/qnn/Constants.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"

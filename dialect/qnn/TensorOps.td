@@ -1,6 +1,6 @@
 // Ops that make tensors or move their elements.
 
-include "dialect/QnnBase.td"
+include "dialect/qnn/QnnBase.td"
 
 def Qnn_ConstantOp : Qnn_Op<"constant", [Pure, ConstantLike, AllTypesMatch<["value", "result"]>]> {
   let summary = "A constant tensor";

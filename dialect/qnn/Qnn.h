@@ -1,17 +1,17 @@
 #ifndef QNN_DIALECT_QNN_H
 #define QNN_DIALECT_QNN_H
 
-#include "dialect/Constants.h"
+#include "dialect/qnn/Constants.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
-#include "dialect/QnnDialect.h.inc"
-#include "dialect/QnnEnums.h.inc"
+#include "dialect/qnn/QnnDialect.h.inc"
+#include "dialect/qnn/QnnEnums.h.inc"
 #define GET_OP_CLASSES
-#include "dialect/QnnOps.h.inc"
+#include "dialect/qnn/QnnOps.h.inc"
 
 namespace qnn {
 

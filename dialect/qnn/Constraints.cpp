@@ -1,4 +1,4 @@
-#include "dialect/Constraints.h"
+#include "dialect/qnn/Constraints.h"
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 // Verifiers, folders and canonicalizations of the ops in TensorOps.td.
 
-#include "dialect/Constraints.h"
+#include "dialect/qnn/Constraints.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"

@@ -1,6 +1,6 @@
 // Verifiers and folders of the ops in QuantizationOps.td.
 
-#include "dialect/Constraints.h"
+#include "dialect/qnn/Constraints.h"
 
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -1,18 +1,18 @@
-#include "dialect/Qnn.h"
+#include "dialect/qnn/Qnn.h"
 
 #include "mlir/IR/Builders.h"
 
-#include "dialect/QnnDialect.cpp.inc"
-#include "dialect/QnnEnums.cpp.inc"
+#include "dialect/qnn/QnnDialect.cpp.inc"
+#include "dialect/qnn/QnnEnums.cpp.inc"
 #define GET_OP_CLASSES
-#include "dialect/QnnOps.cpp.inc"
+#include "dialect/qnn/QnnOps.cpp.inc"
 
 namespace qnn {
 
 void QnnDialect::initialize() {
   addOperations<
 #define GET_OP_LIST
-#include "dialect/QnnOps.cpp.inc"
+#include "dialect/qnn/QnnOps.cpp.inc"
       >();
 }
 

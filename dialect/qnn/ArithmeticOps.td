@@ -1,6 +1,6 @@
 // Ops that compute: elementwise functions, products and reductions.
 
-include "dialect/QnnBase.td"
+include "dialect/qnn/QnnBase.td"
 
 class Qnn_BinaryOp<string mnemonic, string verb> : Qnn_Op<mnemonic, [Pure]> {
   let summary = verb # " two tensors";

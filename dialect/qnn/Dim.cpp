@@ -1,4 +1,4 @@
-#include "dialect/Dim.h"
+#include "dialect/qnn/Dim.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "llvm/Support/MathExtras.h"

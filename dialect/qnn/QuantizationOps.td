@@ -1,6 +1,6 @@
 // Ops that move values between real numbers and quantized codes.
 
-include "dialect/QnnBase.td"
+include "dialect/qnn/QnnBase.td"
 
 def Qnn_QuantizeOp : Qnn_Op<"quantize", [Pure]> {
   let summary = "Turns real values into codes";

@@ -1,0 +1,4 @@
+include "dialect/qnn/QuantizationOps.td"
+include "dialect/qnn/ArithmeticOps.td"
+include "dialect/qnn/TensorOps.td"
+include "dialect/qnn/KernelOps.td"
