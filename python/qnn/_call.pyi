@@ -20,6 +20,6 @@ def owner(function: int, address: int, size: int, dependency: object, /) -> obje
     """An object that calls the C `function(address, size)` when freed, then drops `dependency`."""
 
 def cpu_words() -> tuple[int, ...]:
-    """The words in which the CPU reports its features; `qnn._host` decodes them."""
+    """The words in which the CPU reports its features; `qnn._support.host` decodes them."""
 
 def flush_instruction_cache(code: memoryview, /) -> None: ...
