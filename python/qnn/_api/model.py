@@ -6,13 +6,13 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from qnn._compiler.targets import Target
 from qnn._runtime import file_format
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.executor import Executor
 from qnn._runtime.feeds import Array
 from qnn._runtime.pages import Pages
 from qnn._runtime.program import Program, UnmetAssumption
+from qnn._runtime.target import Target
 from qnn._support import host
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._support.files import write_atomically

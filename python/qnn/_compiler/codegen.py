@@ -1,5 +1,6 @@
 """From a module in the qnn dialect to an artifact. This is where the compiler's libraries load."""
 
+import dataclasses
 import functools
 import io
 from collections.abc import Callable, Mapping, Sequence
@@ -7,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from qnn._compiler import installation, targets
-from qnn._compiler.targets import Target
 from qnn._ir import reading
+from qnn._ir.metadata import metadata_of
 from qnn._ir.native import PassManager, constant_bytes, emit_assembly, emit_objects, ir
 from qnn._runtime.artifact import Artifact, Description, Port, StepInfo
 from qnn._runtime.pages import Pages
 from qnn._runtime.sizes import Size
+from qnn._runtime.target import Target
 from qnn._support import host
 from qnn._support.errors import QnnError
 from qnn._support.progress import Progress
@@ -84,9 +86,12 @@ def build(
     symbols = _name_symbols(_strings(function.attributes, "qnn.symbols"), inputs)
     overridable = _strings(function.attributes, "qnn.overridable")
     assumptions = _strings(function.attributes, "qnn.assumptions")
+    metadata = metadata_of(function)
     lower_in_place(module, "llvm", target, tuning, portable, progress)
     progress.update(_PROGRESS["llvm"], "generating code")
-    return package(module, target, symbols, inputs, outputs, overridable, assumptions)
+    artifact = package(module, target, symbols, inputs, outputs, overridable, assumptions)
+    description = dataclasses.replace(artifact.description, metadata=metadata)
+    return dataclasses.replace(artifact, description=description)
 
 
 def package(

@@ -1,27 +1,13 @@
 """Choosing a row of the compiler's target table."""
 
 import functools
-from dataclasses import dataclass
 
+from qnn._runtime.target import Target
 from qnn._support import host
 from qnn._support.errors import QnnError
 
 # Rows that `host` may come to, but that are not offered by name.
 _HOST_ONLY = {"avx512-bw"}
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    architecture: str
-    features: tuple[str, ...]
-
-    def obstacle(self) -> str | None:
-        """Why this machine cannot run the target's code, if it cannot."""
-        if self.architecture != host.architecture():
-            return f"this CPU is {host.architecture()}, not {self.architecture}"
-        missing = [feature for feature in self.features if feature not in host.features()]
-        return f"this CPU lacks {', '.join(missing)}" if missing else None
 
 
 @functools.cache

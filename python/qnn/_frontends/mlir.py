@@ -10,6 +10,7 @@ from typing import Any
 from qnn._frontends import graph as g
 from qnn._frontends.graph.emit import describe_diagnostics
 from qnn._ir import reading
+from qnn._ir.metadata import metadata_of, with_metadata
 from qnn._ir.native import ir, opt_path
 from qnn._support.errors import QnnError, TensorSpec
 
@@ -109,7 +110,8 @@ def specialize(
             named[reading.node_name(op)] = results[0]
     returned = {name: tensors[value] for name, value in reading.outputs_of(function).items()}
     named |= returned
-    return builder.finish({n: named[n] for n in g.choose_outputs(outputs, list(returned), named)})
+    results = {n: named[n] for n in g.choose_outputs(outputs, list(returned), named)}
+    return with_metadata(builder.finish(results), metadata_of(function))
 
 
 def _input(builder: g.Builder, spec: TensorSpec) -> g.Tensor:

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from qnn._compiler.targets import Target
 from qnn._runtime import sizes
 from qnn._runtime.pages import Pages
 from qnn._runtime.sizes import Size
+from qnn._runtime.target import Target
 from qnn._support.errors import TensorSpec
+from qnn._support.metadata import Metadata
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Description:
     assumptions: list[str]
     steps: list[StepInfo]
     weight_offsets: list[int]
+    metadata: Metadata = dataclasses.field(default_factory=Metadata)
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -73,6 +75,7 @@ class Description:
             data["assumptions"],
             [StepInfo(**step) for step in data["steps"]],
             data["weight_offsets"],
+            Metadata.from_json(data.get("metadata", {})),
         )
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from qnn._support.metadata import Metadata
+
 
 class QnnError(Exception):
     """A problem with a model, a file, an option or a feed."""
@@ -32,6 +34,7 @@ class NeedsSpecialization(QnnError):
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
         self.overridable: tuple[str, ...] = ()  # initializers that a feed may replace
+        self.metadata = Metadata()
 
 
 class NeedsShapes(NeedsSpecialization):

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike
 
 from qnn._frontends import graph as g
 from qnn._frontends.onnx.loading import not_a_model
+from qnn._frontends.onnx.metadata import read_metadata
 from qnn._frontends.onnx.structure import needed_nodes
 from qnn._frontends.onnx.tensors import TensorReader, dtype_of, text
 from qnn._frontends.onnx.walker import Scope, Walker, initializers_of, opsets_of
+from qnn._ir.metadata import with_metadata
 from qnn._support.errors import NeedsShapes, NeedsSpecialization, QnnError, TensorSpec
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ def import_onnx(
     if not names:
         raise QnnError("the graph has no outputs; name some with outputs=")
 
+    metadata = read_metadata(model, overridable)
     builder = g.Builder()
     walker = Walker(builder, TensorReader(path), model.functions)
     try:
@@ -61,11 +64,12 @@ def import_onnx(
                 scope.values[spec.name] = builder.input(spec.name, spec.dtype, spec.shape or ())
         results = dict(zip(names, walker.run(graph.node, names, scope), strict=True))
         _check_output_types(graph, results)
-        return builder.finish(results, overridable)
+        return with_metadata(builder.finish(results, overridable), metadata)
     except NeedsSpecialization as error:
         error.inputs = tuple(spec for spec in specs if spec.name not in values)
         error.outputs = tuple(_output_specs(graph, names))
         error.overridable = tuple(overridable)
+        error.metadata = metadata
         raise
     except QnnError as error:
         if shapes and hasattr(error, "node"):

@@ -7,7 +7,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from qnn._frontends.onnx.structure import subgraphs
-from qnn._frontends.onnx.tensors import TensorReader
+from qnn._frontends.onnx.tensors import TensorReader, text
 from qnn._support.errors import QnnError
 
 
@@ -36,9 +36,13 @@ def external_files(model: onnx.ModelProto, path: Path) -> list[Path]:
     for tensor in _tensors(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             try:
-                files.add(reader.external_path(tensor))
+                reader.external_path(tensor)
             except QnnError:
                 continue
+            # By the model's own name for it, which may be a link that leads elsewhere later.
+            files |= {
+                path.parent / text(x.value) for x in tensor.external_data if x.key == "location"
+            }
     return sorted(files)
 
 
