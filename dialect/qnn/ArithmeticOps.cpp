@@ -78,30 +78,19 @@ void checkProductTypes(Constraints &check, Operation *op, Value lhsZero, Value r
 /// Checks (C3) and (C5) of a convolution or pooling.
 template <typename WindowOp>
 void checkWindow(Constraints &check, WindowOp op, ArrayRef<int64_t> window, const Dim &channels) {
-  constexpr int64_t largest = 1 << 24;
-  auto allIn = [](ArrayRef<int64_t> values, size_t count, int64_t lowest) {
-    return values.size() == count &&
-           llvm::all_of(values, [&](int64_t value) { return value >= lowest && value <= largest; });
-  };
   size_t axes = rankOf(op.getInput()) - 2;
-  ArrayRef<int64_t> strides = op.getStrides(), dilations = op.getDilations(), pads = op.getPads();
-  if (!check.require(allIn(window, axes, 1) && allIn(strides, axes, 1) &&
-                         allIn(dilations, axes, 1) && allIn(pads, 2 * axes, 0),
-                     3, "each of the ", axes,
+  WindowPlacement placement{window, op.getStrides(), op.getDilations(), op.getPads()};
+  if (!check.require(placement.fits(axes), 3, "each of the ", axes,
                      " spatial axes needs a window size, stride and dilation in [1, 2^24], and two "
                      "pads in [0, 2^24]"))
     return;
-  Shape expected = shapeOf(op.getInput());
-  auto magnitude = [](const Dim &size) {
-    return static_cast<double>(std::max<int64_t>(size.valueOr(1), 1));
-  };
-  double cells = magnitude(expected.front()) * magnitude(expected.back());
-  for (size_t axis = 0; axis < axes; ++axis) {
-    int64_t span = (window[axis] - 1) * dilations[axis] + 1;
-    Dim padded = expected[axis + 1] + pads[axis] + pads[axes + axis];
-    expected[axis + 1] = (padded - span).floorDiv(strides[axis]) + 1;
-    cells *= std::max(magnitude(padded), static_cast<double>(span));
+  double cells = 1;
+  for (auto [axis, size] : llvm::enumerate(placement.padded(shapeOf(op.getInput())))) {
+    bool isSpatial = axis >= 1 && axis <= axes;
+    int64_t span = isSpatial ? (window[axis - 1] - 1) * placement.dilations[axis - 1] + 1 : 1;
+    cells *= static_cast<double>(std::max(size.valueOr(1), span));
   }
+  Shape expected = placement.windows(shapeOf(op.getInput()));
   check.require(cells <= 0x1p40, 3, "the padded input must have at most 2^40 elements");
   expected.back() = channels;
   check.hasShape(5, "result", op.getResult(), expected);
@@ -136,10 +125,48 @@ OpFoldResult AddOp::fold(FoldAdaptor /*adaptor*/) {
 
 OpFoldResult MulOp::fold(FoldAdaptor /*adaptor*/) { return dropIdentity(*this, 1.0); }
 
+size_t arityOf(Function function) {
+  switch (function) {
+  case Function::Neg:
+  case Function::Abs:
+  case Function::Not:
+  case Function::Sqrt:
+  case Function::Exp:
+  case Function::Log:
+  case Function::Erf:
+  case Function::Tanh:
+  case Function::Sin:
+  case Function::Cos:
+  case Function::Floor:
+  case Function::Ceil:
+  case Function::RoundEven:
+  case Function::RoundAway:
+    return 1;
+  case Function::Sub:
+  case Function::Div:
+  case Function::Rem:
+  case Function::Pow:
+  case Function::Max:
+  case Function::Min:
+  case Function::And:
+  case Function::Or:
+  case Function::Xor:
+  case Function::ShiftLeft:
+  case Function::ShiftRight:
+  case Function::Equal:
+  case Function::Less:
+  case Function::LessEqual:
+    return 2;
+  case Function::Select:
+    return 3;
+  }
+  llvm_unreachable("the attribute's own check admits no other value");
+}
+
 LogicalResult ElementwiseOp::verify() {
   Constraints check(*this);
   Function function = getFunction();
-  size_t arity = static_cast<size_t>(function) / 100;
+  size_t arity = arityOf(function);
   if (!check.require(getInputs().size() == arity, 3, stringifyFunction(function), " takes ", arity,
                      " operands, got ", getInputs().size()))
     return failure();
@@ -299,6 +326,21 @@ LogicalResult ArgSortOp::verify() {
   check.require(elementOf(getResult()).isSignlessInteger(64), 2, "result must be i64, got ",
                 elementOf(getResult()));
   check.sameShape(2, getInput(), getResult());
+  return check.result();
+}
+
+LogicalResult SuppressOp::verify() {
+  Constraints check(*this);
+  if (!check.require(rankOf(getBoxes()) == 3, 1, "boxes must have rank 3, got ",
+                     rankOf(getBoxes())))
+    return failure();
+  Builder types(getContext());
+  Shape shape = shapeOf(getBoxes());
+  check.hasType(1, "boxes", getBoxes(), {shape[0], shape[1], 4}, types.getF32Type());
+  check.hasType(2, "counts", getCounts(), shape[0], types.getI64Type());
+  check.hasType(3, "threshold", getThreshold(), {}, types.getF32Type());
+  check.hasType(3, "limit", getLimit(), {}, types.getI64Type());
+  check.hasType(4, "result", getResult(), {shape[0], shape[1]}, types.getI1Type());
   return check.result();
 }
 

@@ -2,7 +2,7 @@
 
 include "dialect/qnn/QnnBase.td"
 
-class Qnn_BinaryOp<string mnemonic, string verb> : Qnn_Op<mnemonic, [Pure]> {
+class Qnn_BinaryOp<string mnemonic, string verb> : Qnn_InferringOp<mnemonic> {
   let summary = verb # " two tensors";
   let description = [{
     Integers wrap. Quantized values are dequantized first; the kernel fuses those steps.
@@ -17,7 +17,7 @@ class Qnn_BinaryOp<string mnemonic, string verb> : Qnn_Op<mnemonic, [Pure]> {
 def Qnn_AddOp : Qnn_BinaryOp<"add", "Adds">;
 def Qnn_MulOp : Qnn_BinaryOp<"mul", "Multiplies">;
 
-def Qnn_ElementwiseOp : Qnn_Op<"elementwise", [Pure]> {
+def Qnn_ElementwiseOp : Qnn_InferringOp<"elementwise"> {
   let summary = "Applies a function to each element";
   let description = [{
     | Functions | Types | Notes |
@@ -62,11 +62,12 @@ def Qnn_CastOp : Qnn_Op<"cast", [Pure]> {
   let hasFolder = 1;
 }
 
-def Qnn_ConvOp : Qnn_Op<"conv", [Pure, AttrSizedOperandSegments]> {
+def Qnn_ConvOp : Qnn_InferringOp<"conv", [AttrSizedOperandSegments]> {
   let summary = "Convolution with channels last";
   let description = [{
     `input` is `[N, spatial..., C]`, `weights` is `[O, window..., C / groups]` and `result` is
-    `[N, spatial..., O]`. `pads` lists the low side of each spatial axis, then the high sides.
+    `[N, spatial..., O]`. `pads` lists the low side of each spatial axis, then the high sides. It
+    is an array, or an affine map if it depends on symbols.
 
     With 8-bit operands, sums `(input - input_zero_point) * (weights - weights_zero_point)` in
     `i32`, and padding stands for the zero point. With floats, sums fused multiply-adds in the
@@ -85,7 +86,8 @@ def Qnn_ConvOp : Qnn_Op<"conv", [Pure, AttrSizedOperandSegments]> {
                        Optional<AnyRankedTensor>:$input_zero_point,
                        Optional<AnyRankedTensor>:$weights_zero_point,
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
-                       DenseI64ArrayAttr:$pads, DefaultValuedAttr<I64Attr, "1">:$groups);
+                       Qnn_Sizes:$pads, DefaultValuedAttr<I64Attr, "1">:$groups);
+  let extraClassDeclaration = [{ Shape getPadSizes() { return sizesOf(getPads()); } }];
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
     $input `,` $weights (`zero_points` `(` $input_zero_point^ `,` $weights_zero_point `)`)?
@@ -93,7 +95,7 @@ def Qnn_ConvOp : Qnn_Op<"conv", [Pure, AttrSizedOperandSegments]> {
   }];
 }
 
-def Qnn_MatMulOp : Qnn_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
+def Qnn_MatMulOp : Qnn_InferringOp<"matmul", [AttrSizedOperandSegments]> {
   let summary = "Batched matrix product";
   let description = [{
     Multiplies `[batch..., M, K]` by `[batch..., K, N]`. With 8-bit operands and zero points, sums
@@ -116,11 +118,12 @@ def Qnn_MatMulOp : Qnn_Op<"matmul", [Pure, AttrSizedOperandSegments]> {
   }];
 }
 
-def Qnn_PoolOp : Qnn_Op<"pool", [Pure]> {
+def Qnn_PoolOp : Qnn_InferringOp<"pool"> {
   let summary = "Pooling with channels last";
   let description = [{
     Combines each window of `[N, spatial..., C]` in row-major order. Padding holds the combiner's
-    identity. An average is a `sum` divided by the number of cells that count.
+    identity. An average is a `sum` divided by the number of cells that count. `pads` is as for
+    `qnn.conv`.
 
     - (C1) `input` and `result` have one element type: an integer, `f32` or `f64`.
     - (C2) `combiner` is not `replace`.
@@ -130,12 +133,13 @@ def Qnn_PoolOp : Qnn_Op<"pool", [Pure]> {
   }];
   let arguments = (ins Qnn_Combiner:$combiner, AnyRankedTensor:$input, DenseI64ArrayAttr:$window,
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
-                       DenseI64ArrayAttr:$pads);
+                       Qnn_Sizes:$pads);
+  let extraClassDeclaration = [{ Shape getPadSizes() { return sizesOf(getPads()); } }];
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$combiner $input attr-dict `:` functional-type(operands, results)";
 }
 
-def Qnn_ReduceOp : Qnn_Op<"reduce", [Pure]> {
+def Qnn_ReduceOp : Qnn_InferringOp<"reduce"> {
   let summary = "Combines the elements along some axes";
   let description = [{
     The reduced axes stay, with size 1. Elements are combined in row-major order, starting from the
@@ -154,7 +158,7 @@ def Qnn_ReduceOp : Qnn_Op<"reduce", [Pure]> {
   let assemblyFormat = "$combiner $input attr-dict `:` functional-type(operands, results)";
 }
 
-def Qnn_CumSumOp : Qnn_Op<"cumsum", [Pure]> {
+def Qnn_CumSumOp : Qnn_InferringOp<"cumsum"> {
   let summary = "Running sums along the last axis";
   let description = [{
     - (C1) `input` and `result` have one type, of rank 1 or more, with integer, `f32` or `f64`
@@ -164,7 +168,7 @@ def Qnn_CumSumOp : Qnn_Op<"cumsum", [Pure]> {
   let results = (outs AnyRankedTensor:$result);
 }
 
-def Qnn_ArgSortOp : Qnn_Op<"argsort", [Pure]> {
+def Qnn_ArgSortOp : Qnn_InferringOp<"argsort"> {
   let summary = "The positions that sort the last axis";
   let description = [{
     Equal elements keep their order. NaN counts as the largest value.
@@ -173,5 +177,23 @@ def Qnn_ArgSortOp : Qnn_Op<"argsort", [Pure]> {
     - (C2) `result` is `i64` with the shape of `input`.
   }];
   let arguments = (ins AnyRankedTensor:$input, UnitAttr:$descending);
+  let results = (outs AnyRankedTensor:$result);
+}
+
+def Qnn_SuppressOp : Qnn_InferringOp<"suppress"> {
+  let summary = "Greedy non-maximum suppression";
+  let description = [{
+    `boxes` is `[B, N, 4]`. Each box is `(low0, low1, high0, high1)`, and they stand in order of
+    decreasing score. In batch `b`, the first `counts[b]` are candidates. Each in turn is kept, until
+    `limit` are, unless `intersection / (area + other_area - intersection) > threshold` for a box
+    that was kept. That is computed in `f32`, and an empty area or intersection never suppresses.
+
+    - (C1) `boxes` is `f32` of shape `[B, N, 4]`.
+    - (C2) `counts` is `i64` of shape `[B]`.
+    - (C3) `threshold` is `tensor<f32>` and `limit` is `tensor<i64>`.
+    - (C4) `result` is `i1` of shape `[B, N]`, and true of the boxes that are kept.
+  }];
+  let arguments = (ins AnyRankedTensor:$boxes, AnyRankedTensor:$counts, AnyRankedTensor:$threshold,
+                       AnyRankedTensor:$limit);
   let results = (outs AnyRankedTensor:$result);
 }

@@ -1,5 +1,7 @@
 #include "dialect/qnn/Constraints.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <numeric>
 
 namespace qnn {
@@ -37,12 +39,47 @@ StringRef tensorProblem(Type type) {
   return "";
 }
 
+bool WindowPlacement::fits(size_t axes) const {
+  constexpr int64_t largest = 1 << 24;
+  auto allIn = [](auto values, size_t count, int64_t lowest) {
+    return values.size() == count && llvm::all_of(values, [&](const Dim &value) {
+             return value.valueOr(lowest) >= lowest && value.valueOr(lowest) <= largest;
+           });
+  };
+  return allIn(window, axes, 1) && allIn(strides, axes, 1) && allIn(dilations, axes, 1) &&
+         holdsSizes(pads) && allIn(sizesOf(pads), 2 * axes, 0);
+}
+
+Shape WindowPlacement::padded(Shape input) const {
+  for (auto [side, pad] : llvm::enumerate(sizesOf(pads)))
+    input[side % window.size() + 1] = input[side % window.size() + 1] + pad;
+  return input;
+}
+
+Shape WindowPlacement::windows(Shape input) const {
+  Shape shape = padded(std::move(input));
+  for (auto [size, cells, stride, dilation] :
+       llvm::zip(llvm::drop_begin(shape), window, strides, dilations))
+    size = (size - ((cells - 1) * dilation + 1)).floorDiv(stride) + 1;
+  return shape;
+}
+
 Constraints::Constraints(Operation *op) : op(op) {
   for (TypeRange types : {TypeRange(op->getOperandTypes()), TypeRange(op->getResultTypes())}) {
     for (Type type : types) {
       StringRef problem = tensorProblem(type);
       require(problem.empty(), 0, type, " ", problem);
     }
+  }
+  for (NamedAttribute attribute : op->getRawDictionaryAttrs()) {
+    if (attribute.getName().getValue().contains('.'))
+      continue;
+    SmallVector<StringRef> known;
+    for (StringAttr name : op->getName().getAttributeNames())
+      if (name != "operandSegmentSizes")
+        known.push_back(name);
+    require(false, 0, "has no attribute ", attribute.getName(), "; it takes ",
+            known.empty() ? "none" : llvm::join(known, ", "));
   }
 }
 
@@ -69,6 +106,13 @@ bool Constraints::broadcasts(int number, StringRef name, Value tensor, ArrayRef<
     return false;
   Shape shape = shapeOf(tensor);
   return require(broadcastsTo(shape, to), number, name, " must broadcast to ", to, ", got ", shape);
+}
+
+bool Constraints::hasType(int number, StringRef name, Value tensor, ArrayRef<Dim> shape,
+                          Type element) {
+  require(elementOf(tensor) == element, number, name, " must have elements of type ", element,
+          ", got ", elementOf(tensor));
+  return hasShape(number, name, tensor, shape);
 }
 
 bool Constraints::computable(int number, Value tensor) {

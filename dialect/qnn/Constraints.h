@@ -10,6 +10,18 @@ namespace qnn {
 /// Why `type` is no tensor of the dialect, or empty if it is one.
 StringRef tensorProblem(Type type);
 
+/// The attributes that place the windows of a convolution or pooling.
+struct WindowPlacement {
+  ArrayRef<int64_t> window, strides, dilations;
+  Attribute pads;
+
+  /// Whether they are usable on that many spatial axes.
+  bool fits(size_t axes) const;
+  /// `[N, spatial..., C]` with the pads added, and with the number of windows.
+  Shape padded(Shape input) const;
+  Shape windows(Shape input) const;
+};
+
 /// Runs checks in order and reports the first that fails. Starts by checking (C0).
 class Constraints {
 public:
@@ -29,6 +41,7 @@ public:
   bool hasShape(int number, StringRef name, Value tensor, ArrayRef<Dim> expected);
   bool sameElement(int number, StringRef lhsName, Value lhs, StringRef rhsName, Value rhs);
   bool broadcasts(int number, StringRef name, Value tensor, ArrayRef<Dim> to);
+  bool hasType(int number, StringRef name, Value tensor, ArrayRef<Dim> shape, Type element);
   /// Integers, f32 and f64.
   bool computable(int number, Value tensor);
   bool isAxis(int number, int64_t axis, Value tensor);

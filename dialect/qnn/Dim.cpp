@@ -86,6 +86,65 @@ bool Dim::isNeverNegative() const {
          });
 }
 
+unsigned Dim::quotientDepth() const {
+  unsigned depth = 0;
+  for (const auto &term : terms)
+    for (const Atom &atom : term.first)
+      depth = std::max(depth, atom.numerator ? atom.numerator->quotientDepth() + 1 : 0);
+  return depth;
+}
+
+bool Dim::isAtLeast(int64_t bound) const {
+  // Coefficients are below 2^48, so this keeps them from overflowing.
+  constexpr int64_t largestScale = 1 << 14;
+  // The size is at least `bound` if `slack`, a multiple of it less that of `bound - 1`, is
+  // positive.
+  Dim slack = *this - (bound - 1);
+  for (int64_t scale = 1; !(slack - 1).isNeverNegative();) {
+    const std::pair<const Monomial, int64_t> *outermost = nullptr;
+    for (const auto &term : slack.terms)
+      if (term.first.size() == 1 && term.first[0].numerator &&
+          (!outermost || term.first[0].numerator->quotientDepth() >
+                             outermost->first[0].numerator->quotientDepth()))
+        outermost = &term;
+    if (!outermost || (scale *= outermost->first[0].number) > largestScale)
+      return false;
+    // divisor * quotient is the dividend less a remainder.
+    Atom quotient = outermost->first[0];
+    int64_t factor = outermost->second;
+    slack.terms.erase(Monomial{quotient});
+    slack = slack * quotient.number +
+            (*quotient.numerator - (factor > 0 ? quotient.number - 1 : 0)) * factor;
+  }
+  return true;
+}
+
+Dim Dim::symbol(unsigned position) {
+  Dim result;
+  result.addTerm({Atom{position, nullptr}}, 1);
+  return result;
+}
+
+std::optional<unsigned> Dim::asSymbol() const {
+  if (constant != 0 || terms.size() != 1)
+    return std::nullopt;
+  const auto &[monomial, coefficient] = *terms.begin();
+  if (coefficient != 1 || monomial.size() != 1 || monomial[0].numerator)
+    return std::nullopt;
+  return monomial[0].number;
+}
+
+void Dim::forEachSymbol(function_ref<void(unsigned)> visit) const {
+  for (const auto &term : terms) {
+    for (const Atom &atom : term.first) {
+      if (atom.numerator)
+        atom.numerator->forEachSymbol(visit);
+      else
+        visit(atom.number);
+    }
+  }
+}
+
 bool Dim::isMultipleOf(int64_t divisor) const { return floorDiv(divisor) * divisor == *this; }
 
 namespace {
@@ -97,7 +156,6 @@ struct Growth {
 
 /// None if `expression` is no polynomial.
 std::optional<Growth> growthOf(AffineExpr expression) {
-  constexpr unsigned mostSymbols = 1024;
   if (auto constant = dyn_cast<AffineConstantExpr>(expression))
     return Growth{0, 1, std::abs(static_cast<double>(constant.getValue()))};
   if (auto symbol = dyn_cast<AffineSymbolExpr>(expression))
@@ -131,11 +189,8 @@ bool Dim::accepts(AffineExpr expression) {
 Dim Dim::from(AffineExpr expression) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expression))
     return constant.getValue();
-  if (auto symbol = dyn_cast<AffineSymbolExpr>(expression)) {
-    Dim result;
-    result.addTerm({Atom{symbol.getPosition(), nullptr}}, 1);
-    return result;
-  }
+  if (auto named = dyn_cast<AffineSymbolExpr>(expression))
+    return symbol(named.getPosition());
   auto binary = cast<AffineBinaryOpExpr>(expression);
   Dim lhs = from(binary.getLHS()), rhs = from(binary.getRHS());
   switch (binary.getKind()) {
@@ -202,6 +257,25 @@ AffineMap mapOf(ArrayRef<Dim> dims, MLIRContext *context) {
     });
   }
   return AffineMap::get(0, symbols, results, context);
+}
+
+Attribute sizesAttr(ArrayRef<Dim> sizes, MLIRContext *context) {
+  if (!llvm::all_of(sizes, [](const Dim &size) { return size.isStatic(); }))
+    return AffineMapAttr::get(mapOf(sizes, context));
+  return DenseI64ArrayAttr::get(
+      context, llvm::map_to_vector(sizes, [](const Dim &size) { return size.value(); }));
+}
+
+bool holdsSizes(Attribute sizes) {
+  auto map = dyn_cast_or_null<AffineMapAttr>(sizes);
+  return map ? holdsDims(map.getValue()) : isa_and_nonnull<DenseI64ArrayAttr>(sizes);
+}
+
+Shape sizesOf(Attribute sizes) {
+  if (auto map = dyn_cast<AffineMapAttr>(sizes))
+    return dimsOf(map.getValue());
+  ArrayRef<int64_t> numbers = cast<DenseI64ArrayAttr>(sizes).asArrayRef();
+  return Shape(numbers.begin(), numbers.end());
 }
 
 Shape shapeOf(Type type) {

@@ -15,6 +15,8 @@
 namespace qnn {
 using namespace mlir;
 
+constexpr int64_t mostSymbols = 1 << 16;
+
 /// A polynomial in canonical form, so that equal sizes compare equal. Symbols are never negative.
 class Dim {
 public:
@@ -22,6 +24,7 @@ public:
   /// Whether `expression` is one that a Dim can hold.
   static bool accepts(AffineExpr expression);
   static Dim from(AffineExpr expression);
+  static Dim symbol(unsigned position);
   AffineExpr toExpr(MLIRContext *context) const;
 
   bool isStatic() const { return terms.empty(); }
@@ -30,7 +33,12 @@ public:
   int64_t valueOr(int64_t guess) const { return isStatic() ? constant : guess; }
   /// The value when every symbol is `size`.
   int64_t at(int64_t size) const;
+  /// The position of the symbol, if the size is just that.
+  std::optional<unsigned> asSymbol() const;
+  void forEachSymbol(function_ref<void(unsigned)> visit) const;
   bool isNeverNegative() const;
+  /// Slower than `isNeverNegative`, but sees that a quotient cancels its dividend, as in `n mod 2`.
+  bool isAtLeast(int64_t bound) const;
   bool isMultipleOf(int64_t divisor) const;
 
   Dim floorDiv(int64_t divisor) const;
@@ -54,6 +62,7 @@ private:
     bool operator==(const Atom &other) const { return !(*this < other) && !(other < *this); }
   };
   using Monomial = std::vector<Atom>;
+  unsigned quotientDepth() const;
   void addTerm(const Monomial &monomial, int64_t coefficient);
 
   int64_t constant;
@@ -70,6 +79,11 @@ std::string toString(ArrayRef<Dim> dims, MLIRContext *context);
 bool holdsDims(AffineMap map);
 Shape dimsOf(AffineMap map);
 AffineMap mapOf(ArrayRef<Dim> dims, MLIRContext *context);
+
+/// Sizes as an array of i64 if all are static, else as an affine map.
+Attribute sizesAttr(ArrayRef<Dim> sizes, MLIRContext *context);
+bool holdsSizes(Attribute sizes);
+Shape sizesOf(Attribute sizes);
 
 Shape shapeOf(Type type);
 inline Shape shapeOf(Value tensor) { return shapeOf(tensor.getType()); }

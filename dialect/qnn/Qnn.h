@@ -6,6 +6,7 @@
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "dialect/qnn/QnnDialect.h.inc"
@@ -19,6 +20,15 @@ inline bool isComparison(Function function) {
   return function == Function::Equal || function == Function::Less ||
          function == Function::LessEqual;
 }
+
+/// How many operands the function takes.
+size_t arityOf(Function function);
+
+/// The positions of the symbols that come into scope after `op`.
+SmallVector<unsigned, 2> symbolsBoundBy(Operation *op);
+
+/// Visits the symbols in the result types and the attributes of `op`, but not of its regions.
+void forEachSymbolOf(Operation *op, function_ref<void(unsigned)> visit);
 
 /// The formula of qnn.quantize for f32 values and integer codes.
 int64_t quantizeValue(float value, float scale, int64_t zeroPoint, Type codes);

@@ -3,6 +3,7 @@
 
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Qnn_Dialect : Dialect {
@@ -23,11 +24,15 @@ def Qnn_Dialect : Dialect {
     `tensor<?x?x384xf32, affine_map<()[s0, s1] -> (s0, s1, 384)>>`. So no op takes a shape as an
     operand. The function's `qnn.symbols` attribute lists the symbols' names.
 
+    **A symbol** is never negative. It is bound by a whole dimension of an argument, or by exactly
+    one op. It is then in scope for the rest of that op's block, and in the regions there.
+
     **Broadcasting** aligns dimensions at the right. Each dimension of an operand equals the
     result's or is the constant 1; a symbolic dimension never broadcasts.
 
     Every op checks (C0): its tensors have supported element types, at most 16 dimensions, at most
-    2^40 elements, and an encoding that agrees with their shape.
+    2^40 elements, and an encoding that agrees with their shape. It has no attributes but its own,
+    apart from those of other tools, whose names have a dot.
   }];
   let hasConstantMaterializer = 1;
 }
@@ -37,6 +42,15 @@ class Qnn_Op<string mnemonic, list<Trait> traits = []> : Op<Qnn_Dialect, mnemoni
   let hasVerifier = 1;
 }
 
+// An op whose result types follow from its operands and attributes. See Inference.cpp.
+class Qnn_InferringOp<string mnemonic, list<Trait> traits = []>
+    : Qnn_Op<mnemonic, !listconcat(traits, [
+        Pure, DeclareOpInterfaceMethods<InferTypeOpInterface, ["refineReturnTypes"]>])>;
+
+def Qnn_Sizes : AnyAttrOf<[DenseI64ArrayAttr, AffineMapAttr],
+                          "array of i64, or affine map of symbolic sizes">;
+
+// Bytecode stores the number of a case, so the numbers never change.
 class Qnn_Enum<string name, string summary, list<I32EnumAttrCase> cases>
     : I32EnumAttr<name, summary, cases> {
   let cppNamespace = "::qnn";
@@ -56,7 +70,13 @@ def Qnn_Combiner : Qnn_Enum<"Combiner", "how values are combined", [
   I32EnumAttrCase<"Replace", 4, "replace">
 ]>;
 
-// The hundreds digit of a value is the number of operands.
+def Qnn_SizeFunction : Qnn_Enum<"SizeFunction", "a function of sizes", [
+  I32EnumAttrCase<"Same", 0, "same">,
+  I32EnumAttrCase<"Min", 1, "min">,
+  I32EnumAttrCase<"Max", 2, "max">,
+  I32EnumAttrCase<"FloorDiv", 3, "floordiv">
+]>;
+
 def Qnn_Function : Qnn_Enum<"Function", "an elementwise function", [
   I32EnumAttrCase<"Neg", 100, "neg">,
   I32EnumAttrCase<"Abs", 101, "abs">,

@@ -2,7 +2,7 @@
 
 include "dialect/qnn/QnnBase.td"
 
-def Qnn_QuantizeOp : Qnn_Op<"quantize", [Pure]> {
+def Qnn_QuantizeOp : Qnn_InferringOp<"quantize"> {
   let summary = "Turns real values into codes";
   let description = [{
     For an integer result, computes `saturate(round_half_even(input / scale) + zero_point)`. The
@@ -36,7 +36,7 @@ def Qnn_QuantizeOp : Qnn_Op<"quantize", [Pure]> {
   let hasFolder = 1;
 }
 
-def Qnn_DequantizeOp : Qnn_Op<"dequantize", [Pure]> {
+def Qnn_DequantizeOp : Qnn_InferringOp<"dequantize"> {
   let summary = "Turns codes into real values";
   let description = [{
     Computes `f32(input - zero_point + bias) * f32(scale)`, rounded to the type of `scale`. The
@@ -57,7 +57,7 @@ def Qnn_DequantizeOp : Qnn_Op<"dequantize", [Pure]> {
   let hasFolder = 1;
 }
 
-def Qnn_RequantizeOp : Qnn_Op<"requantize", [Pure]> {
+def Qnn_RequantizeOp : Qnn_InferringOp<"requantize"> {
   let summary = "Rescales integers by a constant";
   let description = [{
     With `v = input - input_zero_point + bias`, computes `clamp(r + output_zero_point)`. The clamp
@@ -99,7 +99,7 @@ def Qnn_RequantizeOp : Qnn_Op<"requantize", [Pure]> {
   let hasFolder = 1;
 }
 
-def Qnn_DynamicQuantizeOp : Qnn_Op<"dynamic_quantize", [Pure]> {
+def Qnn_DynamicQuantizeOp : Qnn_InferringOp<"dynamic_quantize"> {
   let summary = "Quantizes to the range of the data";
   let description = [{
     With `low = min(input, 0)` and `high = max(input, 0)`, ignoring NaN, `scale` is

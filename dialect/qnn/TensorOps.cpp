@@ -42,13 +42,6 @@ LogicalResult SizeOp::verify() {
   return check.result();
 }
 
-LogicalResult RequireOp::verify() {
-  Constraints check(*this);
-  check.require(holdsDims(getNonNegative()), 1,
-                "non_negative must hold polynomials in the model's symbols");
-  return check.result();
-}
-
 static bool keepsElement(Constraints &check, Operation *op) {
   return check.sameElement(1, "input", op->getOperand(0), "result", op->getResult(0));
 }
@@ -196,13 +189,15 @@ LogicalResult PadOp::verify() {
   check.sameElement(1, "input", getInput(), "value", getValue());
   check.hasShape(1, "value", getValue(), {});
   int64_t rank = rankOf(getInput());
-  if (!check.require(rankOf(getResult()) == rank && static_cast<int64_t>(getLow().size()) == rank,
+  if (!check.require(rankOf(getResult()) == rank && holdsSizes(getLow()) &&
+                         static_cast<int64_t>(getLowSizes().size()) == rank,
                      2, "result and low must have an entry for each of the ", rank, " axes"))
     return failure();
   Shape inner = shapeOf(getInput()), outer = shapeOf(getResult());
-  for (auto [low, size, room] : llvm::zip(getLow(), inner, outer))
-    check.require(low >= 0 && low <= INT32_MAX && (room - size - low).valueOr(0) >= 0, 2, "input ",
-                  inner, " must fit in ", outer, " after low pads that are not negative");
+  for (auto [low, size, room] : llvm::zip(getLowSizes(), inner, outer))
+    check.require(
+        low.valueOr(0) >= 0 && low.valueOr(0) <= INT32_MAX && (room - size - low).valueOr(0) >= 0,
+        2, "input ", inner, " must fit in ", outer, " after low pads that are not negative");
   return check.result();
 }
 

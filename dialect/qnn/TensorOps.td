@@ -26,7 +26,7 @@ def Qnn_IotaOp : Qnn_Op<"iota", [Pure]> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
-def Qnn_SizeOp : Qnn_Op<"size", [Pure]> {
+def Qnn_SizeOp : Qnn_InferringOp<"size"> {
   let summary = "A symbolic size as a value";
   let description = [{
     - (C1) `value` is one expression in the model's symbols, and `result` is `tensor<i64>`.
@@ -34,18 +34,6 @@ def Qnn_SizeOp : Qnn_Op<"size", [Pure]> {
   let arguments = (ins AffineMapAttr:$value);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$value attr-dict `:` type($result)";
-}
-
-def Qnn_RequireOp : Qnn_Op<"require"> {
-  let summary = "A condition on the symbolic sizes";
-  let description = [{
-    A call whose sizes make any expression of `non_negative` negative fails with `message`, before
-    any kernel runs.
-
-    - (C1) `non_negative` holds expressions in the model's symbols.
-  }];
-  let arguments = (ins AffineMapAttr:$non_negative, StrAttr:$message);
-  let assemblyFormat = "$non_negative `,` $message attr-dict";
 }
 
 class Qnn_ViewOp<string mnemonic> : Qnn_Op<mnemonic, [Pure]> {
@@ -62,7 +50,7 @@ def Qnn_ReshapeOp : Qnn_ViewOp<"reshape"> {
   let arguments = (ins AnyRankedTensor:$input);
 }
 
-def Qnn_TransposeOp : Qnn_ViewOp<"transpose"> {
+def Qnn_TransposeOp : Qnn_InferringOp<"transpose"> {
   let summary = "Reorders axes";
   let description = [{
     - (C1) `input` and `result` have one element type.
@@ -70,6 +58,8 @@ def Qnn_TransposeOp : Qnn_ViewOp<"transpose"> {
     - (C3) Axis `i` of `result` has the size of axis `permutation[i]` of `input`.
   }];
   let arguments = (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$permutation);
+  let results = (outs AnyRankedTensor:$result);
+  let hasFolder = 1;
 }
 
 def Qnn_BroadcastOp : Qnn_ViewOp<"broadcast"> {
@@ -94,7 +84,7 @@ def Qnn_SliceOp : Qnn_ViewOp<"slice"> {
   let arguments = (ins AnyRankedTensor:$input, AffineMapAttr:$starts, DenseI64ArrayAttr:$steps);
 }
 
-def Qnn_ConcatOp : Qnn_Op<"concat", [Pure]> {
+def Qnn_ConcatOp : Qnn_InferringOp<"concat"> {
   let summary = "Joins tensors along an axis";
   let description = [{
     Codes are copied as they are, so inputs with other parameters are requantized first.
@@ -111,17 +101,19 @@ def Qnn_ConcatOp : Qnn_Op<"concat", [Pure]> {
 def Qnn_PadOp : Qnn_Op<"pad", [Pure]> {
   let summary = "Surrounds a tensor with one value";
   let description = [{
-    `low` cells go before each axis; the shape of `result` says how many go after it.
+    `low` cells go before each axis; the shape of `result` says how many go after it. `low` is an
+    array, or an affine map if it depends on symbols.
 
     - (C1) `input`, `value` and `result` have one element type, and `value` has rank 0.
     - (C2) `low` has an entry, not negative, for each axis, and `input` fits in `result` there.
   }];
-  let arguments = (ins AnyRankedTensor:$input, AnyRankedTensor:$value, DenseI64ArrayAttr:$low);
+  let arguments = (ins AnyRankedTensor:$input, AnyRankedTensor:$value, Qnn_Sizes:$low);
+  let extraClassDeclaration = [{ Shape getLowSizes() { return sizesOf(getLow()); } }];
   let results = (outs AnyRankedTensor:$result);
   let hasFolder = 1;
 }
 
-def Qnn_GatherOp : Qnn_Op<"gather", [Pure]> {
+def Qnn_GatherOp : Qnn_InferringOp<"gather"> {
   let summary = "Picks slices along an axis";
   let description = [{
     Negative indices count from the end. An index out of range is a run-time error.
@@ -134,7 +126,7 @@ def Qnn_GatherOp : Qnn_Op<"gather", [Pure]> {
   let results = (outs AnyRankedTensor:$result);
 }
 
-def Qnn_ScatterOp : Qnn_Op<"scatter", [Pure]> {
+def Qnn_ScatterOp : Qnn_InferringOp<"scatter"> {
   let summary = "Updates rows of a matrix";
   let description = [{
     Starts from `input` and combines row `i` of `updates` into row `indices[i]`, in order of `i`.

@@ -1,7 +1,8 @@
 #include "dialect/qnn/Constraints.h"
 #include "lowering/Attributes.h"
 #include "lowering/graph/GraphBuilder.h"
-#include "llvm/ADT/SetVector.h"
+#include "lowering/graph/Regions.h"
+#include "llvm/ADT/BitVector.h"
 
 namespace qnn {
 
@@ -10,58 +11,110 @@ namespace qnn {
 
 namespace {
 
-void forEachValue(func::FuncOp model, function_ref<void(Value)> visit) {
-  llvm::for_each(model.getArguments(), visit);
-  for (Operation &op : model.front())
-    llvm::for_each(op.getResults(), visit);
-}
-
 LogicalResult checkOps(func::FuncOp model) {
   for (Type type : model.getArgumentTypes())
     if (StringRef problem = tensorProblem(type); !problem.empty())
       return emitError(model.getLoc()) << "the input type " << type << " " << problem;
-  for (Operation &op : model.front().without_terminator()) {
-    if (!isa<QnnDialect>(op.getDialect()) ||
+  WalkResult walk = model.front().walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    if (op == model.front().getTerminator())
+      return success();
+    if (!isa_and_nonnull<QnnDialect>(op->getDialect()) ||
         isa<EmptyOp, WeightsOp, BufferOp, DispatchOp, ReadOp, WriteOp>(op))
-      return emitError(op.getLoc()) << "'" << op.getName() << "' cannot be part of a model; use "
-                                    << "only the graph ops of the qnn dialect";
-    if (isa<ConstantOp>(op) && !Constant(op.getResult(0)))
-      return emitError(op.getLoc())
+      return emitError(op->getLoc()) << "'" << op->getName() << "' cannot be part of a model; use "
+                                     << "only the graph ops of the qnn dialect";
+    if (isa<ConstantOp>(op) && !Constant(op->getResult(0)))
+      return emitError(op->getLoc())
              << "the weights of this module are elided; print it again with its weights";
-  }
-  return success();
+    return success();
+  });
+  return failure(walk.wasInterrupted());
 }
 
-/// Checks that a call's inputs determine every symbol, and names them if the model does not.
-LogicalResult checkSymbols(func::FuncOp model) {
-  llvm::SmallSetVector<unsigned, 4> known;
-  for (Value argument : model.getArguments())
-    for (const Dim &dim : shapeOf(argument))
-      if (auto symbol = dyn_cast<AffineSymbolExpr>(dim.toExpr(model.getContext())))
-        known.insert(symbol.getPosition());
-  std::optional<unsigned> unknown;
-  AttrTypeWalker walker;
-  walker.addWalk([&](AffineMapAttr map) {
-    map.getValue().walkExprs([&](AffineExpr part) {
-      if (auto symbol = dyn_cast<AffineSymbolExpr>(part))
-        if (!known.contains(symbol.getPosition()))
-          unknown = symbol.getPosition();
-    });
-  });
-  forEachValue(model, [&](Value value) { walker.walk(value.getType()); });
-  for (Operation &op : model.front())
-    walker.walk(op.getAttrDictionary());
-  if (unknown)
-    return emitError(model.getLoc()) << "the symbol s" << *unknown << " is no input's dimension";
+/// Checks that each symbol is bound once, before its uses, and names those that the model does not.
+class SymbolChecker {
+public:
+  LogicalResult check(func::FuncOp model) {
+    for (Value argument : model.getArguments())
+      for (const Dim &size : shapeOf(argument))
+        if (std::optional<unsigned> symbol = size.asSymbol())
+          bound.set(*symbol);
+    inScope = bound;
+    for (Value argument : model.getArguments())
+      for (const Dim &size : shapeOf(argument))
+        size.forEachSymbol([&](unsigned symbol) { use(symbol, model); });
+    check(model.front());
 
-  SmallVector<Attribute> symbols;
-  if (auto given = model->getAttrOfType<ArrayAttr>(names::symbols))
-    llvm::append_range(symbols, given);
-  for (unsigned position : known)
-    while (symbols.size() <= position)
+    SmallVector<Attribute> symbols;
+    if (Attribute given = model->getAttr(names::symbols)) {
+      auto list = dyn_cast<ArrayAttr>(given);
+      if (!list || !llvm::all_of(list, llvm::IsaPred<StringAttr>))
+        return emitError(model.getLoc()) << names::symbols << " must be an array of strings";
+      llvm::append_range(symbols, list);
+    }
+    while (static_cast<int>(symbols.size()) <= bound.find_last())
       symbols.push_back(StringAttr::get(model.getContext(), "s" + Twine(symbols.size())));
-  model->setAttr(names::symbols, ArrayAttr::get(model.getContext(), symbols));
-  return success();
+    model->setAttr(names::symbols, ArrayAttr::get(model.getContext(), symbols));
+    return success(valid);
+  }
+
+private:
+  void check(Block &block) {
+    SmallVector<unsigned> local;
+    for (Operation &op : block) {
+      if (isa<IfOp>(op))
+        for (Region &region : op.getRegions())
+          check(region.front());
+      for (unsigned symbol : symbolsBoundBy(&op)) {
+        if (bound.test(symbol) && std::exchange(valid, false))
+          emitError(op.getLoc()) << "the symbol s" << symbol << " is bound twice";
+        bound.set(symbol);
+        inScope.set(symbol);
+        local.push_back(symbol);
+      }
+      if (isa<LoopOp>(op))
+        check(op.getRegion(0).front());
+      forEachSymbolOf(&op, [&](unsigned symbol) { use(symbol, &op); });
+    }
+    for (unsigned symbol : local)
+      inScope.reset(symbol);
+  }
+
+  void use(unsigned symbol, Operation *user) {
+    if ((symbol >= mostSymbols || !inScope.test(symbol)) && std::exchange(valid, false))
+      emitError(user->getLoc()) << "the symbol s" << symbol << " is no input's dimension, and no "
+                                << "earlier op of this block or one around it binds it";
+  }
+
+  llvm::BitVector bound{mostSymbols}, inScope;
+  bool valid = true;
+};
+
+/// Spells each size in the one way that lets later passes compare types and attributes.
+void canonicalizeSizes(func::FuncOp model) {
+  auto retype = [](Value value) { value.setType(tensorType(shapeOf(value), elementOf(value))); };
+  forEachBlock(model.front(), [&](Block &block) {
+    llvm::for_each(block.getArguments(), retype);
+    for (Operation &op : block) {
+      llvm::for_each(op.getResults(), retype);
+      if (isa<ConvOp, PoolOp, PadOp>(op)) {
+        StringRef name = isa<PadOp>(op) ? "low" : "pads";
+        op.setAttr(name, sizesAttr(sizesOf(op.getAttr(name)), op.getContext()));
+      }
+    }
+  });
+  model.setType(FunctionType::get(model.getContext(), model.front().getArgumentTypes(),
+                                  model.front().getTerminator()->getOperandTypes()));
+}
+
+/// Version 1 listed the messages of the assumed conditions on the function.
+void markListedAssumptions(func::FuncOp model) {
+  auto listed = dyn_cast_or_null<ArrayAttr>(model->removeAttr("qnn.assumptions"));
+  if (!listed)
+    return;
+  DenseSet<Attribute> messages(listed.begin(), listed.end());
+  for (RequireOp requirement : model.getOps<RequireOp>())
+    if (messages.contains(requirement.getMessageAttr()))
+      requirement.setAssumed(true);
 }
 
 /// What must not be negative for `op` to stay inside its operands.
@@ -80,37 +133,59 @@ Shape preconditions(Operation *op) {
     }
   } else if (auto pad = dyn_cast<PadOp>(op)) {
     for (auto [low, size, room] :
-         llvm::zip(pad.getLow(), shapeOf(pad.getInput()), shapeOf(pad.getResult())))
-      bounds.push_back(room - size - low);
+         llvm::zip(pad.getLowSizes(), shapeOf(pad.getInput()), shapeOf(pad.getResult())))
+      bounds.append({low, room - size - low});
+  } else if (isa<ConvOp, PoolOp>(op)) {
+    bounds.append(sizesOf(op->getAttr("pads")));
+  } else if (auto loop = dyn_cast<LoopOp>(op)) {
+    bounds.append(dimsOf(loop.getCount()));
   } else if (auto gather = dyn_cast<GatherOp>(op)) {
     Dim spare = shapeOf(gather.getInput())[gather.getAxis()] - 1;
     if (!spare.isNeverNegative())
       bounds.push_back(spare * product(shapeOf(gather.getIndices())));
   }
-  llvm::erase_if(bounds, [](const Dim &bound) { return bound.isNeverNegative(); });
+  llvm::erase_if(bounds, [](const Dim &bound) { return bound.isAtLeast(0); });
   return bounds;
 }
 
-/// They go last, so that a frontend's own, better messages are found first.
-void requirePreconditions(func::FuncOp model) {
-  OpBuilder builder(model.front().getTerminator());
+/// Each check stays in the block that needs it, right after the last op there that binds one of its
+/// symbols. It follows the checks that are there already, whose messages are a frontend's own.
+void requirePreconditions(Block &block) {
   DenseSet<AffineMap> seen;
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(model.front()))) {
-    AffineMap bounds = mapOf(preconditions(op), model.getContext());
-    if (bounds.getNumResults() == 0 || !seen.insert(bounds).second)
-      continue;
-    auto node = op->getLoc()->findInstanceOf<NameLoc>();
-    StringRef name = node ? node.getName().getValue() : op->getName().getStringRef();
-    RequireOp::create(builder, op->getLoc(), bounds,
-                      ("node '" + name + "' would reach outside its input at these sizes").str());
+  // For the start of the block and then each binding op, where the checks after it end.
+  SmallVector<Block::iterator> places;
+  auto addPlace = [&](Block::iterator place) {
+    places.push_back(std::find_if_not(place, block.end(), llvm::IsaPred<RequireOp>));
+  };
+  addPlace(block.begin());
+  DenseMap<unsigned, size_t> placeOfSymbol;
+  for (Operation &op : block) {
+    Shape bounds = preconditions(&op);
+    AffineMap map = mapOf(bounds, op.getContext());
+    if (!bounds.empty() && seen.insert(map).second) {
+      size_t place = 0;
+      for (const Dim &bound : bounds)
+        bound.forEachSymbol(
+            [&](unsigned symbol) { place = std::max(place, placeOfSymbol.lookup(symbol)); });
+      auto node = op.getLoc()->findInstanceOf<NameLoc>();
+      StringRef name = node ? node.getName().getValue() : op.getName().getStringRef();
+      OpBuilder builder(&block, places[place]);
+      RequireOp::create(builder, op.getLoc(), map,
+                        ("node '" + name + "' would reach outside its input at these sizes").str());
+    }
+    SmallVector<unsigned, 2> symbols = symbolsBoundBy(&op);
+    for (unsigned symbol : symbols)
+      placeOfSymbol[symbol] = places.size();
+    if (!symbols.empty())
+      addPlace(std::next(op.getIterator()));
   }
 }
 
 /// Spares the later passes tensors that have no elements at any size.
-void replaceEmptyWork(func::FuncOp model) {
+void replaceEmptyWork(Block &block) {
   auto isEmpty = [](Value tensor) { return product(shapeOf(tensor)) == 0; };
-  for (Operation &op : llvm::make_early_inc_range(model.front())) {
-    if (op.getNumResults() != 1 || isa<ConstantOp>(op))
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (op.getNumResults() != 1 || isa<ConstantOp, IfOp, LoopOp>(op))
       continue;
     Value result = op.getResult(0);
     if (!isEmpty(result) && !(isa<MatMulOp>(op) && isEmpty(op.getOperand(0))))
@@ -119,7 +194,6 @@ void replaceEmptyWork(func::FuncOp model) {
     GraphBuilder graph(builder, op.getLoc());
     result.replaceAllUsesWith(graph.broadcast(graph.scalar(0, elementOf(result)), shapeOf(result)));
   }
-  eraseDeadOps(model.front());
 }
 
 struct CheckModel : impl::CheckModelPassBase<CheckModel> {
@@ -131,14 +205,13 @@ struct CheckModel : impl::CheckModelPassBase<CheckModel> {
       emitError(getOperation().getLoc(), "a model is one func.func with one block");
       return signalPassFailure();
     }
-    if (failed(checkOps(model)) || failed(checkSymbols(model)))
+    if (failed(checkOps(model)) || failed(SymbolChecker().check(model)))
       return signalPassFailure();
-    forEachValue(model,
-                 [](Value value) { value.setType(tensorType(shapeOf(value), elementOf(value))); });
-    model.setType(FunctionType::get(&getContext(), model.front().getArgumentTypes(),
-                                    model.front().getTerminator()->getOperandTypes()));
-    requirePreconditions(model);
-    replaceEmptyWork(model);
+    canonicalizeSizes(model);
+    markListedAssumptions(model);
+    forEachBlock(model.front(), requirePreconditions);
+    forEachBlock(model.front(), replaceEmptyWork);
+    eraseDeadOps(model.front());
   }
 };
 

@@ -1,4 +1,5 @@
 #include "lowering/graph/QuantizationPatterns.h"
+#include "lowering/graph/Regions.h"
 #include "lowering/graph/SumBounds.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -130,8 +131,8 @@ LogicalResult formIntegerMatMul(MatMulOp op, PatternRewriter &rewriter) {
 
 bool isIntegerSum(Value value) {
   Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<TransposeOp, ReshapeOp, SliceOp>(op))
-    return isIntegerSum(op->getOperand(0));
+  while (isa_and_nonnull<TransposeOp, ReshapeOp, SliceOp>(op))
+    op = op->getOperand(0).getDefiningOp();
   return isa_and_nonnull<ConvOp, MatMulOp>(op) && elementOf(value).isInteger(32);
 }
 
@@ -264,7 +265,9 @@ struct FuseQuantization : impl::FuseQuantizationPassBase<FuseQuantization> {
     auto config = GreedyRewriteConfig().setUseTopDownTraversal();
     if (failed(applyPatternsGreedily(getOperation(), std::move(fusing), config)) ||
         failed(applyPatternsGreedily(getOperation(), std::move(folding), config)))
-      signalPassFailure();
+      return signalPassFailure();
+    for (Block &body : getOperation())
+      hoistInvariants(body);
   }
 };
 

@@ -16,10 +16,21 @@ bool isElementwise(Operation *op) {
   return isa<AddOp, MulOp, ElementwiseOp, CastOp>(op);
 }
 
+bool mayFail(Operation *op) {
+  auto function = dyn_cast<ElementwiseOp>(op);
+  return function && elementOf(function.getResult()).isInteger() &&
+         llvm::is_contained({Function::Div, Function::Rem}, function.getFunction());
+}
+
 void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (op.getNumResults() > 0 && op.use_empty())
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (isa<IfOp, LoopOp>(op)) {
+      for (Region &region : op.getRegions())
+        eraseDeadOps(region.front());
+    } else if (op.getNumResults() > 0 && op.use_empty()) {
       op.erase();
+    }
+  }
 }
 
 Value GraphBuilder::remake(Operation *op, ValueRange operands, Type type) {
@@ -69,15 +80,15 @@ Value GraphBuilder::narrow(Value x, int64_t axis, int64_t begin, int64_t end) {
                        SmallVector<int64_t>(shape.size(), 1));
 }
 
-Value GraphBuilder::pad(Value x, Value fill, ArrayRef<int64_t> low, ArrayRef<Dim> shape) {
-  return make<PadOp>(tensorType(shape, elementOf(x)), x, fill, low);
+Value GraphBuilder::pad(Value x, Value fill, ArrayRef<Dim> low, ArrayRef<Dim> shape) {
+  return make<PadOp>(tensorType(shape, elementOf(x)), x, fill, sizesAttr(low, loc.getContext()));
 }
 
 Value GraphBuilder::grow(Value x, ArrayRef<Dim> shape) {
   RankedTensorType type = tensorType(shape, elementOf(x));
   Constant input(x);
   if (!input || input.size() == 0 || !isStatic(shape) || type == x.getType())
-    return pad(x, scalar(0, elementOf(x)), SmallVector<int64_t>(shape.size(), 0), shape);
+    return pad(x, scalar(0, elementOf(x)), Shape(shape.size(), 0), shape);
   int64_t width = byteWidth(elementOf(x)), columns = input.shape().back();
   SmallVector<int64_t> from = computeSuffixProduct(input.shape());
   SmallVector<int64_t> to = computeSuffixProduct(type.getShape());
@@ -91,8 +102,8 @@ Value GraphBuilder::grow(Value x, ArrayRef<Dim> shape) {
 Value GraphBuilder::makeRoom(Value x, ArrayRef<Dim> shape) {
   if (Constant(x) || shapeOf(x) == shape)
     return grow(x, shape);
-  return pad(x, EmptyOp::create(builder, loc, tensorType({}, elementOf(x))),
-             SmallVector<int64_t>(shape.size(), 0), shape);
+  return pad(x, EmptyOp::create(builder, loc, tensorType({}, elementOf(x))), Shape(shape.size(), 0),
+             shape);
 }
 
 Value GraphBuilder::repeat(Value x, int64_t axis, int64_t times) {

@@ -30,7 +30,7 @@ public:
   Value crop(Value x, ArrayRef<Dim> shape);
   /// Positions [begin, end) of one axis.
   Value narrow(Value x, int64_t axis, int64_t begin, int64_t end);
-  Value pad(Value x, Value fill, ArrayRef<int64_t> low, ArrayRef<Dim> shape);
+  Value pad(Value x, Value fill, ArrayRef<Dim> low, ArrayRef<Dim> shape);
   /// Pads with zeros at the end of each axis.
   Value grow(Value x, ArrayRef<Dim> shape);
   /// The same with no particular values, which costs nothing.
@@ -66,8 +66,10 @@ bool canFollowReshape(Value operand, ArrayRef<Dim> from, ArrayRef<Dim> to);
 
 /// Ops that compute each element from the elements that broadcast to it.
 bool isElementwise(Operation *op);
+/// Whether an elementwise op fails the call for some elements, as an integer division does.
+bool mayFail(Operation *op);
 inline bool isZero(Value tensor) { return Constant(tensor).splat() == 0.0; }
-/// Erases ops whose results nothing uses.
+/// Erases ops whose results nothing uses, in branches and loops too.
 void eraseDeadOps(Block &block);
 
 } // namespace qnn

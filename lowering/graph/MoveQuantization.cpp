@@ -89,9 +89,19 @@ LogicalResult sinkThroughMaxPool(PoolOp op, PatternRewriter &rewriter) {
       Constant(source.getScale()).splat().value_or(0) <= 0)
     return rewriter.notifyMatchFailure(op, "codes are not known to have the order of values");
   size_t axes = op.getWindow().size();
-  for (auto [side, pad] : llvm::enumerate(op.getPads()))
-    if (pad > 0 && (pad >= op.getWindow()[side % axes] || op.getDilations()[side % axes] > 1))
+  Shape unproved;
+  for (auto [side, pad] : llvm::enumerate(op.getPadSizes())) {
+    Dim spare = op.getWindow()[side % axes] - 1 - pad;
+    if (pad != 0 && (spare.valueOr(0) < 0 || op.getDilations()[side % axes] > 1))
       return rewriter.notifyMatchFailure(op, "a window may hold only padding");
+    if (!spare.isAtLeast(0))
+      unproved.push_back(spare);
+  }
+  // Open sizes must lead to the same integer ops as pinned ones.
+  if (!unproved.empty())
+    RequireOp::create(rewriter, op.getLoc(), mapOf(unproved, op.getContext()),
+                      "a quantized max pooling needs pads that are smaller than its window",
+                      /*assumed=*/true);
   return swap(op, source, {}, rewriter);
 }
 

@@ -1,4 +1,5 @@
 #include "lowering/graph/GraphBuilder.h"
+#include "lowering/graph/Regions.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -8,6 +9,9 @@ namespace qnn {
 #include "lowering/Passes.h.inc"
 
 namespace {
+
+/// How many views one op is moved above, which keeps the pass linear on any chain of them.
+constexpr int mostViewsPassed = 32;
 
 bool isElementwiseLike(Operation *op) { return isElementwise(op) || isa<DynamicQuantizeOp>(op); }
 
@@ -22,19 +26,24 @@ bool feedsRowReduction(Operation *view) {
 /// Whether an op on `value` could join the kernel that computes it.
 bool isComputed(Value value) {
   Operation *op = value.getDefiningOp();
-  if (isa_and_nonnull<TransposeOp, ReshapeOp>(op))
-    return isComputed(op->getOperand(0));
-  return op && !isa<ConstantOp, BroadcastOp, SliceOp, ConcatOp, PadOp>(op);
+  for (int views = 0; views < mostViewsPassed && isa_and_nonnull<TransposeOp, ReshapeOp>(op);
+       ++views)
+    op = op->getOperand(0).getDefiningOp();
+  return op && op->getBlock() == value.getParentBlock() &&
+         !isa<ConstantOp, BroadcastOp, SliceOp, ConcatOp, PadOp, IfOp, LoopOp>(op);
 }
 
 /// Rebuilds one op above the view that feeds it. Each method returns the op's new result, or null.
 class Sinker {
 public:
-  explicit Sinker(Operation *op) : op(op), builder(op), graph(builder, op->getLoc()) {}
+  explicit Sinker(Operation *op, int passed = 0)
+      : op(op), passed(passed), builder(op), graph(builder, op->getLoc()) {}
 
   Value run() {
     Value result = op->getResult(0);
     for (Value operand : op->getOperands()) {
+      if (!isNear(operand))
+        continue;
       bool isWhole = shapeOf(operand) == shapeOf(result);
       Value sunk;
       if (auto view = operand.getDefiningOp<TransposeOp>(); view && !feedsRowReduction(view)) {
@@ -50,6 +59,10 @@ public:
   }
 
 private:
+  bool isNear(Value operand) const {
+    return passed < mostViewsPassed && operand.getParentBlock() == op->getBlock();
+  }
+
   /// Copies the op, and hands its other results (a scale and a zero point) to their users.
   Value copy(ValueRange operands, ArrayRef<Dim> shape) {
     Value result = graph.remake(op, operands, tensorType(shape, elementOf(op->getResult(0))));
@@ -59,8 +72,8 @@ private:
   }
 
   /// New ops may have views to sink as well.
-  static Value settle(Value value) {
-    Value sunk = Sinker(value.getDefiningOp()).run();
+  Value settle(Value value) const {
+    Value sunk = Sinker(value.getDefiningOp(), passed + 1).run();
     return sunk ? sunk : value;
   }
 
@@ -99,22 +112,26 @@ private:
     llvm::TypeSwitch<Operation *>(result.getDefiningOp())
         .Case<ConcatOp, GatherOp>([&](auto moved) { moved.setAxis(order[moved.getAxis()]); })
         .Case([&](ReduceOp moved) { moved.setAxes(reduced); })
-        .Case([&](PadOp moved) { moved.setLow(applyPermutation(moved.getLow(), inverse)); })
+        .Case([&](PadOp moved) {
+          moved.setLowAttr(
+              sizesAttr(applyPermutation<Dim>(moved.getLowSizes(), inverse), op->getContext()));
+        })
         .Case([&](SliceOp moved) {
           moved.setStarts(
               mapOf(applyPermutation<Dim>(dimsOf(moved.getStarts()), inverse), op->getContext()));
           moved.setSteps(applyPermutation(moved.getSteps(), inverse));
         });
     if (view.getInput().getDefiningOp<ReshapeOp>() && isElementwiseLike(op))
-      if (Value sunk = Sinker(result.getDefiningOp()).onlyReshapes())
+      if (Value sunk = Sinker(result.getDefiningOp(), passed + 1).onlyReshapes())
         result = sunk;
     return graph.transpose(result, order);
   }
 
   ReshapeOp sinkableReshape(Value operand) const {
     auto view = operand.getDefiningOp<ReshapeOp>();
-    bool sinks = view && isElementwiseLike(op) && shapeOf(operand) == shapeOf(op->getResult(0)) &&
-                 isComputed(operand) && !feedsRowReduction(view);
+    bool sinks = view && isNear(operand) && isElementwiseLike(op) &&
+                 shapeOf(operand) == shapeOf(op->getResult(0)) && isComputed(operand) &&
+                 !feedsRowReduction(view);
     return sinks ? view : nullptr;
   }
 
@@ -169,6 +186,7 @@ private:
   }
 
   Operation *op;
+  int passed;
   OpBuilder builder;
   GraphBuilder graph;
 };
@@ -191,15 +209,16 @@ struct SinkViews : impl::SinkViewsPassBase<SinkViews> {
     if (getOperation().isExternal())
       return;
     Block &body = getOperation().front();
-    // One sweep: a view that sinks lands in front of the ops still to be visited.
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body))) {
-      if (op->getNumResults() == 0 || !isa<QnnDialect>(op->getDialect()) ||
-          isa<WeightsOp, BufferOp, ReadOp>(op))
-        continue;
-      if (Value sunk = sink(op))
-        op->getResult(0).replaceAllUsesWith(sunk);
-    }
+    forEachBlock(body, [](Block &block) {
+      // One sweep: a view that sinks lands in front of the ops still to be visited.
+      for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block)))
+        if (isa<InferTypeOpInterface, CastOp, ReshapeOp, BroadcastOp, SliceOp, PadOp>(op) &&
+            isa_and_nonnull<QnnDialect>(op->getDialect()) && op->getNumOperands() > 0)
+          if (Value sunk = sink(op))
+            op->getResult(0).replaceAllUsesWith(sunk);
+    });
     eraseDeadOps(body);
+    hoistInvariants(body);
   }
 };
 

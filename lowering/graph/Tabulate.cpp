@@ -1,6 +1,6 @@
 #include "lowering/graph/GraphBuilder.h"
+#include "lowering/graph/Regions.h"
 #include "mlir/IR/IRMapping.h"
-#include "llvm/ADT/SetVector.h"
 
 namespace qnn {
 
@@ -31,7 +31,7 @@ int64_t costOf(Operation *op) {
 
 class Tabulator {
 public:
-  explicit Tabulator(Block &body) : body(body) {
+  Tabulator(Block &entry, Block &body) : entry(entry), body(body) {
     for (Operation &op : body)
       if (Value codes = findSource(&op))
         sources[op.getResult(0)] = codes;
@@ -51,7 +51,7 @@ private:
   /// The 8-bit tensor that alone decides the result of `op`, element by element, if there is one.
   Value findSource(Operation *op) const {
     // A table would divide by codes that the model never meets.
-    if (!isElementwise(op) || (divides(op) && elementOf(op->getResult(0)).isInteger()))
+    if (!isElementwise(op) || mayFail(op))
       return {};
     Value found;
     for (Value operand : op->getOperands()) {
@@ -66,12 +66,22 @@ private:
     return found;
   }
 
-  void collect(Value value, llvm::SetVector<Operation *> &chain) const {
-    if (!sources.contains(value) || chain.contains(value.getDefiningOp()))
-      return;
-    for (Value operand : value.getDefiningOp()->getOperands())
-      collect(operand, chain);
-    chain.insert(value.getDefiningOp());
+  /// The ops from the codes to `last`, each after those that it uses.
+  SmallVector<Operation *> chainTo(Operation *last) const {
+    SmallVector<Operation *> chain;
+    DenseSet<Value> seen;
+    SmallVector<std::pair<Operation *, unsigned>> path{{last, 0}};
+    while (!path.empty()) {
+      auto &[op, visited] = path.back();
+      if (visited == op->getNumOperands()) {
+        chain.push_back(op);
+        path.pop_back();
+      } else if (Value next = op->getOperand(visited++);
+                 sources.contains(next) && seen.insert(next).second) {
+        path.emplace_back(next.getDefiningOp(), 0);
+      }
+    }
+    return chain;
   }
 
   bool tabulate(Operation *last) {
@@ -79,13 +89,12 @@ private:
     Value result = last->getResult(0), codes = sources.lookup(result);
     if (product(shapeOf(codes)).valueOr(fewestElements) < fewestElements)
       return false;
-    llvm::SetVector<Operation *> chain;
-    collect(result, chain);
+    SmallVector<Operation *> chain = chainTo(last);
     if (llvm::sum_of(llvm::map_range(chain, costOf)) < leastCost)
       return false;
 
     // The table comes first, so that the look-up can join the kernel that makes the codes.
-    auto builder = OpBuilder::atBlockBegin(&body);
+    auto builder = OpBuilder::atBlockBegin(&entry);
     GraphBuilder graph(builder, builder.getFusedLoc(llvm::map_to_vector(
                                     chain, [](Operation *op) { return op->getLoc(); })));
     IRMapping copies;
@@ -108,14 +117,14 @@ private:
     return true;
   }
 
-  Block &body;
+  Block &entry, &body;
   DenseMap<Value, Value> sources;
 };
 
 struct Tabulate : impl::TabulatePassBase<Tabulate> {
   void runOnOperation() override {
-    if (!getOperation().isExternal())
-      Tabulator(getOperation().front()).run();
+    for (Block &entry : getOperation())
+      forEachBlock(entry, [&](Block &body) { Tabulator(entry, body).run(); });
   }
 };
 

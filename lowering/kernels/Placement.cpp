@@ -97,7 +97,7 @@ SmallVector<View, 1> Placement::partsOf(Operation *assembly) {
   View whole = locate(assembly->getResult(0));
   if (auto pad = dyn_cast<PadOp>(assembly)) {
     for (auto [axis, size] : llvm::enumerate(shapeOf(pad.getInput())))
-      whole = whole.narrow(axis, pad.getLow()[axis], size);
+      whole = whole.narrow(axis, pad.getLowSizes()[axis], size);
     return {whole};
   }
   size_t axis = cast<ConcatOp>(assembly).getAxis();
@@ -113,7 +113,7 @@ SmallVector<View, 1> Placement::partsOf(Operation *assembly) {
 void Placement::fillBorders(PadOp op) {
   View rest = locate(op.getResult()), fill = locate(op.getValue());
   for (auto [axis, size] : llvm::enumerate(shapeOf(op.getInput()))) {
-    int64_t low = op.getLow()[axis];
+    Dim low = op.getLowSizes()[axis];
     View before = rest.narrow(axis, 0, low);
     View after = rest.narrow(axis, size + low, rest.sizes[axis] - size - low);
     if (before.sizes == after.sizes) {

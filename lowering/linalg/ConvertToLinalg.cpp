@@ -45,7 +45,7 @@ Value toLinalg(GraphBuilder &graph, ReduceOp op) {
 
 Value toLinalg(GraphBuilder &graph, PoolOp op) {
   Type element = elementOf(op.getInput());
-  Window window{op.getStrides(), op.getDilations(), op.getPads()};
+  Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
   int64_t rank = rankOf(op.getInput());
   GenericBuilder generic(graph, shapeOf(op.getResult()), rank - 2);
   SmallVector<AffineExpr> indices = window.indices(generic, rank), cells;

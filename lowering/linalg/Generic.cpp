@@ -125,7 +125,7 @@ int64_t coefficientOf(AffineExpr index, size_t loop) {
 
 Value Window::pad(GraphBuilder &graph, Value input, Value fill) const {
   Shape shape = shapeOf(input);
-  SmallVector<int64_t> low(shape.size(), 0);
+  Shape low(shape.size(), 0);
   size_t axes = strides.size();
   for (size_t axis = 0; axis < axes; ++axis) {
     low[axis + 1] = pads[axis];

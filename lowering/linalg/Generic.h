@@ -55,7 +55,8 @@ int64_t coefficientOf(AffineExpr index, size_t loop);
 
 /// Where a window starts along each spatial axis, and how far apart its cells are.
 struct Window {
-  ArrayRef<int64_t> strides, dilations, pads;
+  ArrayRef<int64_t> strides, dilations;
+  Shape pads;
 
   /// Surrounds `[N, spatial..., C]` with `fill`.
   Value pad(GraphBuilder &graph, Value input, Value fill) const;

@@ -99,9 +99,9 @@ Value convolve(Product &product, ConvOp op) {
   GenericBuilder generic(graph, shape, 6);
   auto loop = [&](int64_t position) { return generic.loop(position); };
   auto corner = [&](int64_t axis) { return loop(axis).floorDiv(results) * results; };
-  SmallVector<int64_t> pads(op.getPads());
+  Shape pads = op.getPadSizes();
   for (int64_t axis : {1, 2})
-    pads[axis + 1] += (shape[axis].roundUp(results) - shape[axis]).value();
+    pads[axis + 1] = pads[axis + 1] + shape[axis].roundUp(results) - shape[axis];
   Window window{op.getStrides(), op.getDilations(), pads};
   Value input = window.pad(graph, product.lhs.values, product.lhs.zeroPoint);
   generic.input(input, {loop(0), corner(1) + loop(8), corner(2) + loop(9), loop(6) * 2 + loop(7)});

@@ -523,3 +523,35 @@ func.func @argsort_c2(%a: tensor<4xf32>) {
   %1 = qnn.argsort %a {descending} : (tensor<4xf32>) -> tensor<4xi32>
   return
 }
+
+// -----
+
+func.func @suppress_c1(%b: tensor<2x9x5xf32>, %c: tensor<2xi64>, %t: tensor<f32>, %l: tensor<i64>) {
+  // expected-error @+1 {{(C1) boxes must have shape [2, 9, 4], got [2, 9, 5]}}
+  %y = qnn.suppress %b, %c, %t, %l : (tensor<2x9x5xf32>, tensor<2xi64>, tensor<f32>, tensor<i64>) -> tensor<2x9xi1>
+  return
+}
+
+// -----
+
+func.func @suppress_c2(%b: tensor<2x9x4xf32>, %c: tensor<1xi64>, %t: tensor<f32>, %l: tensor<i64>) {
+  // expected-error @+1 {{(C2) counts must have shape [2], got [1]}}
+  %y = qnn.suppress %b, %c, %t, %l : (tensor<2x9x4xf32>, tensor<1xi64>, tensor<f32>, tensor<i64>) -> tensor<2x9xi1>
+  return
+}
+
+// -----
+
+func.func @suppress_c3(%b: tensor<2x9x4xf32>, %c: tensor<2xi64>, %t: tensor<f32>, %l: tensor<i32>) {
+  // expected-error @+1 {{(C3) limit must have elements of type 'i64', got 'i32'}}
+  %y = qnn.suppress %b, %c, %t, %l : (tensor<2x9x4xf32>, tensor<2xi64>, tensor<f32>, tensor<i32>) -> tensor<2x9xi1>
+  return
+}
+
+// -----
+
+func.func @suppress_c4(%b: tensor<2x9x4xf32>, %c: tensor<2xi64>, %t: tensor<f32>, %l: tensor<i64>) {
+  // expected-error @+1 {{(C4) result must have shape [2, 9], got [9]}}
+  %y = qnn.suppress %b, %c, %t, %l : (tensor<2x9x4xf32>, tensor<2xi64>, tensor<f32>, tensor<i64>) -> tensor<9xi1>
+  return
+}

@@ -89,3 +89,11 @@ func.func @encoding_c0_divisor() {
   %1 = qnn.iota : tensor<?xi64, affine_map<()[s0, s1] -> (s0 floordiv s1)>>
   return
 }
+
+// -----
+
+func.func @unknown_attribute_c0(%x: tensor<2xf32>) {
+  // expected-error @+1 {{(C0) has no attribute "axsi"; it takes axis}}
+  %y = qnn.concat %x {axis = 0, axsi = 0} : (tensor<2xf32>) -> tensor<2xf32>
+  return
+}
