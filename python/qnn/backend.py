@@ -12,8 +12,9 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-import qnn
-from qnn._frontends.onnx.registry import MICROSOFT
+from qnn._api.compile import compile
+from qnn._api.model import Model
+from qnn._frontends.formats import import_model
 from qnn._support.errors import NeedsSpecialization, QnnError
 
 __all__ = [
@@ -41,7 +42,7 @@ def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Any]:
 class BackendRep(base.BackendRep):
     """A compiled model. `model` is what `qnn.compile` returned."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -50,7 +51,8 @@ class BackendRep(base.BackendRep):
         The result can be indexed by position or by name.
         """
         outputs = self.model.run(_by_name(inputs, [spec.name for spec in self.model.inputs]))
-        return base.namedtupledict("Outputs", list(outputs))(*outputs.values())
+        names = self.model._metadata.in_listed_order(list(outputs))
+        return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
 
 
 class Backend(base.Backend):
@@ -64,7 +66,7 @@ class Backend(base.Backend):
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
         """Whether the model imports, as far as can be told without its inputs."""
         try:
-            qnn.import_model(model)
+            import_model(model)
         except NeedsSpecialization:
             pass
         except QnnError:
@@ -76,7 +78,7 @@ class Backend(base.Backend):
         if not cls.supports_device(device):
             raise QnnError(f"cannot run on the device {device!r}; use 'CPU'")
         options = {name: kwargs[name] for name in _COMPILE_OPTIONS if name in kwargs}
-        return BackendRep(qnn.compile(model, **options))
+        return BackendRep(compile(model, **options))
 
     @classmethod
     def run_node(
@@ -96,7 +98,10 @@ class Backend(base.Backend):
             [_describe(name, array) for name, array in feeds.items()],
             [onnx.ValueInfoProto(name=name) for name in node.output if name],
         )
-        opsets = {"": kwargs.get("opset_version", onnx.defs.onnx_opset_version()), MICROSOFT: 1}
+        opsets = {
+            "": kwargs.get("opset_version", onnx.defs.onnx_opset_version()),
+            "com.microsoft": 1,
+        }
         imports = [onnx.helper.make_opsetid(*opset) for opset in opsets.items()]
         model = onnx.helper.make_model(graph, opset_imports=imports)
         return cls.run_model(model, feeds, device, **kwargs)

@@ -1,29 +1,23 @@
-"""`qnn.compile` and `qnn.lower`."""
+"""`qnn.compile`."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
 
 from qnn._api.model import Model
-from qnn._compiler import driver, targets, tuning_records
+from qnn._compiler import driver, targets
 from qnn._compiler.driver import Options
-from qnn._compiler.source import KeptSource, Source, is_module
+from qnn._compiler.origin import Origin
+from qnn._compiler.snapshot import Snapshot
 from qnn._compiler.specialize import Needs, Recipe
+from qnn._frontends.formats import Source, is_module
+from qnn._frontends.overrides import Overrides
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support import host
 from qnn._support.errors import NeedsSpecialization, QnnError
 from qnn._support.shapes import check_shapes
 
-if TYPE_CHECKING:
-    import onnx
-
-    from qnn._ir.native import ir
-
-ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto | ir.Module"
-
 
 def compile(
-    source: ModelSource,
+    source: Source,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     target: str = "host",
     threads: int | None = None,
@@ -46,7 +40,7 @@ def compile(
 
 
 def compile_model(
-    source: ModelSource,
+    source: Source,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     target: str = "host",
     threads: int | None = None,
@@ -56,55 +50,36 @@ def compile_model(
     tuning: Mapping[str, Sequence[int]] | None = None,
     cache: bool = True,
     apart: bool = False,
+    overrides: Overrides | None = None,
 ) -> Model:
-    """`compile`, with options for tests and tuning. `tuning` replaces the stored records."""
+    """`compile`, with more options for qnn's own use. `tuning` replaces the stored records."""
     host.thread_count(threads)
-    origin = Source(source)
+    origin = Origin(source)
     if origin.path and is_compiled_file(origin.path):
-        raise QnnError(f"{origin.value} is a compiled model; open it with qnn.load")
+        raise QnnError(f"{origin.source} is a compiled model; open it with qnn.load")
     options = Options(
         check_shapes(shapes),
-        _check_target(target),
+        targets.check_name(target),
         _check_outputs(outputs),
+        overrides=overrides or Overrides(),
         portable=portable,
         tuning=tuning,
         cache=cache,
         apart=apart,
     )
     try:
-        artifact, digest, companions = driver.obtain(origin, options)
+        artifact, digests = driver.obtain(origin, options)
     except NeedsSpecialization as need:
         if not need.inputs:
             raise
-        kept = KeptSource(origin, None, origin.digests_of(origin.companions())).with_content()
-        return Model(None, Recipe(kept, options, Needs.of(need, options)), threads)
+        return Model(None, Recipe(Snapshot(origin), options, Needs.of(need, options)), threads)
+    recipe = None
     may_vary = artifact.description.overridable or artifact.description.assumptions
     if may_vary and not is_module(source):
-        return Model(
-            artifact, Recipe(KeptSource(origin, digest, companions), options, None), threads
-        )
-    return Model(artifact, None, threads)
-
-
-def lower(module: "ir.Module", to: str = "linalg", target: str = "host") -> "ir.Module":
-    """Return a copy of `module`, lowered to the stage "fused", "linalg", "vector" or "llvm"."""
-    from qnn._compiler import codegen
-    from qnn._frontends.mlir import copy_module
-
-    if not is_module(module):
-        raise QnnError(
-            f"qnn.lower takes a module, not {type(module).__name__}; get one from qnn.import_model"
-        )
-    row = targets.resolve(_check_target(target))
-    lowered = copy_module(module)
-    codegen.lower_in_place(lowered, to, row, tuning_records.load(row.name))
-    return lowered
-
-
-def _check_target(target: object) -> str:
-    if not isinstance(target, str):
-        raise QnnError(f"target must be a name such as 'host' or 'avx2', not {target!r}")
-    return target
+        if digests is None:
+            raise driver.rewritten(origin)
+        recipe = Recipe(Snapshot(origin, digests), options, None)
+    return Model(artifact, recipe, threads, list(origin.files(digests or [origin.name]).values()))
 
 
 def _check_outputs(outputs: object) -> tuple[str, ...] | None:

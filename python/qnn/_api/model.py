@@ -1,9 +1,8 @@
 """`qnn.Model` and `qnn.load`."""
 
-import contextlib
-import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qnn._runtime import file_format
@@ -16,6 +15,8 @@ from qnn._runtime.target import Target
 from qnn._support import host
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._support.files import write_atomically
+from qnn._support.suffixes import check_output, compiled_suffix
+from qnn._support.text import printable
 
 if TYPE_CHECKING:
     from qnn._compiler.specialize import Recipe, Specializer
@@ -41,10 +42,15 @@ class Model:
     threads: int
 
     def __init__(
-        self, artifact: Artifact | None, recipe: "Recipe | None", threads: int | None
+        self,
+        artifact: Artifact | None,
+        recipe: "Recipe | None",
+        threads: int | None,
+        source_files: Sequence[Path] = (),
     ) -> None:
         self._artifact = artifact
         self._recipe = recipe
+        self._source_files = source_files
         self._requested_threads = threads
         self.threads = host.thread_count(threads)
         self._target: Target
@@ -54,10 +60,12 @@ class Model:
             self.outputs = tuple(port.spec(description.symbols) for port in description.outputs)
             self._target = description.target
             self._overridable = frozenset(description.overridable)
+            self._metadata = description.metadata
         elif recipe is not None and recipe.needs is not None:
             self.inputs, self.outputs = recipe.needs.inputs, recipe.needs.outputs
             self._target = recipe.needs.target
             self._overridable = frozenset(recipe.needs.overridable)
+            self._metadata = recipe.needs.metadata
         self.target = self._target.name
 
         self._program: Program | None = None
@@ -67,10 +75,8 @@ class Model:
             if artifact is not None:
                 self._program = load_program(artifact)
             if recipe is not None:
-                from qnn._compiler import specialize
-
-                self._specializer = specialize.Specializer(
-                    recipe, self.inputs, self._overridable, artifact, load_program
+                self._specializer = recipe.specializer(
+                    self.inputs, self._overridable, artifact, load_program
                 )
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
@@ -92,13 +98,26 @@ class Model:
         program, arguments = self._select(feeds)
         return program.run(arguments)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .qnn file, which `qnn.load` opens without compiling."""
-        write_atomically(_check_path(path), file_format.encode(self._whole_artifact("save")))
+    def save(self, path: str | os.PathLike[str], name: str | None = None) -> list[Path]:
+        """Write the model in the format that the suffix of `path` names, and list the files.
+
+        Args:
+            path: m.qnn for `qnn.load`. For C, libm.so, libm.so.1 or m.o, which get m.h beside them.
+            name: The prefix of the C functions; by default, it comes from `path`.
+        """
+        file = Path(_check_path(path))
+        suffix = compiled_suffix(file)
+        check_output(file, suffix, self._source_files)
+        if suffix == ".qnn":
+            write_atomically(file, file_format.encode(self._whole_artifact("save")))
+            return [file]
+        from qnn._compiler import export  # only here, so that qnn.load does not load the compiler
+
+        return export.export(self._whole_artifact("export"), file, export.choose_name(file, name))
 
     def __repr__(self) -> str:
         def names(specs: tuple[TensorSpec, ...]) -> str:
-            return ", ".join(spec.name for spec in specs)
+            return printable(", ".join(spec.name for spec in specs))
 
         return (
             f"<qnn.Model ({names(self.inputs)}) -> ({names(self.outputs)}), "
@@ -107,12 +126,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[Any, ...]]:
         data = b"".join(file_format.encode(self._artifact)) if self._artifact else None
-        recipe = None
-        if self._recipe is not None:
-            with contextlib.suppress(QnnError):  # without its source, a model still runs as it is
-                source = self._recipe.source.with_content()
-                recipe = dataclasses.replace(self._recipe, source=source)
-        return _unpickle, (data, recipe, self._requested_threads)
+        return _unpickle, (data, self._recipe, self._requested_threads)
 
     def _select(self, feeds: Mapping[str, Any]) -> tuple[Program, Mapping[str, Any]]:
         """The program that serves `feeds`, and its arguments."""
@@ -165,11 +179,15 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
     Raises:
         QnnError: The file is damaged or of a newer format, or this CPU cannot run its code.
     """
+    model = load_for_any_cpu(path, threads)
+    model._require_runnable(os.fsdecode(path))
+    return model
+
+
+def load_for_any_cpu(path: str | os.PathLike[str], threads: int | None = None) -> Model:
     name = _check_path(path)
     artifact, _ = file_format.decode(file_format.map_file(name), name)
-    model = Model(artifact, None, threads)
-    model._require_runnable(name)
-    return model
+    return Model(artifact, None, threads)
 
 
 def _unpickle(data: bytes | None, recipe: "Recipe | None", threads: int | None) -> Model:
@@ -193,5 +211,5 @@ def _program_loader(threads: int) -> Callable[[Artifact], Program]:
 
 def _check_path(path: Any) -> str:
     if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
-        raise QnnError(f"expected the path of a .qnn file, not {path!r:.80}")
+        raise QnnError(f"expected the path of a compiled model, not {path!r:.80}")
     return os.fsdecode(path)

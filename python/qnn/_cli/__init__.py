@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 import qnn
+from qnn._support.errors import QnnError
 
 COMMANDS = (
     "demo",
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has seen enough, as with `| head`. Keep Python's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except (qnn.QnnError, OSError) as error:
+    except (QnnError, OSError) as error:
         print(f"qnn: error: {error}", file=sys.stderr)
         return 1
     except MemoryError:

@@ -9,6 +9,7 @@ import numpy as np
 
 from qnn._cli import options
 from qnn._runtime.feeds import format_shape
+from qnn._support.text import printable
 
 HELP = "measure how long a call takes"
 
@@ -57,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     print(f"{args.model}: {model.target}, {model.threads} thread{'s' * (model.threads > 1)}")
     for name, array in feeds.items():
-        print(f"  {name}: {array.dtype} {format_shape(array.shape)}")
+        print(f"  {printable(name)}: {array.dtype} {format_shape(array.shape)}")
     print(f"first result after {first_result:.2f} s")
     print(f"median {median:.4g} ms, min {best:.4g} ms, p90 {slow:.4g} ms over {len(times)} runs")
     return 0

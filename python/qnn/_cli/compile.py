@@ -4,15 +4,14 @@ import argparse
 from pathlib import Path
 
 import qnn
+from qnn._api.model import Model, load_for_any_cpu
 from qnn._cli import options
+from qnn._compiler import export
 from qnn._runtime import file_format
-from qnn._runtime.artifact import Artifact
 from qnn._support.errors import QnnError
-from qnn._support.files import refuse_overwrite
+from qnn._support.suffixes import check_output, compiled_suffix
 
 HELP = "compile a model to a .qnn file, a shared library or an object file"
-
-_SUFFIXES = (".qnn", ".so", ".o")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,32 +31,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn._compiler import export
-    from qnn._support.files import write_atomically
-
-    refuse_overwrite(args.output, args.model)
-    if args.output.suffix == ".qnn":
-        artifact = _artifact(args, "save")
-        write_atomically(args.output, file_format.encode(artifact))
-        written = [args.output]
-    else:
-        name = export.choose_name(args.output, args.name)
-        artifact = _artifact(args, "export")
-        written = export.export(artifact, args.output, name)
-    print(f"wrote {' and '.join(map(str, written))} for {artifact.description.target.name}")
+    # A mistake in the names is better reported before the work.
+    check_output(args.output, compiled_suffix(args.output), options.model_files(args.model))
+    export.choose_name(args.output, args.name)
+    model = _model(args)
+    written = model.save(args.output, args.name)
+    print(f"wrote {' and '.join(map(str, written))} for {model.target}")
     return 0
 
 
-def _artifact(args: argparse.Namespace, verb: str) -> Artifact:
+def _model(args: argparse.Namespace) -> Model:
     if not file_format.is_compiled_file(args.model):
-        model = qnn.compile(args.model, options.shapes(args), args.target, outputs=args.cut)
-        return model._whole_artifact(verb)
+        return qnn.compile(args.model, options.shapes(args), args.target, outputs=args.cut)
     if args.shape or args.cut or args.target != "host":
         raise QnnError(f"{args.model} is compiled, so --shape, --cut and --target do not apply")
-    return file_format.decode(file_format.map_file(args.model), str(args.model))[0]
+    return load_for_any_cpu(args.model)
 
 
 def _output_path(text: str) -> Path:
-    if Path(text).suffix not in _SUFFIXES:
-        raise argparse.ArgumentTypeError(f"{text!r} must end in .qnn, .so or .o")
+    try:
+        compiled_suffix(text)
+    except QnnError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
     return Path(text)

@@ -8,9 +8,13 @@ import timeit
 from pathlib import Path
 
 import qnn
+from qnn._api.compile import compile_model
 from qnn._cli import options
 from qnn._cli.verify import summary
 from qnn._support.files import write_atomically
+from qnn._support.suffixes import check_output
+from qnn._tools import demo
+from qnn._tools.verify import verify
 
 HELP = "compile a small built-in network, check it against the reference and time it"
 
@@ -26,12 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn._api.compile import compile_model
-    from qnn._tools import demo
-    from qnn._tools.verify import verify
-
     network, feeds = demo.build_model(), demo.sample_feeds()
     if args.save:
+        check_output(args.save, ".onnx")
         write_atomically(args.save, [network.SerializeToString()])
     shape = "x".join(map(str, demo.INPUT_SHAPE))
     print(f"An 8-bit residual network with random weights, from {shape} to {demo.CLASSES} classes.")

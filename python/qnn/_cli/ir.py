@@ -6,8 +6,11 @@ from pathlib import Path
 
 import qnn
 from qnn._cli import options
+from qnn._compiler import codegen, targets, tuning_records
+from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError
-from qnn._support.files import refuse_overwrite, write_atomically
+from qnn._support.files import write_atomically
+from qnn._support.suffixes import check_output
 
 HELP = "print a model's IR at some stage of the compiler"
 
@@ -32,7 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if args.output:
-        refuse_overwrite(args.output, args.model)
+        suffix = ".s" if args.stage == "asm" else ".mlir"
+        check_output(args.output, suffix, options.model_files(args.model))
     text = _render(args).rstrip("\n") + "\n"
     if args.output:
         write_atomically(args.output, [text.encode()])
@@ -42,9 +46,6 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _render(args: argparse.Namespace) -> str:
-    from qnn._compiler import codegen, targets, tuning_records
-    from qnn._runtime.file_format import is_compiled_file
-
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} holds only machine code; give the model it was compiled from")
     target = targets.resolve(args.target)

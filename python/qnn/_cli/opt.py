@@ -5,10 +5,10 @@ import signal
 import sys
 from typing import NoReturn
 
+from qnn._ir import native
+
 
 def main() -> NoReturn:
-    from qnn._ir import native
-
     path = os.fspath(native.opt_path())
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
     try:

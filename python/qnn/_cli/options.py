@@ -3,19 +3,19 @@
 import argparse
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import qnn
+from qnn._api.model import Model
+from qnn._frontends.formats import read_inputs, source_files
 from qnn._runtime.feeds import check_names
-from qnn._support.errors import NeedsSpecialization, QnnError, TensorSpec
-
-if TYPE_CHECKING:
-    from qnn._api.model import Model
+from qnn._runtime.file_format import is_compiled_file
+from qnn._support.errors import QnnError, TensorSpec
 
 Feeds = dict[str, NDArray[Any]]
 Shapes = dict[str, tuple[int | None, ...]]
@@ -95,6 +95,18 @@ def shapes(args: argparse.Namespace, feeds: Mapping[str, NDArray[Any]] | None = 
     return {name: array.shape for name, array in (feeds or {}).items()} | dict(args.shape)
 
 
+def model_files(*models: Path | None) -> Iterator[Path]:
+    """The files that the models consist of, which no output may replace."""
+    for model in filter(None, models):
+        yield from [model] if is_compiled_file(model) else source_files(model)
+
+
+def files_read(args: argparse.Namespace) -> Iterator[Path]:
+    yield from model_files(args.model)
+    if args.inputs:
+        yield args.inputs
+
+
 def read_feeds(path: Path) -> Feeds:
     advice = "write it with numpy.savez(path, NAME=array, ...)"
     try:
@@ -128,10 +140,8 @@ def random_feeds(
     }
 
 
-def model_and_feeds(args: argparse.Namespace) -> tuple["Model", Feeds]:
+def model_and_feeds(args: argparse.Namespace) -> tuple[Model, Feeds]:
     """Load `args.model`, or compile it for the shapes of its feeds: --inputs, or random ones."""
-    from qnn._runtime.file_format import is_compiled_file
-
     feeds = read_feeds(args.inputs) if args.inputs else None
     cut = getattr(args, "cut", None)
     if is_compiled_file(args.model):
@@ -143,29 +153,19 @@ def model_and_feeds(args: argparse.Namespace) -> tuple["Model", Feeds]:
     return model, random_feeds(model.inputs, shapes(args)) if feeds is None else feeds
 
 
-def _compile_for(args: argparse.Namespace, feeds: Feeds, cut: list[str] | None) -> "Model":
+def _compile_for(args: argparse.Namespace, feeds: Feeds, cut: list[str] | None) -> Model:
     try:
         return qnn.compile(args.model, shapes(args, feeds), args.target, args.threads, cut)
     except QnnError:
         if not feeds:
             raise
         # Only inputs can be pinned: a feed may also be misnamed, or override an initializer.
-        inputs, overridable = _feed_names(args, cut)
+        specs, overridable = read_inputs(args.model, shapes(args), cut)
+        inputs = [spec.name for spec in specs]
         check_names(feeds, inputs, overridable)
         if len(inputs) == len(feeds):
             raise
     return _compile_for(args, {name: feeds[name] for name in inputs}, cut)
-
-
-def _feed_names(args: argparse.Namespace, cut: list[str] | None) -> tuple[list[str], list[str]]:
-    """The model's inputs, and the initializers that a feed may override."""
-    from qnn._compiler import codegen
-
-    try:
-        module = qnn.import_model(args.model, shapes(args) or None, cut)
-    except NeedsSpecialization as need:
-        return [spec.name for spec in need.inputs], list(need.overridable)
-    return codegen.feed_names(module)
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:

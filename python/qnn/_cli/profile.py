@@ -4,13 +4,12 @@ import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qnn._cli import options
-from qnn._support.files import refuse_overwrite, write_atomically
-
-if TYPE_CHECKING:
-    from qnn._tools.profile import KernelTime, Profile
+from qnn._support.files import write_atomically
+from qnn._support.suffixes import check_output
+from qnn._support.text import printable
+from qnn._tools.profile import KernelTime, Profile, profile
 
 HELP = "time each kernel of a model against the peak of this CPU"
 
@@ -35,10 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn._tools.profile import profile
-
     if args.trace:
-        refuse_overwrite(args.trace, *filter(None, [args.model, args.inputs]))
+        check_output(args.trace, ".json", options.files_read(args))
     result = profile(*options.model_and_feeds(args), args.seconds)
     if args.trace:
         write_atomically(args.trace, [json.dumps(result.as_chrome_trace()).encode()])
@@ -46,7 +43,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _table(profile: "Profile", top: int | None) -> str:
+def _table(profile: Profile, top: int | None) -> str:
     shown = sorted(profile.kernels, key=lambda k: -k.ms)[:top] if top else profile.kernels
     lines = [f"step  {'kind':14} {'ms':>8} {'share':>6} {'GMAC/s':>7} {'of peak':>7}  nodes"]
     for kernel in shown:
@@ -74,7 +71,7 @@ def _table(profile: "Profile", top: int | None) -> str:
     return "\n".join(lines)
 
 
-def _label(kernel: "KernelTime") -> str:
+def _label(kernel: KernelTime) -> str:
     return f"{kernel.arithmetic} {kernel.kind}" if kernel.arithmetic else kernel.kind
 
 
@@ -84,4 +81,4 @@ def _nodes(names: tuple[str, ...]) -> str:
     while count < len(names) and len(", ".join(names[: count + 1])) <= _NODES_WIDTH:
         count += 1
     text = ", ".join(names[:count]) + (f" and {len(names) - count} more" if names[count:] else "")
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return printable(text)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import qnn
 from qnn._cli import options
 from qnn._support.errors import QnnError
-from qnn._support.files import refuse_overwrite, write_atomically
+from qnn._support.files import write_atomically
+from qnn._support.suffixes import check_output
 
 if TYPE_CHECKING:
     import onnx
@@ -70,7 +71,7 @@ def main(args: argparse.Namespace) -> int:
     from qnn._tools.samples import data_files
 
     data = data_files(args.calibration) if args.calibration else []
-    refuse_overwrite(args.output, *source_files(args.model), *data)
+    check_output(args.output, ".onnx", [*source_files(args.model), *data])
     if args.output.is_dir() or not args.output.parent.is_dir():  # better said before the work
         raise QnnError(f"cannot write {args.output}: name a file in a folder that exists")
     settings = {name: value for name, value in vars(args).items() if name not in _OWN_ARGUMENTS}
@@ -88,7 +89,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _summary(model: "onnx.ModelProto") -> str:
-    from qnn._tools.explain.cells import printable
+    from qnn._support.text import printable
     from qnn._tools.quantize.graph import all_nodes
     from qnn._tools.quantize.layers import PRODUCTS
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from qnn._cli import options
 from qnn._runtime.feeds import format_shape
-from qnn._support.files import refuse_overwrite, replacing
+from qnn._support.files import replacing
+from qnn._support.suffixes import check_output
+from qnn._support.text import printable
 
 HELP = "run a model on the arrays in an .npz file"
 
@@ -27,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if args.outputs:
-        refuse_overwrite(args.outputs, args.model, args.inputs or args.model)
+        check_output(args.outputs, ".npz", options.files_read(args))
     model, feeds = options.model_and_feeds(args)
     outputs = model.run(feeds)
     if args.outputs:
@@ -37,7 +39,7 @@ def main(args: argparse.Namespace) -> int:
     for name, array in outputs.items():
         values = " ".join(f"{value:.6g}" for value in array.ravel()[:_SHOWN_VALUES].astype(float))
         more = " ..." if array.size > _SHOWN_VALUES else ""
-        print(f"{name}: {array.dtype} {format_shape(array.shape)} [{values}{more}]")
+        print(f"{printable(name)}: {array.dtype} {format_shape(array.shape)} [{values}{more}]")
     return 0
 
 

@@ -1,13 +1,12 @@
 """`qnn tune`."""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from qnn._cli import options
+from qnn._compiler import tuning_records
+from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError
-
-if TYPE_CHECKING:
-    from qnn._tools.tune import Tuner
+from qnn._tools.tune import Tuner
 
 HELP = "search for faster tiles on this machine, for later compilations to use"
 
@@ -30,9 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn._runtime.file_format import is_compiled_file
-    from qnn._tools.tune import Tuner
-
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} is already compiled; tune its source, then compile it again")
     model, feeds = options.model_and_feeds(args)
@@ -54,9 +50,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_improvements(tuner: "Tuner") -> None:
-    from qnn._compiler import tuning_records
-
+def _print_improvements(tuner: Tuner) -> None:
     if not tuner.improvements:
         return
     print(f"{'time':>5}  {'was':12} {'now':12} signature")

@@ -3,14 +3,14 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from qnn._cli import options
-from qnn._support.errors import NeedsSpecialization, QnnError, TensorSpec
+from qnn._frontends.formats import read_inputs
+from qnn._runtime.file_format import is_compiled_file
+from qnn._support.errors import QnnError, TensorSpec
 from qnn._support.progress import Progress
-
-if TYPE_CHECKING:
-    from qnn._tools.verify import LayerCheck, Report
+from qnn._support.text import printable
+from qnn._tools.verify import LayerCheck, Report, import_for_feeds, verify
 
 HELP = "check the compiled model against the reference, layer by layer"
 
@@ -28,9 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from qnn._runtime.file_format import is_compiled_file
-    from qnn._tools.verify import import_for_feeds, verify
-
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} is already compiled; verify the model that it came from")
     feeds = options.read_feeds(args.inputs) if args.inputs else _random_feeds(args)
@@ -41,26 +38,16 @@ def main(args: argparse.Namespace) -> int:
         )
     if args.layers:
         for layer in report.layers:
-            print(f"{'ok ' if layer.passed else 'OFF'}  {_error(layer):<44}  {layer.name}")
+            print(
+                f"{'ok ' if layer.passed else 'OFF'}  {_error(layer):<44}  {printable(layer.name)}"
+            )
     print(summary(report), file=sys.stdout if report.passed else sys.stderr)
     return 0 if report.passed else 1
 
 
 def _random_feeds(args: argparse.Namespace) -> options.Feeds:
-    from qnn._frontends.formats import import_source
-    from qnn._ir import reading
-
     shapes = options.shapes(args)
-    try:
-        function = reading.main_function(
-            module := import_source(args.model, shapes or None, args.cut)
-        )
-    except NeedsSpecialization as need:
-        return _noise(need.inputs, shapes)
-    with module.context:
-        inputs, symbols = reading.inputs_of(function), reading.symbols_of(function)
-        specs = [reading.spec_of(name, value.type, symbols) for name, value in inputs.items()]
-    return _noise(specs, shapes)
+    return _noise(read_inputs(args.model, shapes, args.cut)[0], shapes)
 
 
 def _noise(inputs: Sequence[TensorSpec], shapes: options.Shapes) -> options.Feeds:
@@ -83,7 +70,7 @@ def _noise(inputs: Sequence[TensorSpec], shapes: options.Shapes) -> options.Feed
     return options.random_feeds(inputs, filled | shapes)
 
 
-def summary(report: "Report") -> str:
+def summary(report: Report) -> str:
     lines = []
     if off := report.first_off:
         failed = sum(not layer.passed for layer in report.layers)
@@ -110,10 +97,10 @@ def summary(report: "Report") -> str:
             f"FAILED on {report.target}: the layer that ends at '{report.fused_differently}' "
             "gives other bits in the whole model than when run apart."
         )
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
-def _error(layer: "LayerCheck") -> str:
+def _error(layer: LayerCheck) -> str:
     if layer.differing == 0 and layer.passed:
         return "exact"
     unit = "steps" if layer.quantized else "error"

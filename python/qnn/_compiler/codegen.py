@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import io
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -36,22 +35,6 @@ _OPERATIONS = {
 }
 # Roughly how much of a compilation is over when each stage is reached.
 _PROGRESS = {"qnn": 0.15, "fused": 0.2, "linalg": 0.3, "vector": 0.35, "llvm": 0.5}
-
-
-def feed_names(module: ir.Module) -> tuple[list[str], list[str]]:
-    """The names of the inputs, and of the initializers that a feed may override."""
-    function = reading.main_function(module)
-    return list(reading.inputs_of(function)), _strings(function.attributes, "qnn.overridable")
-
-
-def to_bytecode(module: ir.Module) -> bytes:
-    try:
-        module.operation.verify()
-    except ir.MLIRError as error:
-        raise diagnose(error) from None
-    stream = io.BytesIO()
-    module.operation.write_bytecode(stream)
-    return stream.getvalue()
 
 
 def lower_in_place(

@@ -8,16 +8,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import xxhash
 
 from qnn._compiler import cache, installation, targets, tuning_records, worker
-from qnn._compiler.source import Source, is_module
+from qnn._compiler.origin import Digests, Origin
+from qnn._frontends.formats import import_source, is_module
+from qnn._frontends.overrides import Overrides
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.feeds import Array
 from qnn._runtime.pages import trim_heap
 from qnn._support import host
+from qnn._support.errors import QnnError
+from qnn._support.float_modes import default_float_modes
 from qnn._support.progress import Progress
 from qnn._support.shapes import Shapes
+from qnn._support.suffixes import suffix_of
 
 _LARGE_BYTES = 1 << 20
 
@@ -29,6 +35,7 @@ class Options:
     outputs: tuple[str, ...] | None = None
     values: dict[str, Array] = field(default_factory=dict)
     runtime_initializers: tuple[str, ...] = ()
+    overrides: Overrides = field(default_factory=Overrides)
     portable: bool = False
     tuning: Mapping[str, Sequence[int]] | None = None
     cache: bool = True
@@ -38,100 +45,107 @@ class Options:
 
 class Built(NamedTuple):
     artifact: Artifact
-    digest: str | None
-    companions: dict[str, str | None]
+    # Of the files that were read. None if one was rewritten during the compilation.
+    digests: Digests | None
 
 
-def obtain(source: Source, options: Options) -> Built:
+def obtain(origin: Origin, options: Options) -> Built:
     """Raises NeedsSpecialization if the options do not say enough about the inputs."""
-    digest = source.digest() if options.cache and cache.limit_bytes() else None
-    key = _key(source, digest, options) if digest else None
+    is_cached = options.cache and cache.limit_bytes()
+    digest = origin.digest() if is_cached or origin.path else None
+    own: Digests = {origin.name: digest} if origin.path else {}
+    key = _key(origin, digest, options) if is_cached and digest else None
     if key and (found := cache.lookup(key)):
         # External data is listed in the entry, because finding it would mean parsing the model.
         artifact, companions = found
-        if source.digests_of(list(companions)) == companions:
-            return Built(artifact, digest, companions)
+        if origin.digests_of(companions) == companions:
+            return Built(artifact, own | companions)
 
-    with Progress(f"compiling {source.name}", total=1) as progress:
+    with Progress(f"compiling {origin.name}", total=1) as progress:
         progress.update(0, "importing")
         job = partial(_compile, options)
         try:
-            apart = options.apart and _is_large(source) and worker.run(job, source, progress)
-            artifact, companions = apart or job(source, progress)
+            apart = options.apart and _is_large(origin) and worker.run(job, origin, progress)
+            artifact, companions = apart or job(origin, progress)
             if not apart and artifact.weights.size > _LARGE_BYTES:
                 gc.collect()  # the importer's graph is cyclic, and holds the source's weights
         finally:
             trim_heap()
-        # A file that was rewritten meanwhile may not be the one that was compiled.
-        if key and (source.path is None or _is_unchanged(source, digest, companions)):
+        digests = own | companions
+        if origin.digests_of(digests) != digests:
+            return Built(artifact, None)
+        if key:
             cache.store(key, artifact, companions)
-    return Built(artifact, digest, companions)
+    return Built(artifact, digests)
 
 
-def _is_large(source: Source) -> bool:
-    if source.path is None:
-        return not is_module(source.value) and len(source.serialized or b"") > _LARGE_BYTES
+def rewritten(origin: Origin) -> QnnError:
+    return QnnError(f"{origin.path} changed while it was being compiled; compile it again")
+
+
+def _is_large(origin: Origin) -> bool:
+    if origin.path is None:
+        return not is_module(origin.source) and len(origin.serialized or b"") > _LARGE_BYTES
     try:
-        size = source.path.stat().st_size
+        size = origin.path.stat().st_size
         if size <= _LARGE_BYTES:
-            size += sum((source.path.parent / name).stat().st_size for name in source.companions())
+            size += sum(file.stat().st_size for file in origin.files(origin.companions()).values())
     except (OSError, ValueError):  # the frontends explain that
         return False
     return size > _LARGE_BYTES
 
 
-def _compile(
-    options: Options, source: Source, progress: Progress
-) -> tuple[Artifact, dict[str, str | None]]:
-    from qnn._compiler import codegen
-    from qnn._frontends.formats import import_source
+@default_float_modes()
+def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Artifact, Digests]:
+    from qnn._compiler import codegen  # only here, so that a cache hit does not load MLIR
 
-    companions = source.digests_of(source.companions())
+    companions = origin.digests_of(origin.companions())
     target = targets.resolve(options.target)
     module = import_source(
-        source.value,
+        origin.source,
         options.shapes or None,
         None if options.outputs is None else list(options.outputs),
         options.values or None,
         options.runtime_initializers,
+        options.overrides,
     )
     trim_heap()
     tuning = tuning_records.load(target.name) if options.tuning is None else options.tuning
     return codegen.build(module, target, tuning, options.portable, progress), companions
 
 
-def _is_unchanged(source: Source, digest: str | None, companions: dict[str, str | None]) -> bool:
-    return source.digest() == digest and source.digests_of(list(companions)) == companions
-
-
-def _key(source: Source, digest: str, options: Options) -> str:
+def _key(origin: Origin, digest: str, options: Options) -> str:
     """Resolving `host` would load the compiler, so the key has the CPU's features instead."""
     on_host = options.target in ("host", "generic")
     parts: list[Any] = [
         installation.fingerprint(),
         digest,
-        _origin(source),
+        _surroundings(origin),
         sorted(options.shapes.items()),
         options.target,
         [host.architecture(), *sorted(host.features())] if on_host else None,
         options.outputs,
-        [
-            [name, array.dtype.name, array.shape, xxhash.xxh3_128_hexdigest(array.tobytes())]
-            for name, array in sorted(options.values.items())
-        ],
+        options.values,
+        vars(options.overrides),
         options.runtime_initializers,
         options.portable,
         _stored_tuning() if options.tuning is None else sorted(options.tuning.items()),
     ]
-    return xxhash.xxh3_128_hexdigest(json.dumps(parts, default=repr).encode())
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts, default=_describe, sort_keys=True).encode())
 
 
-def _origin(source: Source) -> list[Any]:
+def _describe(value: object) -> object:
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    return [str(value.dtype), value.shape, xxhash.xxh3_128_hexdigest(value.tobytes())]
+
+
+def _surroundings(origin: Origin) -> list[Any]:
     """What decides, besides its content, how a source is read."""
-    if source.path is None:
+    if origin.path is None:
         return []
     # Which parameters an MXNet symbol uses depends on the files beside it.
-    return [source.name, source.companions() if source.path.suffix == ".json" else None]
+    return [origin.name, origin.companions() if suffix_of(origin.path) == ".json" else None]
 
 
 def _stored_tuning() -> list[str]:

@@ -15,15 +15,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from qnn._compiler import driver, targets
+from qnn._compiler import targets
 from qnn._compiler.driver import Options
-from qnn._compiler.source import KeptSource
+from qnn._compiler.snapshot import Snapshot
 from qnn._runtime import feeds as feeding
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.feeds import Array
 from qnn._runtime.program import Program, UnmetAssumption
+from qnn._runtime.target import Target
 from qnn._runtime.weight_store import WeightStore
 from qnn._support.errors import NeedsSpecialization, NeedsValues, QnnError, TensorSpec
+from qnn._support.metadata import Metadata
 
 MAX_VARIANTS = 16
 
@@ -39,23 +41,35 @@ class Needs:
     outputs: tuple[TensorSpec, ...]
     overridable: tuple[str, ...]
     value_names: tuple[str, ...]
-    target: targets.Target
+    target: Target
+    metadata: Metadata
 
     @classmethod
     def of(cls, need: NeedsSpecialization, options: Options) -> Self:
         inputs = tuple(_pinned(spec, options.shapes.get(spec.name)) for spec in need.inputs)
         value_names = need.names if isinstance(need, NeedsValues) else ()
         target = targets.resolve(options.target)
-        return cls(str(need), inputs, need.outputs, need.overridable, value_names, target)
+        return cls(
+            str(need), inputs, need.outputs, need.overridable, value_names, target, need.metadata
+        )
 
 
 @dataclass(frozen=True)
 class Recipe:
     """What it takes to compile a model again."""
 
-    source: KeptSource
+    snapshot: Snapshot
     options: Options
     needs: Needs | None
+
+    def specializer(
+        self,
+        inputs: tuple[TensorSpec, ...],
+        overridable: frozenset[str],
+        base: Artifact | None,
+        load: Callable[[Artifact], Program],
+    ) -> "Specializer":
+        return Specializer(self, inputs, overridable, base, load)
 
 
 class Pinning(enum.IntEnum):
@@ -167,25 +181,24 @@ class Specializer:
 
     def _compile(self, feeds: Mapping[str, object], least: Pinning) -> tuple[Options, Artifact]:
         """Tells the frontend more about the inputs until it is content, and remembers how much."""
-        with self._recipe.source.opened() as source:
-            pinning = max(least, self._pinning)
-            while True:
-                options = self._options(self._check(feeds), pinning)
-                try:
-                    artifact = driver.obtain(source, options).artifact
-                except NeedsValues as need:
-                    if not (set(need.names) & feeds.keys()) - self._value_names:
-                        raise
-                    self._declared = {spec.name: spec for spec in need.inputs} | self._declared
-                    self._value_names |= set(need.names)
-                except NeedsSpecialization:
-                    if pinning is Pinning.ALL:
-                        raise
-                    pinning = Pinning(pinning + 1)
-                else:
-                    if least is Pinning.NONE:
-                        self._pinning = pinning
-                    return options, artifact
+        pinning = max(least, self._pinning)
+        while True:
+            options = self._options(self._check(feeds), pinning)
+            try:
+                artifact = self._recipe.snapshot.compile(options)
+            except NeedsValues as need:
+                if not (set(need.names) & feeds.keys()) - self._value_names:
+                    raise
+                self._declared = {spec.name: spec for spec in need.inputs} | self._declared
+                self._value_names |= set(need.names)
+            except NeedsSpecialization:
+                if pinning is Pinning.ALL:
+                    raise
+                pinning = Pinning(pinning + 1)
+            else:
+                if least is Pinning.NONE:
+                    self._pinning = pinning
+                return options, artifact
 
 
 def _key(options: Options) -> Hashable:

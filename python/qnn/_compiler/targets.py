@@ -38,6 +38,12 @@ def plainest(architecture: str) -> Target:
     return [target for target in table() if target.architecture == architecture][-1]
 
 
+def check_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise QnnError(f"target must be a name such as 'host' or 'avx2', not {name!r}")
+    return name
+
+
 def resolve(name: str) -> Target:
     if name in ("host", "generic"):
         if not runnable():

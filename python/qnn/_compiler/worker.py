@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from qnn._compiler import installation
-from qnn._compiler.source import Source
+from qnn._compiler.origin import Origin
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.pages import Pages
 from qnn._support import host
@@ -25,7 +25,7 @@ from qnn._support.errors import QnnError
 from qnn._support.progress import Progress
 
 Outcome = tuple[Artifact, Any]
-Job = Callable[[Source, Progress], Outcome]
+Job = Callable[[Origin, Progress], Outcome]
 
 _START = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
@@ -33,12 +33,12 @@ _START = (
 )
 
 
-def run(job: Job, source: Source, progress: Progress) -> Outcome | None:
+def run(job: Job, origin: Origin, progress: Progress) -> Outcome | None:
     """What `job` gives, or None if no child can stand in for this process."""
     # In an application that embeds or freezes Python, sys.executable is that application.
     if getattr(sys, "frozen", False) or not Path(sys.executable or "").name.startswith("python"):
         return None
-    value = os.fsdecode(source.value) if source.path else source.serialized
+    source = os.fsdecode(origin.source) if origin.path else origin.serialized
     try:
         # In a group of its own, so that this process decides what Ctrl-C means.
         child = subprocess.Popen(
@@ -53,11 +53,11 @@ def run(job: Job, source: Source, progress: Progress) -> Outcome | None:
     assert child.stdin and child.stdout
     try:
         pickle.dump(list(map(str, sys.path)), child.stdin)
-        pickle.dump((job, value), child.stdin)
+        pickle.dump((job, source), child.stdin)
         child.stdin.flush()
-        if child.stdout.readline() != _identity(source):
+        if child.stdout.readline() != _identity(origin):
             return None
-        return _follow(child, cast(BufferedReader, child.stdout), source, progress)
+        return _follow(child, cast(BufferedReader, child.stdout), origin, progress)
     except BrokenPipeError:
         return None
     finally:
@@ -68,20 +68,20 @@ def run(job: Job, source: Source, progress: Progress) -> Outcome | None:
             child.stdin.close()
 
 
-def _identity(source: Source) -> bytes:
+def _identity(origin: Origin) -> bytes:
     """What both processes must see alike.
 
     They do not under an emulator, after an upgrade of qnn, or for a path such as /dev/fd/3.
     """
     file = None
     with contextlib.suppress(OSError):
-        file = source.path and (source.path.stat().st_dev, source.path.stat().st_ino)
+        file = origin.path and (origin.path.stat().st_dev, origin.path.stat().st_ino)
     parts = [installation.fingerprint(), host.architecture(), sorted(host.features()), file]
     return f"{parts}\n".encode()
 
 
 def _follow(
-    child: "subprocess.Popen[bytes]", answers: BufferedReader, source: Source, progress: Progress
+    child: "subprocess.Popen[bytes]", answers: BufferedReader, origin: Origin, progress: Progress
 ) -> Outcome | None:
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while isinstance(message := pickle.load(answers), _Update):
@@ -96,7 +96,7 @@ def _follow(
         return None  # an unforeseen exception, which is best raised here with its traceback
     remedy = "it may need more memory" if status == -signal.SIGKILL else "please report this"
     raise QnnError(
-        f"{source.name}: the compiler was ended by signal {-status} "
+        f"{origin.name}: the compiler was ended by signal {-status} "
         f"({signal.strsignal(-status)}); {remedy}"
     )
 
@@ -119,13 +119,13 @@ def serve() -> None:
     """The child's side."""
     with open(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # whatever a library prints must not end up among the answers
-        job, value = pickle.load(sys.stdin.buffer)
+        job, source = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_end_with_parent, daemon=True).start()
-        source = Source(value)
-        answers.write(_identity(source))
+        origin = Origin(source)
+        answers.write(_identity(origin))
         answers.flush()
         try:
-            artifact, notes = job(source, _ForwardedProgress(answers))
+            artifact, notes = job(origin, _ForwardedProgress(answers))
         except (QnnError, MemoryError) as error:
             pickle.dump(error, answers)
         else:

@@ -1,7 +1,12 @@
-"""Recognizes a model's format and hands it to that frontend."""
+"""Recognizes a model's format and hands it to that frontend.
+
+A frontend is imported only when its format is met: sessions and cache hits come through here, and
+must load neither onnx nor MLIR.
+"""
 
 from __future__ import annotations
 
+import copy
 import mmap
 import os
 import re
@@ -12,7 +17,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from qnn._support.errors import NeedsSpecialization, QnnError, TensorSpec
+from qnn._frontends.declared import Declared
+from qnn._frontends.overrides import Overrides
+from qnn._support.errors import NeedsShapes, NeedsSpecialization, NeedsValues, QnnError, TensorSpec
+from qnn._support.files import LFS_POINTER
+from qnn._support.float_modes import default_float_modes
+from qnn._support.suffixes import suffix_of
 
 if TYPE_CHECKING:
     import onnx
@@ -22,8 +32,6 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto | ir.Module"
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
-
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 _HEAD_BYTES = 4096
 _MAX_PROTOBUF_BYTES = 2**31 - 1
@@ -50,8 +58,6 @@ def import_model(
     file, an `onnx.ModelProto` or a module. `shapes` pins the sizes of inputs by name; a size of
     None stays symbolic. `outputs` cuts the graph at the named tensors.
     """
-    from qnn._support.errors import NeedsShapes, NeedsValues
-
     try:
         return import_source(source, shapes, outputs)
     except NeedsShapes as error:
@@ -62,24 +68,28 @@ def import_model(
         raise
 
 
+@default_float_modes()
 def import_source(
     source: Source,
     shapes: Shapes | None = None,
     outputs: Iterable[str] | None = None,
     values: Mapping[str, ArrayLike] | None = None,
     runtime_initializers: Collection[str] = (),
+    overrides: Overrides | None = None,
 ) -> ir.Module:
-    """Like `import_model`, with two more options, the second only for ONNX.
+    """Like `import_model`, with three more options, the last two only for ONNX.
 
     `values` turns inputs into constants. `runtime_initializers` turns initializers that are also
     inputs into arguments.
     """
-    path = _path_of(source)
+    kind, content, path = read_source(source)
     with _naming(path):
-        content: Any = source if path is None else _read(path)
-        if isinstance(content, bytearray | memoryview):
-            content = bytes(content)
-        match _format_of(content, path):
+        if overrides and kind != "onnx":
+            raise QnnError(
+                "only an ONNX model's initializers and named sizes can be replaced; "
+                "use shapes= to pin sizes"
+            )
+        match kind:
             case "tflite":
                 from qnn._frontends.tflite import import_tflite
 
@@ -90,11 +100,12 @@ def import_source(
                 assert path is not None
                 return import_mxnet(path, shapes, outputs)
             case "mlir":
-                return _import_mlir(content, shapes, outputs)
-        from qnn._frontends.onnx.importer import import_onnx
-        from qnn._frontends.onnx.loading import parse_model
+                from qnn._frontends.mlir import import_mlir
 
-        content = parse_model(content) if isinstance(content, bytes) else content
+                return import_mlir(content, shapes, outputs)
+        from qnn._frontends.onnx.importer import import_onnx
+
+        content = _onnx_model(content, overrides)
         return import_onnx(content, path, shapes, outputs, values, runtime_initializers)
 
 
@@ -106,7 +117,7 @@ def source_files(source: Source) -> list[Path]:
     with _naming(path):
         kind = _format_of(_read(path, _HEAD_BYTES), path)
         if kind == "mxnet":
-            from qnn._frontends.mxnet import params_path
+            from qnn._frontends.mxnet.params import params_path
 
             return [path, params_path(path)]
         if kind == "onnx" and _may_have_external_data(path):
@@ -127,29 +138,72 @@ def read_source(source: Source) -> tuple[str, Any, Path | None]:
 
 
 def input_specs(source: Source, shapes: Shapes | None = None) -> tuple[TensorSpec, ...]:
-    """The model's inputs, even if it imports only once more is known about them."""
-    from qnn._ir import reading
+    return read_inputs(source, shapes)[0]
 
+
+def read_inputs(
+    source: Source, shapes: Shapes | None = None, outputs: Iterable[str] | None = None
+) -> tuple[tuple[TensorSpec, ...], tuple[str, ...]]:
+    """The inputs and the overridable initializers, even if more must be known to import."""
     try:
-        function = reading.main_function(module := import_source(source, shapes or None))
+        module = import_source(source, shapes or None, outputs)
     except NeedsSpecialization as need:
-        return need.inputs
-    with module.context:
-        symbols = reading.symbols_of(function)
-        return tuple(
-            reading.spec_of(n, v.type, symbols) for n, v in reading.inputs_of(function).items()
-        )
+        return need.inputs, need.overridable
+    from qnn._frontends.mlir import inputs_of
+
+    return inputs_of(module)
 
 
-def _import_mlir(
-    content: bytes | ir.Module, shapes: Shapes | None, outputs: Iterable[str] | None
-) -> ir.Module:
-    from qnn._frontends.mlir import copy_module, parse_text, specialize
-    from qnn._ir import reading
+def initializer_names(source: Source) -> list[str]:
+    """Of an ONNX model. Other formats have none."""
+    kind, content, path = read_source(source)
+    if kind != "onnx":
+        return []
+    from qnn._frontends.onnx import overrides
 
-    module = parse_text(content) if isinstance(content, bytes) else copy_module(content)
-    reading.main_function(module)
-    return specialize(module, shapes, outputs) if shapes or outputs is not None else module
+    with _naming(path):
+        return overrides.initializer_names(_onnx_model(content))
+
+
+def read_declared(path: Path) -> Declared:
+    kind, content, _ = read_source(path)
+    match kind:
+        case "onnx":
+            from qnn._frontends.onnx.declared import declared_in_onnx
+
+            return declared_in_onnx(content, path)
+        case "tflite":
+            from qnn._frontends.tflite.declared import declared_in_tflite
+
+            return declared_in_tflite(content, path)
+        case "mxnet":
+            from qnn._frontends.mxnet.importer import range_outputs
+
+            outputs, ranges = range_outputs(path)
+            return Declared(ranges=ranges, outputs=outputs)
+    return Declared()
+
+
+def is_module(value: object) -> bool:
+    return _is_instance(value, "qnn._mlir.ir", "Module")
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """An instance proves that its module is loaded, so this need not load it."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _onnx_model(
+    content: bytes | onnx.ModelProto, overrides: Overrides | None = None
+) -> onnx.ModelProto:
+    from qnn._frontends.onnx.loading import parse_model
+    from qnn._frontends.onnx.overrides import apply_overrides
+
+    model = parse_model(content) if isinstance(content, bytes) else content
+    if overrides:
+        model = copy.deepcopy(model) if model is content else model
+        apply_overrides(model, overrides)
+    return model
 
 
 def _path_of(source: object) -> Path | None:
@@ -200,13 +254,10 @@ def _may_have_external_data(path: Path) -> bool:
 
 def _format_of(content: object, path: Path | None) -> str:
     if not isinstance(content, bytes):
-        # An instance proves that its module is loaded, and loading the other would be slow.
-        for kind, module, name in (
-            ("onnx", "onnx", "ModelProto"),
-            ("mlir", "qnn._mlir.ir", "Module"),
-        ):
-            if isinstance(content, getattr(sys.modules.get(module), name, ())):
-                return kind
+        if _is_instance(content, "onnx", "ModelProto"):
+            return "onnx"
+        if is_module(content):
+            return "mlir"
         raise QnnError(
             "a model is a path, bytes, an onnx.ModelProto or a module of qnn's MLIR bindings, "
             f"not {type(content).__name__}"
@@ -221,7 +272,7 @@ def _format_of(content: object, path: Path | None) -> str:
         return "tflite"
     if head[4:8] == b"ORTM":
         raise QnnError("this is in ONNX Runtime's .ort format; use the .onnx file it was made from")
-    suffix = "" if path is None else path.suffix.lower()
+    suffix = "" if path is None else suffix_of(path)
     if suffix == ".qnn":
         raise QnnError("this model is compiled already; open it with qnn.load")
     if suffix == ".params":

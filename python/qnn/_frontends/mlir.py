@@ -10,7 +10,7 @@ from typing import Any
 from qnn._frontends import graph as g
 from qnn._frontends.graph.emit import describe_diagnostics
 from qnn._ir import reading
-from qnn._ir.metadata import metadata_of, with_metadata
+from qnn._ir.metadata import metadata_of, texts_of, with_metadata
 from qnn._ir.native import ir, opt_path
 from qnn._support.errors import QnnError, TensorSpec
 
@@ -21,6 +21,23 @@ MAX_MAP_LENGTH = 20_000
 _STRINGS_AND_COMMENTS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*')
 _BRACKETS = re.compile(rb"->|>=|<=|[][(){}<>]")
 _AFFINE = re.compile(rb"affine_(?:map|set)\s*<[^>]*>[^>]*")
+
+
+def import_mlir(
+    content: bytes | ir.Module, shapes: g.Shapes | None, outputs: Iterable[str] | None
+) -> ir.Module:
+    module = parse_text(content) if isinstance(content, bytes) else copy_module(content)
+    reading.main_function(module)
+    return specialize(module, shapes, outputs) if shapes or outputs is not None else module
+
+
+def inputs_of(module: ir.Module) -> tuple[tuple[TensorSpec, ...], tuple[str, ...]]:
+    """The module's inputs, and the initializers that a feed may override."""
+    function = reading.main_function(module)
+    symbols, arguments = reading.symbols_of(function), reading.inputs_of(function)
+    with module.context:
+        specs = tuple(reading.spec_of(name, x.type, symbols) for name, x in arguments.items())
+    return specs, tuple(texts_of(function, "qnn.overridable"))
 
 
 def parse_text(data: bytes) -> ir.Module:
@@ -110,8 +127,8 @@ def specialize(
             named[reading.node_name(op)] = results[0]
     returned = {name: tensors[value] for name, value in reading.outputs_of(function).items()}
     named |= returned
-    results = {n: named[n] for n in g.choose_outputs(outputs, list(returned), named)}
-    return with_metadata(builder.finish(results), metadata_of(function))
+    chosen = {n: named[n] for n in g.choose_outputs(outputs, list(returned), named)}
+    return with_metadata(builder.finish(chosen), metadata_of(function))
 
 
 def _input(builder: g.Builder, spec: TensorSpec) -> g.Tensor:

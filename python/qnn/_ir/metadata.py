@@ -39,18 +39,19 @@ def metadata_of(function: ir.OpView) -> Metadata:
         named = [dictionary[index] for index in range(len(dictionary))]
         return {entry.name: entry.attr for entry in named}
 
-    order = []
-    if "qnn.output_order" in function.attributes:
-        order = _texts(function.attributes["qnn.output_order"], "qnn.output_order")
     try:
         return Metadata(
             {key: _text(value, "qnn.metadata") for key, value in entries("qnn.metadata").items()},
-            order,
+            texts_of(function, "qnn.output_order"),
             {name: _texts(x, "qnn.axis_names") for name, x in entries("qnn.axis_names").items()},
             [_initializer(name, x) for name, x in entries("qnn.initializer_types").items()],
         )
     except UnicodeDecodeError:
         raise QnnError("a key in the function's metadata is not UTF-8 text") from None
+
+
+def texts_of(function: ir.OpView, key: str) -> list[str]:
+    return _texts(function.attributes[key], key) if key in function.attributes else []
 
 
 def _array(texts: Iterable[str]) -> ir.ArrayAttr:

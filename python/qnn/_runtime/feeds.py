@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.float_modes import default_float_modes
+from qnn._support.text import printable
 
 Array = NDArray[Any]
 
@@ -80,10 +82,11 @@ def bind_symbols(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]])
 
 
 def format_shape(shape: Sequence[int | str | None]) -> str:
-    dims = ["?" if dim is None else str(dim) for dim in shape]
+    dims = ["?" if dim is None else printable(str(dim)) for dim in shape]
     return f"({dims[0]},)" if len(dims) == 1 else f"({', '.join(dims)})"
 
 
+@default_float_modes()
 def _cast(name: str, array: Array, dtype: np.dtype[Any], may_round: bool) -> Array:
     mismatch = f"input {name!r} has dtype {array.dtype}, but the model takes {dtype}"
     if not _is_real(array.dtype):

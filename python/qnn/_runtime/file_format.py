@@ -12,6 +12,7 @@ from qnn._runtime.artifact import Artifact, Description
 from qnn._runtime.pages import Pages, round_up
 from qnn._support.errors import QnnError
 from qnn._support.files import Chunk
+from qnn._support.suffixes import suffix_of
 
 MAGIC = b"\x89QNN\r\n\x1a\n"
 VERSION = 1
@@ -24,7 +25,7 @@ _WEIGHT_ALIGNMENT = 64
 
 def is_compiled_file(path: str | os.PathLike[str]) -> bool:
     """Whether `path` is a .qnn file by its name or by its content."""
-    if os.fspath(path).endswith(".qnn"):
+    if suffix_of(path) == ".qnn":
         return True
     try:
         if not os.path.isfile(path):

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from qnn._support.metadata import Metadata
+from qnn._support.text import printable
 
 
 class QnnError(Exception):
     """A problem with a model, a file, an option or a feed."""
 
     __module__ = "qnn"
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, super().__str__().split("\n")))
 
 
 @dataclass(frozen=True)

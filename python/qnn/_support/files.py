@@ -9,12 +9,14 @@ from pathlib import Path
 from qnn._support.errors import QnnError
 
 PARTIAL_SUFFIX = ".partial"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
+StrPath = str | os.PathLike[str]
 Chunk = bytes | bytearray | memoryview
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[Path]:
+def replacing(path: StrPath, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` if the block succeeds."""
     destination = Path(os.path.realpath(path))
     partial = destination.parent / f".{destination.name[:48]}.{os.urandom(6).hex()}{PARTIAL_SUFFIX}"
@@ -35,15 +37,13 @@ def replacing(path: str | os.PathLike[str], durable: bool = True) -> Iterator[Pa
             partial.unlink()
 
 
-def write_atomically(
-    path: str | os.PathLike[str], chunks: Iterable[Chunk], durable: bool = True
-) -> None:
+def write_atomically(path: StrPath, chunks: Iterable[Chunk], durable: bool = True) -> None:
     """Write `chunks` to `path`. Without `durable`, the data may not survive a power failure."""
     with replacing(path, durable) as partial, open(partial, "xb") as file:
         file.writelines(chunks)
 
 
-def refuse_overwrite(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
+def refuse_overwrite(output: StrPath, *inputs: StrPath) -> None:
     """Raise if `output` is one of the files that are being read."""
     for path in inputs:
         with contextlib.suppress(OSError):

@@ -5,9 +5,9 @@ import functools
 import math
 import operator
 import os
-from pathlib import Path
 
 from qnn import _call
+from qnn._support.cgroups import cpu_quota
 from qnn._support.errors import QnnError
 
 MAX_THREADS = 1024
@@ -63,7 +63,7 @@ def features() -> frozenset[str]:
 def cores() -> int:
     """The cores this process may use, given its affinity and its container's quota."""
     allowed = len(os.sched_getaffinity(0))
-    return max(1, math.ceil(min(allowed, _cpu_quota(), MAX_THREADS)))
+    return max(1, math.ceil(min(allowed, cpu_quota(), MAX_THREADS)))
 
 
 def thread_count(threads: int | None) -> int:
@@ -73,27 +73,3 @@ def thread_count(threads: int | None) -> int:
         if 1 <= operator.index(threads) <= MAX_THREADS:
             return operator.index(threads)
     raise QnnError(f"threads must be None or a number from 1 to {MAX_THREADS}, not {threads!r}")
-
-
-def _cpu_quota(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> float:
-    """The tightest limit on the way from this process's control group to the root, in cores."""
-    groups = [line[3:].lstrip("/") for line in _words(membership) if line.startswith("0::")]
-    group = Path(groups[0] if groups else "")
-    limits = [_words(root / folder / "cpu.max") for folder in (group, *group.parents)]
-    limits.append(_words(root / "cpu/cpu.cfs_quota_us") + _words(root / "cpu/cpu.cfs_period_us"))
-    return min(
-        (int(limit[0]) / int(limit[1]) for limit in limits if _is_quota(limit)), default=math.inf
-    )
-
-
-def _is_quota(words: list[str]) -> bool:
-    return len(words) == 2 and all(word.isdecimal() and int(word) > 0 for word in words)
-
-
-def _words(path: Path) -> list[str]:
-    try:
-        return path.read_text(errors="replace").split()
-    except OSError:
-        return []

@@ -29,7 +29,8 @@ class Metadata:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         initializers = [Initializer(**entry) for entry in data.get("initializers", ())]
-        return cls(**data | {"initializers": initializers})
+        fields: dict[str, Any] = data | {"initializers": initializers}
+        return cls(**fields)
 
     def in_listed_order(self, outputs: Sequence[str]) -> list[str]:
         """`outputs` by position, which are the file's own unless the graph was cut."""

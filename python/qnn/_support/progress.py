@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterable, Iterator, Sized
 from typing import Self, TypeVar
 
+from qnn._support.text import printable
+
 T = TypeVar("T")
 
 _QUIET_SECONDS = 0.5
@@ -70,8 +72,7 @@ class Progress:
         else:
             amount = f"{self._done:.0f}"
         line = f"{self._title} {amount} {seconds:.0f} s  {self._note}"
-        printable = "".join(c if c.isprintable() else "?" for c in line)
-        return printable[: _columns() - 1]
+        return printable(line)[: _columns() - 1]
 
 
 def track(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:

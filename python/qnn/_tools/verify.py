@@ -22,7 +22,7 @@ from qnn._ir import reading
 from qnn._ir.native import ir
 from qnn._reference.elements import Array, is_integer
 from qnn._support.errors import NeedsShapes, NeedsValues
-from qnn._tools.layers import Layer, find_layers, name_values, rewire
+from qnn._tools.segments import Segment, find_segments, name_values, rewire
 
 Feeds = Mapping[str, Array]
 Values = Mapping[ir.Value, Array]
@@ -120,7 +120,7 @@ def verify(
     model = build(module)
     named_outputs = reading.outputs_of(reading.main_function(module))
     outputs = {named_outputs[name]: array for name, array in model.run(feeds).items()}
-    layers = find_layers(module)
+    layers = find_segments(module)
     if not layers:  # the model returns its inputs
         return Report(model.target, [], None)
     names = name_values(module, (value for layer in layers for value in layer.values))
@@ -145,13 +145,13 @@ def verify(
     together = run_whole(names)
     apart = run_apart(together)
 
-    def differs(layer: Layer, values: Values) -> bool:
+    def differs(layer: Segment, values: Values) -> bool:
         return any(v in values and not same_bits(values[v], apart[v]) for v in layer.values)
 
     culprit = next((layer for layer in layers if differs(layer, together)), None)
     if culprit is None and (wrong := [layer for layer in layers if differs(layer, outputs)]):
         # Storing every layer's result hid the fault, so look with one result stored at a time.
-        def differs_alone(layer: Layer) -> bool:
+        def differs_alone(layer: Segment) -> bool:
             return differs(layer, run_whole(name_values(module, layer.values)))
 
         culprit = layers[
@@ -189,7 +189,7 @@ def _coarseness(module: ir.Module, codes: set[ir.Value]) -> dict[ir.Value, float
     return epsilons
 
 
-def _check(layer: Layer, actual: Values, expected: Values, epsilon: float) -> LayerCheck:
+def _check(layer: Segment, actual: Values, expected: Values, epsilon: float) -> LayerCheck:
     got, want = actual[layer.values[0]], expected[layer.values[0]]
     float_tolerance = max(FLOAT_TOLERANCE, NARROW_FLOAT_EPSILONS * epsilon)
     worst = None

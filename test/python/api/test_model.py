@@ -1,7 +1,5 @@
 """qnn.compile, qnn.lower, Model and InferenceSession."""
 
-import types
-
 import numpy as np
 import pytest
 
@@ -144,31 +142,3 @@ def test_lower_returns_a_new_module():
         qnn.lower(module, "asm")
     with pytest.raises(qnn.QnnError, match="takes a module"):
         qnn.lower("model.onnx")
-
-
-def test_inference_session_matches_onnx_runtimes(require_module):
-    data, feeds = models.embedding().SerializeToString(), models.embedding_feeds()
-    onnxruntime = require_module("onnxruntime")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 3
-    ours, theirs = (
-        engine.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-        for engine in (qnn, onnxruntime)
-    )
-
-    def describe(session):
-        return [(x.name, x.type, x.shape) for x in session.get_inputs() + session.get_outputs()]
-
-    assert describe(ours) == describe(theirs)
-    assert ours.model.threads == 3
-    for names in (None, [], ["size"], ["size", "y"]):
-        np.testing.assert_equal(ours.run(names, feeds), theirs.run(names, feeds))
-    with pytest.raises(qnn.QnnError, match=r"unknown output 'z'.* 'y', 'size'"):
-        ours.run(["z"], feeds)
-
-
-def test_inference_session_opens_compiled_files(embedding, tmp_path):
-    embedding.save(tmp_path / "m.qnn")
-    session = qnn.InferenceSession(tmp_path / "m.qnn", types.SimpleNamespace())
-    feeds = models.embedding_feeds()
-    assert np.array_equal(session.run(["y"], input_feed=feeds)[0], models.embedded(feeds))

@@ -1,6 +1,9 @@
 """Models that are compiled again for the shapes, values or initializers of a call."""
 
 import pickle
+import re
+import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,9 +11,11 @@ import onnx
 import pytest
 
 import qnn
-from qnn._compiler import driver, specialize
+from qnn._api.compile import compile_model
+from qnn._compiler import codegen, driver, specialize
 from support import models
 from support.onnx_text import model
+from support.processes import resident_bytes
 
 X = np.arange(6, dtype=np.float32)
 
@@ -157,13 +162,77 @@ def test_ir_cannot_override_what_it_holds_as_a_constant():
 
 
 def test_overriding_needs_the_source(tmp_path):
-    path, feeds = tmp_path / "m.onnx", {"x": [[1, 2]], "bias": [0, 0]}
-    onnx.save(models.biased(), path)
-    compiled = qnn.compile(path)
-    compiled.save(tmp_path / "m.qnn")
+    qnn.compile(models.biased()).save(tmp_path / "m.qnn")
     with pytest.raises(qnn.QnnError, match="cannot override the initializer 'bias'"):
-        qnn.load(tmp_path / "m.qnn").run(feeds)
-    onnx.save(models.dense(), path)
-    with pytest.raises(qnn.QnnError, match=r"m\.onnx is needed again, but it has changed"):
-        compiled.run(feeds)
-    assert pickle.loads(pickle.dumps(compiled)).run({"x": [[1, 2]]})["y"].tolist() == [[11, 22]]
+        qnn.load(tmp_path / "m.qnn").run({"x": [[1, 2]], "bias": [0, 0]})
+
+
+def offset_sum(offset, padding=0):
+    """Assumes that n is m, and has a variant for each other pair of sizes."""
+    text = "(float[n] a, float[m] b) => (float[?] y) { s = Add(a, b) y = Add(s, offset) }"
+    return model(text, offset=[offset], unused=np.zeros(padding, np.uint8))
+
+
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize("fate", ["removed", "rewritten", "renamed over", "truncated"])
+def test_a_variant_does_not_depend_on_the_file(tmp_path, cache_dir, fate, cached):
+    path, other = tmp_path / "m.onnx", tmp_path / "other.onnx"
+    onnx.save(offset_sum(10.0), path)
+    onnx.save(offset_sum(99.0), other)
+    if cached:
+        qnn.compile(path)
+    compiled = qnn.compile(path)
+    {
+        "removed": path.unlink,
+        "rewritten": lambda: path.write_bytes(other.read_bytes()),
+        "renamed over": lambda: other.replace(path),
+        "truncated": lambda: path.write_bytes(b""),
+    }[fate]()
+    for copy in (compiled, pickle.loads(pickle.dumps(compiled))):
+        assert np.array_equal(copy.run({"a": X, "b": X[1:2]})["y"], X + 11)
+    with pytest.raises(qnn.QnnError, match=re.escape(f"fails too: {path}: ")):
+        compiled.run({"a": X, "b": X[:2]})
+
+
+def test_a_variant_outlives_a_download_whose_files_are_links(tmp_path):
+    """As in Hugging Face's cache."""
+    blobs, snapshot = tmp_path / "hub/blobs", tmp_path / "hub/snapshots/main"
+    blobs.mkdir(parents=True)
+    snapshot.mkdir(parents=True)
+    external = {"save_as_external_data": True, "location": "m.data", "size_threshold": 0}
+    onnx.save(offset_sum(10.0), snapshot / "m.onnx", **external)
+    for name, blob in (("m.onnx", "aa"), ("m.data", "bb")):
+        (snapshot / name).symlink_to((snapshot / name).replace(blobs / blob))
+    compiled = qnn.compile(snapshot / "m.onnx")
+
+    (blobs / "cc").write_bytes(np.float32(99).tobytes())
+    (snapshot / "m.data").unlink()
+    (snapshot / "m.data").symlink_to(blobs / "cc")
+    assert qnn.compile(snapshot / "m.onnx").run({"a": [0], "b": [0]})["y"] == 99
+    shutil.rmtree(tmp_path / "hub")
+    assert np.array_equal(compiled.run({"a": X, "b": X[1:2]})["y"], X + 11)
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_large_source_is_kept_on_disk_if_there_is_room(tmp_path, monkeypatch, has_room):
+    path, size = tmp_path / "m.onnx", 32 << 20
+    onnx.save(offset_sum(10.0, padding=size), path)
+    compile_model(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(tmp_path if has_room else tmp_path / "absent"))
+        before = resident_bytes()
+        compiled = compile_model(path)
+        assert (resident_bytes() - before < size / 4) == has_room
+    assert list(tmp_path.iterdir()) == [path]
+    path.unlink()
+    copy = pickle.loads(pickle.dumps(compiled))
+    assert np.array_equal(copy.run({"a": X, "b": X[1:2]})["y"], X + 11)
+
+
+def test_a_file_that_changes_during_its_compilation_is_an_error(tmp_path, cache_dir, monkeypatch):
+    path, build = tmp_path / "m.onnx", codegen.build
+    onnx.save(offset_sum(10.0), path)
+    monkeypatch.setattr(codegen, "build", lambda *x: onnx.save(offset_sum(9.0), path) or build(*x))
+    with pytest.raises(qnn.QnnError, match="changed while it was being compiled"):
+        qnn.compile(path)
+    assert not cache_dir.exists()

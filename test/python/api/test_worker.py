@@ -9,7 +9,7 @@ import pytest
 
 import qnn
 from qnn._compiler import codegen, worker
-from qnn._compiler.source import Source
+from qnn._compiler.origin import Origin
 from qnn._support import host
 from qnn._support.progress import Progress
 from support import models
@@ -76,8 +76,8 @@ def faulty(source, progress):
 
 def test_a_killed_compiler_is_an_error_that_names_the_model(path):
     with pytest.raises(qnn.QnnError, match=r"m\.onnx: .* signal 9 .* more memory"):
-        worker.run(killed, Source(path), Progress(""))
+        worker.run(killed, Origin(path), Progress(""))
 
 
 def test_an_unforeseen_exception_is_left_to_this_process(path):
-    assert worker.run(faulty, Source(path), Progress("")) is None
+    assert worker.run(faulty, Origin(path), Progress("")) is None

@@ -178,23 +178,6 @@ def test_a_bad_thread_count_is_refused(threads):
         handwritten.model(threads)
 
 
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, float("inf")),
-        ({"a/b/cpu.max": "max 100000", "a/cpu.max": "150000 100000"}, 1.5),
-        ({"cpu.max": "50000 100000", "a/b/cpu.max": "300000 100000"}, 0.5),
-        ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, float("inf")),
-    ],
-)
-def test_a_containers_quota_is_read(tmp_path, files, cores):
-    for name, text in {"membership": "0::/a/b\n", **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert host._cpu_quota(tmp_path, tmp_path / "membership") == cores
-
-
 def test_detected_features_agree_with_the_kernel():
     spelling = {
         "sse4.1": "sse4_1",

@@ -9,7 +9,7 @@ from qnn._api.compile import compile_model
 from qnn._cli import main
 from qnn._ir import reading
 from qnn._ir.native import ir
-from qnn._tools import demo, layers, verify
+from qnn._tools import demo, segments, verify
 
 # Four layers. The second is all integers, and reads a size that no argument could have.
 MODEL = """
@@ -63,7 +63,7 @@ def plant(monkeypatch):
 
 
 def test_layers_end_at_quantizations_and_outputs(module):
-    assert [layer.nodes for layer in layers.find_layers(module)] == [
+    assert [layer.nodes for layer in segments.find_segments(module)] == [
         ["flatten", "first"],
         ["second"],
         ["real", "amplify", "third"],
@@ -72,9 +72,9 @@ def test_layers_end_at_quantizations_and_outputs(module):
 
 
 def test_a_restarted_value_is_read_from_its_input(module):
-    first, second = (layer.values[0] for layer in layers.find_layers(module)[:2])
+    first, second = (layer.values[0] for layer in segments.find_segments(module)[:2])
     before = str(module)
-    cut = layers.rewire(module, {"first": first, "second": second}, {"codes": first})
+    cut = segments.rewire(module, {"first": first, "second": second}, {"codes": first})
     assert cut.operation.verify()
     assert str(module) == before
     feeds = {"value0": np.ones((1, 8), np.float32), "codes": np.full(8, 10, np.int8)}

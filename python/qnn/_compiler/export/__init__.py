@@ -14,6 +14,7 @@ from qnn._runtime.artifact import Artifact
 from qnn._support import host
 from qnn._support.errors import QnnError
 from qnn._support.files import Chunk, replacing, write_atomically
+from qnn._support.suffixes import split_name, suffix_of
 
 # Code reaches data by 32-bit offsets, and the linker may put the weights between the two.
 _MOST_WEIGHT_BYTES = 2000 << 20
@@ -42,8 +43,8 @@ def export(artifact: Artifact, path: Path, name: str) -> list[Path]:
         )
     chunks = object_file(artifact, name)
     with replacing(path) as partial:
-        if path.suffix == ".so":
-            _link(chunks, artifact.description.target.architecture, partial)
+        if suffix_of(path) == ".so":
+            _link(chunks, artifact.description.target.architecture, partial, _soname(path))
         else:
             with open(partial, "xb") as file:
                 file.writelines(chunks)
@@ -62,17 +63,23 @@ def object_file(artifact: Artifact, name: str) -> list[Chunk]:
 
 
 def _stem(path: Path) -> str:
-    return (path.stem.removeprefix("lib") if path.suffix == ".so" else "") or path.stem
+    stem, suffix = split_name(path)
+    return (stem.removeprefix("lib") if suffix == ".so" else "") or stem
 
 
-def _link(chunks: list[Chunk], architecture: str, library: Path) -> None:
+def _soname(path: Path) -> list[str]:
+    """Programs that link to libm.so.1 through a link named libm.so must ask for that version."""
+    return [] if path.suffix.lower() == ".so" else ["-Xlinker", f"-soname={path.name}"]
+
+
+def _link(chunks: list[Chunk], architecture: str, library: Path, flags: list[str]) -> None:
     driver = _find_driver(architecture)
     with tempfile.TemporaryDirectory(prefix="qnn-") as folder:
         with open(Path(folder, "model.o"), "wb") as file:
             file.writelines(chunks)
         command = [*driver, "-shared", f"{folder}/model.o", "-o", f"{folder}/model.so"]
         result = subprocess.run(
-            [*command, "-pthread", "-lm"], capture_output=True, text=True, errors="replace"
+            [*command, *flags, "-pthread", "-lm"], capture_output=True, text=True, errors="replace"
         )
         if result.returncode != 0:
             raise QnnError(f"linking with {shlex.join(driver)} failed:\n{result.stderr.strip()}")

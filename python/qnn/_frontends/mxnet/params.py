@@ -31,15 +31,16 @@ DTYPES = {
 def params_path(symbol_path: Path | str) -> Path:
     """`NAME-0000.params` beside `NAME-symbol.json`, or else the only other epoch there."""
     symbol_path = Path(symbol_path)
-    prefix = symbol_path.name.removesuffix(".json").removesuffix("-symbol")
+    prefix = re.sub(r"(?i)(-symbol)?(\.json)?\Z", "", symbol_path.name)
     expected = symbol_path.with_name(f"{prefix}-0000.params")
     if expected.is_file():
         return expected
     epochs = sorted(
         path
-        for path in symbol_path.parent.glob("*.params")
-        if re.fullmatch(re.escape(prefix) + r"-\d{4,}\.params", path.name)
+        for path in symbol_path.parent.glob("*")
+        if re.fullmatch(re.escape(prefix) + r"-\d{4,}\.(?i:params)", path.name)
     )
+    epochs = [path for path in epochs if path.stem == expected.stem] or epochs
     if len(epochs) == 1:
         return epochs[0]
     remedy = "Put it beside the symbol file."

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from qnn._frontends.formats import LFS_POINTER
 from qnn._frontends.graph import Array, DType, check_shape, format_shape
 from qnn._frontends.graph.dtypes import BOOL, SUPPORTED
 from qnn._support.errors import QnnError
+from qnn._support.files import LFS_POINTER
 
 MAX_SPARSE_ELEMENTS = 2**28
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from qnn._api.compile import compile_model, lower
-from qnn._frontends.formats import input_specs
+from qnn._api.compile import compile_model
+from qnn._api.lower import lower
+from qnn._frontends.formats import input_specs, read_declared
 from qnn._support.errors import QnnError
 from qnn._support.progress import Progress, track
 from qnn._tools.explain import advice
 from qnn._tools.explain.codings import Codings
-from qnn._tools.explain.declared import read_declared
 from qnn._tools.explain.describe import Describer, float_products
 from qnn._tools.explain.matching import paired
 from qnn._tools.explain.noise import Meter

@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 
+from qnn._support.text import printable
 from qnn._tools.explain.noise import EXACT_DECIBELS
 from qnn._tools.explain.report import LayerReport, Report, Tensor
 
 RUNTIME_RANGE_NOTE = "no calibrated range: it is computed from the data at run time"
-
-
-def printable(text: str) -> str:
-    """A model's names must not steer the terminal, nor reorder the text around them."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def shortened(name: str, width: int = 80) -> str:

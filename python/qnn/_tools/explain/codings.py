@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qnn._frontends.declared import Declared
 from qnn._frontends.mxnet.ranges import FULL_SCALE
 from qnn._ir import reading
 from qnn._ir.native import ir
 from qnn._reference.quantization import _spread
-from qnn._tools.explain.declared import Declared
 from qnn._tools.explain.program import VIEWS, Array, Program, is_codes, kind_of
 
 _MOVES = (*VIEWS, "pool", "concat", "pad", "gather")

@@ -6,6 +6,7 @@ import html
 from collections.abc import Iterable
 from importlib import resources
 
+from qnn._support.text import printable
 from qnn._tools.explain import cells
 from qnn._tools.explain.advice import own_snr
 from qnn._tools.explain.plots import noise_plot, time_plot
@@ -93,4 +94,4 @@ def _small(lines: Iterable[str]) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape(cells.printable(text))
+    return html.escape(printable(text))

@@ -4,7 +4,7 @@ import html
 import math
 from collections.abc import Sequence
 
-from qnn._tools.explain import cells
+from qnn._support.text import printable
 from qnn._tools.explain.advice import own_snr
 from qnn._tools.explain.report import LayerReport
 
@@ -41,7 +41,7 @@ class _Canvas:
         return _TOP + (1 - fraction) * (_HEIGHT - _TOP - _BOTTOM)
 
     def link(self, index: int, row: LayerReport, value: str, shape: str) -> None:
-        title = html.escape(cells.printable(f"{row.name}: {value}"))
+        title = html.escape(printable(f"{row.name}: {value}"))
         self.marks.append(f'<a href="#layer-{index}"><title>{title}</title>{shape}</a>')
 
     def section(self, name: str, title: str, legend: dict[str, str]) -> str:

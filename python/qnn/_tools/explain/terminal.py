@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
+from qnn._support.text import printable
 from qnn._tools.explain import cells
 from qnn._tools.explain.advice import rank
 from qnn._tools.explain.report import LayerReport, Report
@@ -26,14 +27,14 @@ def render_text(report: Report) -> str:
     lines += ["", "Changes most worth making:"]
     for text in cells.closing(report):
         lines += textwrap.wrap(
-            cells.printable(text),
+            printable(text),
             _TEXT_WIDTH,
             initial_indent="  - ",
             subsequent_indent="    ",
             break_long_words=False,
             break_on_hyphens=False,
         )
-    return "\n".join(map(cells.printable, lines))
+    return "\n".join(map(printable, lines))
 
 
 def _table(rows: Sequence[LayerReport]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finds a module's layers, and cuts it open between them."""
+"""Cuts a module open at its quantizations. `qnn verify` reports each segment as a layer."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from qnn._ir.native import ir
 
 
 @dataclass(frozen=True)
-class Layer:
+class Segment:
     """The ops that lead up to one quantization, or to one of the model's outputs."""
 
     name: str  # of the source node that ends it
     values: tuple[ir.Value, ...]  # the codes (then a run-time scale and zero point), or the output
-    ops: tuple[ir.OpView, ...]  # in order; without constants, and what an earlier layer also needs
+    ops: tuple[ir.OpView, ...]  # in order; without constants, or what an earlier one also needs
     quantized: bool  # False if it ends at an output of the model
 
     @property
@@ -23,8 +23,8 @@ class Layer:
         )
 
 
-def find_layers(module: ir.Module) -> list[Layer]:
-    """The layers, each after those it reads from. Quantizing a constant makes no layer."""
+def find_segments(module: ir.Module) -> list[Segment]:
+    """The segments, each after those it reads from. Quantizing a constant makes no segment."""
     function = reading.main_function(module)
     outputs = set(reading.outputs_of(function).values())
     ops = list(reading.body_of(function).operations)[:-1]
@@ -39,7 +39,7 @@ def find_layers(module: ir.Module) -> list[Layer]:
                 pending.extend(ops[position].operands)
         return tuple(ops[position] for position in sorted(positions))
 
-    layers = []
+    segments = []
     for position, op in enumerate(ops):
         results = tuple(op.results)
         if op.operation.name in ("qnn.iota", "qnn.size") or not variable.isdisjoint(op.operands):
@@ -49,12 +49,12 @@ def find_layers(module: ir.Module) -> list[Layer]:
             continue
         quantized = results[0] in variable and _quantizes(op)
         if quantized or results[0] in outputs:
-            layers.append(Layer(reading.node_name(op), results, claim(results[0]), quantized))
-    return layers
+            segments.append(Segment(reading.node_name(op), results, claim(results[0]), quantized))
+    return segments
 
 
 def _quantizes(op: ir.OpView) -> bool:
-    if op.operation.name == "qnn.requantize":  # to i32, it only rescales inside a layer
+    if op.operation.name == "qnn.requantize":  # to i32, it only rescales inside a segment
         return reading.dtype_of(op.results[0].type).itemsize < 4
     return op.operation.name in ("qnn.quantize", "qnn.dynamic_quantize")
 

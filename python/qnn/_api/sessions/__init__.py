@@ -1,0 +1,1 @@
+"""ONNX Runtime's Python interface, on qnn's models."""
