@@ -371,7 +371,7 @@ REFUSED = [
     (Op("ConvTranspose", X, floats(4, 1, 2, 2), strides=[0, 1]), "strides needs 2 numbers"),
     (Op("ConvTranspose", X, floats(4, 1, 2, 2), strides=[60000] * 2), "limit"),
     (Op("ConvTranspose", X, floats(3, 1, 2, 2)), "as many channels"),
-    (Op("DFT", Fed(1, 8, 1), 10**6), "length must be from 1 to"),
+    (Op("DFT", Fed(1, 8, 1), 10**7), "length must be from 1 to"),
 ]
 
 

@@ -48,9 +48,19 @@ class Op:
         self.inputs, self.attributes = inputs, attributes
         self.outputs = [True] * outputs if isinstance(outputs, int) else outputs
 
+    def output(self, position):
+        return Output(self, position)
+
     def __repr__(self):
         shapes = [getattr(x, "shape", x) for x in self.inputs]
         return f"{self.kind}({shapes}, {self.attributes})"
+
+
+class Output:
+    """Another output of a node than its first."""
+
+    def __init__(self, op, position):
+        self.op, self.position = op, position
 
 
 def microsoft(kind, *inputs, **attributes):
@@ -70,6 +80,8 @@ class Graph:
         self.model = helper.make_model(self._graph, opset_imports=imports, ir_version=10)
 
     def _add(self, x):
+        if isinstance(x, Output):
+            return [self._add(x.op)[x.position]]
         if x is None or id(x) in self._names:
             return self._names.get(id(x), [""])
         inputs = [self._add(operand)[0] for operand in x.inputs] if isinstance(x, Op) else []

@@ -62,7 +62,11 @@ def import_onnx(
                 scope.values[spec.name] = builder.constant(np.array(values[spec.name], spec.dtype))
             else:
                 scope.values[spec.name] = builder.input(spec.name, spec.dtype, spec.shape or ())
-        results = dict(zip(names, walker.run(graph.node, names, scope), strict=True))
+        results = {}
+        for name, result in zip(names, walker.run(graph.node, names, scope), strict=True):
+            if not isinstance(result, g.Tensor):
+                raise QnnError(f"output {name!r} is not a tensor; only tensors are supported")
+            results[name] = result
         _check_output_types(graph, results)
         return with_metadata(builder.finish(results, overridable), metadata)
     except NeedsSpecialization as error:

@@ -32,7 +32,20 @@ class TensorList:
     items: tuple[Tensor, ...]
 
 
-Value: TypeAlias = Tensor | TensorList
+@dataclass(frozen=True, eq=False)
+class Absent:
+    """An ONNX optional that holds nothing. One that holds something is just that value."""
+
+
+Value: TypeAlias = Tensor | TensorList | Absent
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The node that computed a tensor, for converters that treat a chain of nodes as one."""
+
+    node: "Node"
+    inputs: Sequence[Any]
 
 
 @dataclass
@@ -46,7 +59,12 @@ class Node:
     output_names: Sequence[str]
     attributes: Mapping[str, AttributeProto]
     reader: TensorReader
-    import_subgraph: Callable[[onnx.GraphProto], list[Tensor]]
+    import_subgraph: Callable[[onnx.GraphProto, Sequence[Value]], list[Value]]
+    origins: Mapping[Value, Origin]
+
+    def origin(self, tensor: Tensor, op_type: str) -> Origin | None:
+        origin = self.origins.get(tensor)
+        return origin if origin and origin.node.op_type == op_type else None
 
     @property
     def output_count(self) -> builtins.int:

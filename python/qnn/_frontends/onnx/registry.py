@@ -8,13 +8,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
+from qnn._frontends.graph import Tensor
 from qnn._frontends.onnx.node import Node, TensorList, Value
 from qnn._support.errors import QnnError
 
 MICROSOFT = "com.microsoft"
+CHANNELS_LAST = "com.ms.internal.nhwc"
+BLOCKED = "com.microsoft.nchwc"
 
 Results: TypeAlias = Value | Sequence[Value | None]
 _Function = TypeVar("_Function", bound=Callable[..., Results])
+
+
+def _check_kind(index: int, parameter: inspect.Parameter, value: Value | None) -> None:
+    annotation = str(parameter.annotation)
+    if value is None or "Absent" in annotation:
+        return
+    takes_list = "TensorList" in annotation
+    if not isinstance(value, TensorList if takes_list else Tensor):
+        kind = "a sequence" if takes_list else "a tensor"
+        raise QnnError(f"input {index} ({parameter.name}) must be {kind}")
 
 
 @dataclass(frozen=True)
@@ -41,10 +54,7 @@ class Converter:
             parameter = fixed[index] if index < len(fixed) else rest[0]
             if tensor is None and "None" not in str(parameter.annotation):
                 raise QnnError(f"input {index} ({parameter.name}) is missing")
-            takes_list = "TensorList" in str(parameter.annotation)
-            if tensor is not None and isinstance(tensor, TensorList) != takes_list:
-                kind = "a sequence" if takes_list else "a tensor"
-                raise QnnError(f"input {index} ({parameter.name}) must be {kind}")
+            _check_kind(index, parameter, tensor)
         results = self.function(node, *given)
         return [results] if isinstance(results, Value) else list(results)
 

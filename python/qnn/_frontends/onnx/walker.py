@@ -10,8 +10,8 @@ from onnx import AttributeProto, FunctionProto, NodeProto
 
 from qnn._frontends.graph import Builder, Tensor
 from qnn._frontends.onnx import schemas
-from qnn._frontends.onnx.node import Node, Value
-from qnn._frontends.onnx.registry import converters, find_converter
+from qnn._frontends.onnx.node import Node, Origin, Value
+from qnn._frontends.onnx.registry import BLOCKED, converters, find_converter
 from qnn._frontends.onnx.structure import (
     check_nesting,
     domain_of,
@@ -70,6 +70,7 @@ class Walker:
             (domain_of(f.domain), text(f.name), text(f.overload)): f for f in functions
         }
         self._from_sizes: set[Value] = set()
+        self._origins: dict[Value, Origin] = {}
         self._node_count = 0
         self._expanded_sizes: dict[tuple[str, str, str], int] = {}
 
@@ -90,6 +91,11 @@ class Walker:
             f"{op} (node {names[0]!r}{f' and {len(names) - 1} more' if names[1:] else ''})"
             for op, names in missing.items()
         )
+        if any(op.startswith(f"{BLOCKED}.") for op in missing):
+            raise QnnError(
+                f"unsupported operators: {listed}. ONNX Runtime's optimizer laid this model out "
+                "for one CPU; use the original file, or save it at the level ORT_ENABLE_EXTENDED"
+            )
         raise QnnError(
             f"unsupported operators: {listed}. Export the model without them, "
             "or cut the graph before them with outputs="
@@ -122,7 +128,7 @@ class Walker:
                 missing.setdefault(label, []).append(node_name(node))
         return count
 
-    def run(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Tensor]:
+    def run(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Value]:
         """Converts the nodes that `outputs` need."""
         check_nesting(scope.depth)
         needed = needed_nodes(nodes, outputs, lambda name: scope.owner(name) is not None)
@@ -132,10 +138,9 @@ class Walker:
                 self._convert(node, scope)
         results = [self._look_up(name, scope) for name in outputs]
         for name, result in zip(outputs, results, strict=True):
-            if not isinstance(result, Tensor):
-                found = "has no value" if result is None else "is a sequence"
-                raise QnnError(f"output {name!r} {found}; only tensors are supported")
-        return [result for result in results if isinstance(result, Tensor)]
+            if result is None:
+                raise QnnError(f"output {name!r} has no value; connect it or remove it")
+        return [result for result in results if result is not None]
 
     def _look_up(self, name: str, scope: Scope) -> Value | None:
         owner = scope.owner(name) if name else None
@@ -195,26 +200,36 @@ class Walker:
                 [text(name) for name in node.output],
                 attributes,
                 self.reader,
-                lambda graph: self._subgraph(graph, scope),
+                lambda graph, arguments: self._subgraph(graph, arguments, scope),
+                self._origins,
             )
-            return converter(view, inputs)
+            results = converter(view, inputs)
+            if results and results[0] is not None and results[0] not in inputs:
+                self._origins.setdefault(results[0], Origin(view, inputs))
+            return results
         assert schema is not None
         if tensors != inputs:
-            raise QnnError("this operator is not supported on sequences")
+            raise QnnError("this operator is not supported on sequences or optional values")
         resolved = NodeProto(op_type=op_type, attribute=attributes.values())
         resolved.input.extend(f"x{i}" * (x is not None) for i, x in enumerate(inputs))
         resolved.output.extend(f"y{i}" * bool(name) for i, name in enumerate(node.output))
         inner = Scope(scope.opsets, {}, None, scope.depth + 1, attributes, caller=location)
         return self._call(schemas.body_for(schema, opset, resolved, tensors), node, inputs, inner)
 
-    def _subgraph(self, graph: onnx.GraphProto, outer: Scope) -> list[Tensor]:
+    def _subgraph(
+        self, graph: onnx.GraphProto, arguments: Sequence[Value], outer: Scope
+    ) -> list[Value]:
         scope = replace(outer, values={**initializers_of(graph)}, parent=outer)
+        names = [text(value.name) for value in graph.input]
+        if len(arguments) > len(names) or not scope.values.keys() >= {*names[len(arguments) :]}:
+            raise QnnError(f"its subgraph takes {len(names)} inputs, got {len(arguments)}")
+        scope.values.update(zip(names, arguments, strict=False))
         scope.depth += 1
         return self.run(graph.node, [text(value.name) for value in graph.output], scope)
 
     def _call(
         self, function: FunctionProto, node: NodeProto, inputs: list[Value | None], scope: Scope
-    ) -> list[Tensor | None]:
+    ) -> list[Value | None]:
         if any(tensor is not None for tensor in inputs[len(function.input) :]):
             raise QnnError(f"takes at most {len(function.input)} inputs, got {len(inputs)}")
         scope.opsets = {**scope.opsets, **opsets_of(function.opset_import)}

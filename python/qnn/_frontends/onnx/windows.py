@@ -1,9 +1,9 @@
 """The window attributes that ONNX's convolutions and pools share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from qnn._frontends.graph import Size
+from qnn._frontends.graph import Size, Tensor, slice_axis
 from qnn._frontends.onnx.node import Node
 from qnn._support.errors import QnnError
 
@@ -54,3 +54,21 @@ def read_window(node: Node, spatial: Sequence[Size], shape: Sequence[int] | None
                 overhang[rank + axis] = extra
     padded = [a + b for a, b in zip(pads, overhang, strict=True)]
     return Window(window, strides, dilations, padded, pads)
+
+
+def read_runtime_window(node: Node, x: Tensor) -> tuple[Tensor, Window]:
+    """As ONNX Runtime's own pools read it, for `[N, spatial..., C]`, which they may crop.
+
+    They apply `ceil_mode` with `VALID` too, and share out a negative `SAME` padding.
+    """
+    mode = node.string("auto_pad", "")
+    if mode == "VALID":
+        kept = {k: v for k, v in node.attributes.items() if k not in ("auto_pad", "pads")}
+        node = replace(node, attributes=kept)
+    window = read_window(node, x.shape[1:-1])
+    for axis, (size, stride) in enumerate(zip(window.shape, window.strides, strict=True), 1):
+        span = (size - 1) * window.dilations[axis - 1] + 1
+        if mode.startswith("SAME") and stride > span + 1:
+            unread = int((x.shape[axis] - 1) % stride) + 1 - span
+            x = slice_axis(x, axis, max(unread - (mode == "SAME_LOWER"), 0) // 2, None)
+    return x, window

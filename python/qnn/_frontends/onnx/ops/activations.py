@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+import ml_dtypes
+import numpy as np
+
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor, special
 from qnn._frontends.onnx.checks import numeric, real, scalar
@@ -29,13 +32,17 @@ def prelu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
 
 @onnx_op("Clip")
 def clip_to_attributes(node: Node, x: Tensor) -> Tensor:
-    return g.clip(real(x), node.float("min", None), node.float("max", None)).cast(x.dtype)
+    largest = float(np.finfo(np.float32).max)
+    return g.clip(real(x), node.float("min", -largest), node.float("max", largest)).cast(x.dtype)
 
 
 @onnx_op("Clip", since=11)
 def clip(node: Node, x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:
     low, high = (None if bound is None else scalar(bound, "a bound") for bound in (low, high))
-    return g.clip(x, low, high)
+    if not g.is_float(x.dtype) or (x.elements is not None and not x.is_constant):  # all finite
+        return g.clip(x, low, high)
+    largest = float(ml_dtypes.finfo(x.dtype).max)
+    return g.clip(x, -largest if low is None else low, largest if high is None else high)
 
 
 @onnx_op("ThresholdedRelu")

@@ -19,17 +19,3 @@ def binary(node: Node, a: Tensor, b: Tensor) -> Tensor:
 @onnx_op("Where", since=9)
 def where(node: Node, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return g.where(condition, a, b)
-
-
-@onnx_op("Cast", since=6, note="not to or from strings, nor to float8e8m0")
-def cast(node: Node, x: Tensor) -> Tensor:
-    return _cast(node, x, node.dtype("to"))
-
-
-@onnx_op("CastLike", since=15, note="as Cast")
-def cast_like(node: Node, x: Tensor, like: Tensor) -> Tensor:
-    return _cast(node, x, like.dtype)
-
-
-def _cast(node: Node, x: Tensor, dtype: g.DType) -> Tensor:
-    return x.cast(dtype, node.flag("saturate", True))

@@ -31,11 +31,14 @@ def _is_visible(mask: Tensor, batch: Size, queries: Size, keys: Size) -> Tensor:
     mask = integers(mask, "the mask")
     if mask.rank == 1:
         key = mask.builder.iota(keys)
-        if mask.shape[0] == 2 * batch:
-            ends, starts = (part[:, None, None, None] for part in g.split(mask, 0, [batch, batch]))
-            return (key < ends) & (key >= starts)
-        check_shape(mask, (batch,), "a mask of lengths")
-        return key < mask[:, None, None, None]
+        sizes, extra = mask.builder.sizes, mask.shape[0] - batch
+        what = "a mask of rank 1 holds an end for each row, then nothing or a start for each"
+        for small, large in ((0, extra), (extra, batch), (extra * (batch - extra), 0)):
+            sizes.require_at_most(small, large, what)
+        ends, starts = (g.narrow(mask, 0, at, batch)[:, None, None, None] for at in (0, extra))
+        if extra == 0:
+            return key < ends
+        return (key < ends) & (key >= g.where(mask.builder.of_sizes(extra) > 0, starts, 0))
     check_rank(mask, "the mask", 1, 3)
     g.check_broadcasts_to(
         mask, (batch, keys) if mask.rank == 2 else (batch, queries, keys), "a mask"
@@ -44,9 +47,15 @@ def _is_visible(mask: Tensor, batch: Size, queries: Size, keys: Size) -> Tensor:
 
 
 def _attend(
-    node: Node, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, bias: Tensor | None
+    node: Node,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    bias: Tensor | None,
+    past: Size,
 ) -> Tensor:
-    """Takes split heads, and joins them in the result."""
+    """Takes split heads, and joins them in the result. The first `past` keys are from a cache."""
     batch, heads, queries, width = query.shape
     keys = key.shape[2]
     check_shape(key, (batch, heads, keys, width), "the keys")
@@ -60,7 +69,9 @@ def _attend(
         penalty = node.builder.constant(node.float("mask_filter_value", -10000.0), scores.dtype)
         scores = scores + g.where(_is_visible(mask, batch, queries, keys), 0, penalty)
     if node.flag("unidirectional"):
-        is_past = positions(scores, 3) <= positions(scores, 2) + (keys - queries)
+        is_past = positions(scores, 3) <= positions(scores, 2) + past
+        if keys != past + queries:  # the last query sees every key
+            is_past = is_past | g.equal(positions(scores, 2), queries - 1)
         scores = g.where(is_past, scores, np.finfo(np.float32).min)
     y = (g.softmax(scores) @ value).transpose([0, 2, 1, 3])
     return y.reshape([batch, queries, heads * value.shape[3]])
@@ -82,7 +93,7 @@ def _self_attention(
         check_rank(past, "the past", 5, 5)
         check_shape(past, (2, *key.shape[:2], past.shape[3], key.shape[3]), "the past")
         key, value = g.concat([real(past[0]), key], 2), g.concat([real(past[1]), value], 2)
-    y = _attend(node, query, key, value, mask, bias)
+    y = _attend(node, query, key, value, mask, bias, 0 if past is None else past.shape[3])
     return [y, g.concat([key[None], value[None]], 0)] if node.wants(1) else [y]
 
 
@@ -163,7 +174,8 @@ def multi_head_attention(
         k, v = g.concat([real(past_key), k], 2), g.concat([real(past_value), v], 2)
     elif past_key is not None or past_value is not None:
         raise QnnError("past_key and past_value go together; give both or neither")
-    return [y.cast(query.dtype) for y in (_attend(node, q, k, v, mask, attention_bias), k, v)]
+    y = _attend(node, q, k, v, mask, attention_bias, 0 if past_key is None else past_key.shape[2])
+    return [x.cast(query.dtype) for x in (y, k, v)]
 
 
 def _embed(ids: Tensor, table: Tensor) -> Tensor:

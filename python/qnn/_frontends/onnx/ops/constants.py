@@ -7,7 +7,7 @@ from onnx import AttributeProto
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
-from qnn._frontends.onnx.node import Node
+from qnn._frontends.onnx.node import Node, Value
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 
@@ -42,7 +42,7 @@ def constant_of_shape(node: Node, shape: Tensor) -> Tensor:
 
 
 @onnx_op("Identity")
-def identity(node: Node, x: Tensor) -> Tensor:
+def identity(node: Node, x: Value) -> Value:
     return x
 
 
@@ -93,8 +93,8 @@ def _non_zero(delta: float) -> float:
 
 
 @onnx_op("If", note="the condition is a constant, depends on sizes, or is specialized on")
-def if_(node: Node, condition: Tensor) -> list[Tensor]:
+def if_(node: Node, condition: Tensor) -> list[Value]:
     if condition.dtype != g.BOOL or condition.size != 1:
         raise QnnError(f"the condition must be one bool, got {condition}")
     branch = "then_branch" if node.value_of(condition, "the condition").item() else "else_branch"
-    return node.import_subgraph(node.graph(branch))
+    return node.import_subgraph(node.graph(branch), [])

@@ -10,13 +10,13 @@ from qnn._frontends.graph import Tensor, special
 from qnn._frontends.graph.doubles import whole_power
 from qnn._frontends.onnx.checks import numeric, real
 from qnn._frontends.onnx.node import Node
+from qnn._frontends.onnx.ops.reductions import reduce
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 
 _OF_THE_DIALECT = {
     "Sqrt": "sqrt",
     "Exp": "exp",
-    "Log": "log",
     "Tanh": "tanh",
     "Sin": "sin",
     "Cos": "cos",
@@ -48,6 +48,23 @@ def function(node: Node, x: Tensor) -> Tensor:
 @onnx_op(*_COMPOSED)
 def composed_function(node: Node, x: Tensor) -> Tensor:
     return _COMPOSED[node.op_type](real(x)).cast(x.dtype)
+
+
+@onnx_op("Log")
+def log(node: Node, x: Tensor) -> Tensor:
+    """Of a sum of exponentials, it keeps the small terms beside a 1, as LogSoftmax does."""
+    summed = node.origin(x, "ReduceSum")
+    raised = summed and node.origin(summed.inputs[0], "Exp")
+    if not summed or not raised:
+        return g.log(real(x)).cast(x.dtype)
+    exponents = real(raised.inputs[0])
+    axes = summed.inputs[1] if summed.inputs[1:] else None
+    is_one = g.equal(exponents, 0)
+    ones, others = (
+        reduce(summed.node, terms, axes)
+        for terms in (is_one.cast(exponents.dtype), g.where(is_one, 0, g.exp(exponents)))
+    )
+    return g.where(ones > 0, special.log1p(others + (ones - 1)), g.log(others)).cast(x.dtype)
 
 
 @onnx_op("Erf")
@@ -104,7 +121,7 @@ def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
         if shortcut is not None:
             return shortcut.cast(base.dtype).reshape(node.builder.sizes.broadcast(x.shape, y.shape))
     if g.is_float(x.dtype):
-        return g.elementwise("pow", x, y.cast(x.dtype)).cast(base.dtype)
+        return _float_power(x, y).cast(base.dtype)
     if not x.dtype.name.startswith("int"):
         raise QnnError(f"the base must be a float or a signed integer, got {x.dtype}")
     exact = _integer_power(x, y.cast(g.I64))
@@ -113,6 +130,22 @@ def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
     # A result just below a whole number would be truncated to the one before.
     inexact = g.elementwise("pow", x.cast(g.F64), y.cast(g.F64)) * (1 + 2.0**-44)
     return g.where(g.equal(g.floor(y), y), exact, inexact.cast(x.dtype))
+
+
+def _float_power(x: Tensor, exponent: Tensor) -> Tensor:
+    """Rounding the exponent to the type of `x` may make it whole or even, and change the sign."""
+    rounded = exponent.cast(x.dtype)
+    is_exact = exponent.dtype.itemsize < x.dtype.itemsize or exponent.dtype == x.dtype
+    if is_exact or (exponent.is_constant and x.builder.evaluate(_is_kept(exponent, rounded)).all()):
+        return g.elementwise("pow", x, rounded)
+    if g.is_float(exponent.dtype):
+        return g.elementwise("pow", x.cast(exponent.dtype), exponent)
+    magnitude, is_odd = g.elementwise("pow", abs(x), rounded), (exponent & 1).cast(g.BOOL)
+    return g.where(is_odd & ((x < 0) | (1 / x < 0)), -magnitude, magnitude)
+
+
+def _is_kept(exponent: Tensor, rounded: Tensor) -> Tensor:
+    return g.equal(rounded.cast(exponent.dtype), exponent) & (abs(rounded) <= 2**24)
 
 
 def _constant_power(x: Tensor, exponent: float) -> Tensor | None:

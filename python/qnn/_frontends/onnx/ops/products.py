@@ -98,7 +98,7 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
     return x * factor if g.is_float(x.dtype) else (x.cast(g.F64) * factor).cast(x.dtype)
 
 
-@onnx_op("FusedMatMul", domain=MICROSOFT)
+@onnx_op("FusedMatMul", "TransposeMatMul", domain=MICROSOFT)
 def fused_matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
     def arranged(x: Tensor, name: str) -> Tensor:
         x = x.move_axis(0, -2) if node.flag(f"transBatch{name}") else x

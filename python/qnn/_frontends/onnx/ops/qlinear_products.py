@@ -1,5 +1,8 @@
 """Integer products that carry their own scales."""
 
+import functools
+import operator
+
 import numpy as np
 
 from qnn._frontends import graph as g
@@ -125,10 +128,21 @@ def qgemm(
     sums = g.matmul(a, b, [per_row(a_zero_point), per_column(b_zero_point)])
     a_scale = _scale(node, a_scale, 1) * node.float("alpha", 1.0)
     scale = _product_scale(a, a_scale, b, _scale(node, b_scale, 4))
-    if y_scale is None:
-        return g.dequantize(sums, scale, bias=bias)
-    zero_point = per_column(zero_point_of(a, y_zero_point))
-    return _rescale(sums, bias, scale, _scale(node, y_scale, 7, divides=True), zero_point)
+    divisor = node.builder.constant(1, g.F32) if y_scale is None else _scale(node, y_scale, 7, True)
+    # The zero point alone decides whether the result is quantized.
+    if y_zero_point is None:
+        return g.dequantize(sums, scale / divisor, bias=bias)
+    return _rescale(sums, bias, scale, divisor, per_column(y_zero_point))
+
+
+def _is_single(scale: Tensor) -> bool:
+    return scale.shape in ((), (1,))
+
+
+def _is_per_column(scale: Tensor, b: Tensor) -> bool:
+    if scale.rank == 1:
+        return b.rank == 2 and scale.shape == b.shape[1:]
+    return b.rank > 1 and scale.shape == (*b.shape[:-2], 1, b.shape[-1])
 
 
 def _real_product(
@@ -137,14 +151,33 @@ def _real_product(
     zero_points: tuple[Tensor | None, Tensor | None],
     bias: Tensor | None,
 ) -> Tensor:
+    """Both scales broadcast to the result.
+
+    As in ONNX Runtime's kernel, only a single `a_scale` and a single or per-column `b_scale` are
+    applied before the bias.
+    """
     a, b, added = _as_matrices(*operands)
     rows, columns = zero_point_of(a, zero_points[0]), zero_point_of(b, zero_points[1])
-    sums = g.matmul(a, b, [per_row(rows), per_column(columns)])
-    y = g.dequantize(sums, _product_scale(a, scales[0], b, scales[1]))
+    sums = g.matmul(a, b, [per_row(rows), per_column(columns)]).squeeze(added)
+    is_early = _is_single(scales[0]), _is_single(scales[1]) or _is_per_column(scales[1], b)
+    early: list[Tensor] = []
+    late: list[Tensor] = []
+    for scale, comes_early in zip(map(per_column, scales), is_early, strict=True):
+        g.check_broadcasts_to(scale, sums.shape, "a scale")
+        (early if comes_early else late).append(scale)
+    y = g.dequantize(sums, functools.reduce(operator.mul, early) if early else 1)
     if bias is not None:
-        check_bias(bias, y.shape[-1])
-        y = y + g.widen(bias)
-    return y.squeeze(added)
+        vector = bias.reshape([bias.size])
+        check_bias(vector, b.shape[-1])
+        y = y + g.widen(vector)
+    return functools.reduce(operator.mul, late, y)
+
+
+def _are_swapped(a_scale: Tensor, b_scale: Tensor) -> bool:
+    """ONNX Runtime's optimizer passes the scales in the order that the graph multiplied them."""
+    if not _is_single(a_scale):
+        return a_scale.rank == 1 or a_scale.shape[-1] != 1
+    return b_scale.rank > 1 and b_scale.shape[-2] != 1
 
 
 @onnx_op("MatMulIntegerToFloat", domain=MICROSOFT)
@@ -158,7 +191,11 @@ def matmul_integer_to_float(
     b_zero_point: Tensor | None,
     bias: Tensor | None,
 ) -> Tensor:
-    scales = _scale(node, a_scale, 2), _scale(node, b_scale, 3)
+    scales = (
+        _scale(node, a_scale, 2).reshape(a_scale.shape),
+        _scale(node, b_scale, 3).reshape(b_scale.shape),
+    )
+    scales = (scales[1], scales[0]) if _are_swapped(*scales) else scales
     return _real_product((a, b), scales, (a_zero_point, b_zero_point), bias).cast(a_scale.dtype)
 
 
@@ -172,5 +209,5 @@ def dynamic_quantize_matmul(
     bias: Tensor | None,
 ) -> Tensor:
     codes, scale, zero_point = g.dynamic_quantize(a)
-    scales = scale, _scale(node, b_scale, 2)
+    scales = scale, _scale(node, b_scale, 2).reshape(b_scale.shape)
     return _real_product((codes, b), scales, (zero_point, b_zero_point), bias)

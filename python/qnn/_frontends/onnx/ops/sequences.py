@@ -1,8 +1,8 @@
-"""Sequences whose length is known at compile time, as PyTorch writes for `unbind`."""
+"""Sequences whose length is known at compile time, and optional values whose presence is."""
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
-from qnn._frontends.onnx.node import Node, TensorList
+from qnn._frontends.onnx.node import Absent, Node, TensorList, Value
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 
@@ -58,3 +58,45 @@ def concat(node: Node, sequence: TensorList) -> Tensor:
     axis = node.int("axis")
     parts = [x.unsqueeze([axis]) if node.flag("new_axis") else x for x in sequence.items]
     return g.concat(parts, axis)
+
+
+@onnx_op("SequenceErase", since=11, note=_NOTE)
+def erase(node: Node, sequence: TensorList, position: Tensor | None) -> TensorList:
+    items, length = sequence.items, len(sequence.items)
+    last = node.builder.constant(-1, g.I64)
+    index = _position(node, last if position is None else position, length, length - 1)
+    return TensorList((*items[:index], *items[index + 1 :]))
+
+
+@onnx_op("SequenceMap", since=17, note=_NOTE)
+def map_(node: Node, sequence: TensorList, *others: Value) -> list[TensorList]:
+    count, body = len(sequence.items), node.graph("body")
+    if any(isinstance(x, TensorList) and len(x.items) != count for x in others):
+        raise QnnError(f"every sequence must be as long as the first, which has {count} tensors")
+    columns: list[list[Tensor]] = [[] for _ in body.output]
+    for i in range(count):
+        arguments = [x.items[i] if isinstance(x, TensorList) else x for x in (sequence, *others)]
+        for column, result in zip(columns, node.import_subgraph(body, arguments), strict=True):
+            if not isinstance(result, Tensor):
+                raise QnnError("the body must return tensors")
+            column.append(result)
+    return [TensorList(tuple(column)) for column in columns]
+
+
+@onnx_op("Optional", since=15, note=_NOTE)
+def optional(node: Node, value: Value | None) -> Value:
+    return Absent() if value is None else value
+
+
+@onnx_op("OptionalHasElement", since=15, note=_NOTE)
+def has_element(node: Node, value: Value | None) -> Tensor:
+    return node.builder.constant(isinstance(value, Tensor | TensorList))
+
+
+@onnx_op("OptionalGetElement", since=15, note=_NOTE)
+def get_element(node: Node, value: Value) -> Value:
+    if isinstance(value, Absent):
+        raise QnnError(
+            "the optional value is empty; give it one, or test it with OptionalHasElement"
+        )
+    return value

@@ -4,17 +4,35 @@ from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
-from qnn._support.errors import QnnError
+from qnn._support.errors import NeedsShapes, QnnError
 
 
 @onnx_op("Reshape", since=5)
 def reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
     target = node.sizes_of(shape, "the shape")
+    for axis, size in enumerate(target):
+        if isinstance(size, g.Dim):
+            copied = x.shape[axis] if axis < x.rank and not node.flag("allowzero") else 0
+            _assume_literal(x, size, copied)
     if not node.flag("allowzero"):
         if 0 in target[x.rank :]:
             raise QnnError(f"the shape {g.format_shape(target)} copies an axis that {x} lacks")
         target = [x.shape[axis] if size == 0 else size for axis, size in enumerate(target)]
     return x.reshape(_without_ambiguity(x, target))
+
+
+def _assume_literal(x: Tensor, size: g.Dim, copied: g.Size) -> None:
+    """A computed size is taken for neither -1, nor a 0 that stands for `copied`."""
+    sizes, what = x.builder.sizes, "a computed size is not a -1 or a 0 that stands for another"
+    if sizes.known_at_most(0, size) is False:
+        raise NeedsShapes(f"the size {size} is negative")
+    sizes.require_at_most(0, size, what, assume=True)
+    if copied == 0 or sizes.known_at_most(copied, size) or sizes.known_at_most(1, size):
+        return
+    if isinstance(copied, g.Dim):  # a copy of 0 changes nothing
+        sizes.require_at_most(copied, copied * size, what, assume=True)
+    else:
+        sizes.require_at_most(1, size, what, assume=True)
 
 
 def _without_ambiguity(x: Tensor, target: list[g.Size]) -> list[g.Size]:
@@ -93,7 +111,12 @@ def _slice(
         raise QnnError(f"starts, ends, axes and steps must be equally long, got lengths {counts}")
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Going backward from before the first element, ONNX starts at it and Python does not.
-        if step < 0 and x.builder.sizes.known_at_most(start, -x.shape[axis] - 1):
+        what = "a backward slice starts inside its axis"
+        if (
+            step < 0
+            and start != -1
+            and not x.builder.sizes.assume_at_most(-x.shape[axis], start, what)
+        ):
             start = 0
         x = g.slice_axis(x, axis, start, end, step)
     return x

@@ -1,0 +1,170 @@
+"""RoiAlign and DeformConv, which interpolate an image at places that are data."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from qnn._frontends import graph as g
+from qnn._frontends.graph import Size, Tensor
+from qnn._frontends.onnx.checks import check_rank, check_shape, integers, real
+from qnn._frontends.onnx.node import Node
+from qnn._frontends.onnx.ops.products import check_bias
+from qnn._frontends.onnx.positions import along, flat_index
+from qnn._frontends.onnx.registry import onnx_op
+from qnn._frontends.onnx.windows import read_window
+from qnn._support.errors import QnnError
+
+# Adaptive samples are over half a pixel apart, so this many in a row hold all that touch a pixel.
+_SAMPLES_NEAR_A_PIXEL = 6
+
+
+def _corners(
+    image: Tensor, planes: Tensor, places: Sequence[Tensor], is_valid: Tensor
+) -> Iterator[Tensor]:
+    """The terms of a linear interpolation of `[planes, spatial..., C]`, which is 0 outside."""
+    pixels = image.reshape([g.product(image.shape[:-1]), image.shape[-1]])
+    axes = []
+    for place, size in zip(places, image.shape[1:-1], strict=True):
+        image.builder.sizes.require_at_most(1, size, "the image must not be empty")
+        base = g.floor(place)
+        taps = (base, 1 - (place - base)), (base + 1, place - base)
+        axes.append(
+            [(g.clip(at.cast(g.I64), 0, size - 1), (at >= 0) & (at < size), w) for at, w in taps]
+        )
+    for corner in itertools.product(*axes):
+        indices, insides, weights = zip(*corner, strict=True)
+        values = g.gather(pixels, flat_index([planes, *indices], image.shape[:-1], trusted=-1))
+        is_read = functools.reduce(Tensor.__and__, insides, is_valid)
+        weight = functools.reduce(Tensor.__mul__, weights)
+        yield g.where(is_read[..., None], values * weight[..., None], 0)
+
+
+@dataclass(frozen=True)
+class _Bins:
+    """One axis of the boxes. The tensors are `[boxes, bins or 1, 1]`."""
+
+    starts: Tensor
+    width: Tensor
+    pixels: Size
+
+    def sample(self, number: Tensor, count: g.Operand) -> tuple[Tensor, Tensor]:
+        """Where that sample of `count` lies, and whether it is near enough to the image."""
+        place = self.starts + (number + 0.5) * self.width / count
+        is_near = (place >= -1) & (place <= self.pixels)
+        return g.clip(place, 0, self.pixels - 1), is_near
+
+    def shares(self) -> Tensor:
+        """`[boxes, bins, pixels]`: each pixel's share of a bin with a sample for each pixel."""
+        count = g.maximum(g.elementwise("ceil", self.width), 0)
+        pixel = self.starts.builder.iota(self.pixels).cast(count.dtype)
+        before = g.floor((pixel - 1 - self.starts) * count / self.width - 0.5)
+        first = g.where((count > 1) & (before > 0), before, 0)
+        terms = []
+        for number in (first + step for step in range(_SAMPLES_NEAR_A_PIXEL)):
+            place, is_near = self.sample(number, count)
+            share = g.maximum(1 - abs(place - pixel), 0)
+            terms.append(g.where(is_near & (number < count), share, 0))
+        return sum(terms[1:], terms[0]) / g.where(count > 1, count, 1)
+
+
+def _read_bins(node: Node, image: Tensor, boxes: Tensor) -> list[_Bins]:
+    transforms = ["half_pixel", "output_half_pixel"][:: 1 if node.opset >= 16 else -1]
+    is_shifted = node.choice("coordinate_transformation_mode", transforms) == "half_pixel"
+    corners = boxes * node.float("spatial_scale", 1.0) - (0.5 if is_shifted else 0)
+    axes = []
+    for axis, name in enumerate(("output_height", "output_width")):
+        count = node.int(name, 1)
+        if count < 1:
+            raise QnnError(f"{name} must be positive, got {count}")
+        low, high = (corners[:, at - axis, None, None] for at in (1, 3))
+        width = (high - low if is_shifted else g.maximum(high - low, 1)) / count
+        starts = low + node.builder.iota(count).cast(boxes.dtype)[:, None] * width
+        axes.append(_Bins(starts, width, image.shape[1 + axis]))
+    return axes
+
+
+def _adaptive_average(image: Tensor, images: Tensor, down: _Bins, across: _Bins) -> Tensor:
+    """The number of samples is data, but their weights add up to one matrix for each axis."""
+    batch, height, width, channels = image.shape
+    boxes, bins = down.starts.shape[:2]
+    is_own = g.equal(images[:, None, None, None], image.builder.iota(batch)[:, None])
+    shares = g.where(is_own, down.shares()[:, :, None], 0).reshape([boxes * bins, batch * height])
+    rows = shares @ image.reshape([batch * height, width * channels])
+    return across.shares()[:, None] @ rows.reshape([boxes, bins, width, channels])
+
+
+@onnx_op("RoiAlign", since=10, note="mode `max` needs a `sampling_ratio`")
+def roi_align(node: Node, x: Tensor, boxes: Tensor, batch_indices: Tensor) -> Tensor:
+    check_rank(x, "the input", 4, 4)
+    check_rank(batch_indices, "batch_indices", 1, 1)
+    check_shape(boxes, (batch_indices.shape[0], 4), "the boxes")
+    image, builder = g.channels_last(real(x)), node.builder
+    down, across = _read_bins(node, image, real(boxes))
+    # The look-up makes an index that is out of range an error.
+    images = integers(batch_indices, "batch_indices")
+    images = g.gather(builder.iota(x.shape[0]), g.where(images < 0, x.shape[0], images))
+    is_average, count = node.choice("mode", ["avg", "max"]) == "avg", node.int("sampling_ratio", 0)
+    if count <= 0:
+        if not is_average:
+            raise QnnError(
+                "mode max needs a fixed number of samples; set a positive sampling_ratio"
+            )
+        return g.channels_first(_adaptive_average(image, images, down, across)).cast(x.dtype)
+
+    numbers = builder.iota(count).cast(image.dtype)
+    rows, near_rows = (t[..., None, None] for t in down.sample(numbers, count))
+    columns, near_columns = (t[:, None, None] for t in across.sample(numbers, count))
+    terms = _corners(image, along(images, 0, 5), [rows, columns], near_rows & near_columns)
+    if is_average:
+        total = g.reduce("sum", functools.reduce(Tensor.__add__, terms), [2, 4], keepdims=False)
+        y = total / count**2
+    else:  # ONNX takes the largest weighted corner, and not the largest interpolated sample
+        y = g.reduce("max", functools.reduce(g.maximum, terms), [2, 4], keepdims=False)
+    return g.channels_first(y).cast(x.dtype)
+
+
+@onnx_op("DeformConv", since=19, note="1 to 3 spatial axes")
+def deform_conv(
+    node: Node, x: Tensor, w: Tensor, offsets: Tensor, bias: Tensor | None, mask: Tensor | None
+) -> Tensor:
+    check_rank(x, "the input", 3, 5)
+    check_rank(w, "the weights", x.rank, x.rank)
+    builder, rank, batch, channels = node.builder, x.rank - 2, x.shape[0], int(x.shape[1])
+    groups, fields = node.int("group", 1), node.int("offset_group", 1)
+    if min(groups, fields) < 1 or channels % fields or w.shape[1] * groups != channels:
+        raise QnnError(f"cannot split {x} into {groups} groups for {w} and {fields} of offsets")
+    window = read_window(node, x.shape[2:], w.static_shape[2:])
+    taps, spatial = math.prod(window.shape), []
+    for axis, size in enumerate(x.shape[2:]):
+        span = (window.shape[axis] - 1) * window.dilations[axis] + 1
+        padded = size + window.pads[axis] + window.pads[rank + axis]
+        builder.sizes.require_at_most(span, padded, "the window must fit in the padded input")
+        spatial.append((padded - span) // window.strides[axis] + 1)
+    check_shape(offsets, (batch, fields * taps * rank, *spatial), "the offsets")
+
+    # Each place is `[batch, outputs..., fields, taps...]`.
+    shape = [batch, *spatial, fields, *window.shape]
+    shifts, places = g.channels_last(real(offsets)).reshape([*shape, rank]), []
+    for axis in range(rank):
+        starts = along(builder.iota(spatial[axis]) * window.strides[axis], 1 + axis, len(shape))
+        steps = builder.iota(window.shape[axis]) * window.dilations[axis] - window.pads[axis]
+        grid = starts + along(steps, rank + 2 + axis, len(shape))
+        places.append(grid.cast(shifts.dtype) + shifts[..., axis])
+    image = g.channels_last(real(x).reshape([batch * fields, channels // fields, *x.shape[2:]]))
+    planes = builder.iota(batch * fields).reshape([batch, *[1] * rank, fields, *[1] * rank])
+    cells = functools.reduce(
+        Tensor.__add__, _corners(image, planes, places, builder.constant(True))
+    )
+    if mask is not None:
+        check_shape(mask, (batch, fields * taps, *spatial), "the mask")
+        cells = cells * g.channels_last(real(mask)).reshape([*shape, 1])
+
+    # With each channel's taps side by side, what remains is a pointwise convolution.
+    cells = cells.move_axis(-1, rank + 2).reshape([batch, *spatial, channels * taps])
+    y = g.conv(cells, real(w).reshape([w.shape[0], *[1] * rank, w.shape[1] * taps]), groups=groups)
+    if bias is not None:
+        check_bias(bias, y.shape[-1])
+        y = y + real(bias)
+    return g.channels_first(y).cast(x.dtype)
