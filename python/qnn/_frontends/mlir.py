@@ -5,12 +5,12 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable
-from typing import Any
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph.emit import describe_diagnostics
+from qnn._frontends.rebuild import specialize
 from qnn._ir import reading
-from qnn._ir.metadata import metadata_of, texts_of, with_metadata
+from qnn._ir.metadata import texts_of
 from qnn._ir.native import ir, opt_path
 from qnn._support.errors import QnnError, TensorSpec
 
@@ -100,62 +100,3 @@ def _parse(data: bytes) -> ir.Module:
         raise QnnError(describe_diagnostics(error)) from None
     except UnicodeDecodeError:
         raise QnnError("the IR does not parse") from None
-
-
-def specialize(
-    module: ir.Module, shapes: g.Shapes | None, outputs: Iterable[str] | None
-) -> ir.Module:
-    """The module built again with some sizes pinned, or cut at the nodes named in `outputs`."""
-    function, builder = reading.main_function(module), g.Builder()
-    symbols, arguments = reading.symbols_of(function), reading.inputs_of(function)
-    specs = [reading.spec_of(name, value.type, symbols) for name, value in arguments.items()]
-    tensors: dict[ir.Value, g.Tensor] = {}
-    known: dict[object, g.Size] = {}
-    for spec, pinned in zip(specs, g.pin_shapes(specs, shapes), strict=True):
-        tensor = tensors[arguments[spec.name]] = _input(builder, pinned)
-        known.update(zip(spec.shape or (), tensor.shape, strict=True))
-    if missing := [symbol for symbol in symbols if symbol not in known]:
-        raise QnnError(f"the symbol {missing[0]!r} is no size of any input")
-    sizes: list[Any] = [known[symbol] for symbol in symbols]
-
-    named = {name: tensors[value] for name, value in arguments.items()}
-    for op in list(reading.body_of(function).operations)[:-1]:
-        with builder.at(reading.node_name(op)):
-            results = _rebuild(builder, op, [tensors[x] for x in op.operands], sizes)
-        tensors.update(zip(op.results, results, strict=True))
-        if results:
-            named[reading.node_name(op)] = results[0]
-    returned = {name: tensors[value] for name, value in reading.outputs_of(function).items()}
-    named |= returned
-    chosen = {n: named[n] for n in g.choose_outputs(outputs, list(returned), named)}
-    return with_metadata(builder.finish(chosen), metadata_of(function))
-
-
-def _input(builder: g.Builder, spec: TensorSpec) -> g.Tensor:
-    if spec.shape is None or None in spec.shape:
-        raise QnnError(f"each size of input {spec.name!r} must be a number or one symbol")
-    return builder.input(spec.name, spec.dtype, spec.shape)
-
-
-def _rebuild(
-    builder: g.Builder, op: ir.OpView, operands: list[g.Tensor], sizes: list[Any]
-) -> tuple[g.Tensor, ...]:
-    dialect, _, name = op.operation.name.partition(".")
-    if dialect != "qnn" or name in ("empty", "weights", "buffer", "dispatch", "read", "write"):
-        raise QnnError(f"shapes= and outputs= apply only to the qnn stage, not to {dialect}.{name}")
-    attributes = reading.attributes_of(op, sizes)
-    attributes.pop("operandSegmentSizes", None)
-    match name:
-        case "constant":
-            return (builder.constant(attributes["value"]),)
-        case "size":
-            return (builder.of_sizes(attributes["value"][0]),)
-        case "require":
-            for size in attributes["non_negative"]:
-                builder.sizes.require_at_most(0, size, attributes["message"])
-            return ()
-    types = [
-        (reading.shape_of(result.type, sizes), reading.dtype_of(result.type))
-        for result in op.results
-    ]
-    return builder.op_with_results(name, operands, types, fold=False, **attributes)

@@ -1,6 +1,6 @@
 """Reads types, constants and attributes of the qnn dialect back as Python values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from qnn._ir.native import constant_bytes, ir, make_constant
+from qnn._ir.ops import enum_of
 from qnn._support.errors import QnnError, TensorSpec
 
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -37,23 +38,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 TYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
-
-def _numbered(first: int, names: str) -> dict[int, str]:
-    return dict(enumerate(names.split(), first))
-
-
-# The cases of each enum attribute, as in QnnBase.td.
-ENUMS = {
-    "rounding": _numbered(0, "float_even fixed_double fixed_single"),
-    "combiner": _numbered(0, "sum product max min replace"),
-    "function": {
-        **_numbered(100, "neg abs not sqrt exp log erf tanh sin cos floor ceil"),
-        **_numbered(112, "round_even round_away"),
-        **_numbered(200, "sub div rem pow max min and or xor shift_left shift_right"),
-        **_numbered(211, "equal less less_equal"),
-        300: "select",
-    },
-}
+# The value of each symbol, by its position. `Dim`s in place of numbers give `Dim`s.
+Sizes = Sequence[int] | Mapping[int, int]
 
 
 def element_type(dtype: npt.DTypeLike, context: ir.Context | None = None) -> ir.Type:
@@ -88,7 +74,7 @@ def constant_to_array(value: ir.Attribute) -> npt.NDArray[Any]:
     return np.frombuffer(data, dtype_of(value.type)).reshape(value.type.shape)
 
 
-def evaluate_expression(expression: ir.AffineExpr, sizes: Sequence[int]) -> int:
+def evaluate_expression(expression: ir.AffineExpr, sizes: Sizes) -> int:
     """The value of a symbolic size, where symbol `i` is `sizes[i]`."""
     if isinstance(expression, ir.AffineConstantExpr):
         return int(expression.value)
@@ -112,18 +98,19 @@ def dimensions(type_: ir.RankedTensorType) -> list[ir.AffineExpr]:
     return list(type_.encoding.value.results)
 
 
-def shape_of(type_: ir.RankedTensorType, sizes: Sequence[int] = ()) -> tuple[int, ...]:
+def shape_of(type_: ir.RankedTensorType, sizes: Sizes = ()) -> tuple[int, ...]:
     return tuple(evaluate_expression(dimension, sizes) for dimension in dimensions(type_))
 
 
-def attributes_of(op: ir.OpView, sizes: Sequence[int] = ()) -> dict[str, Any]:
+def attributes_of(op: ir.OpView, sizes: Sizes = ()) -> dict[str, Any]:
     """An op's attributes as plain values: enums by name, affine maps as lists of numbers."""
     values: dict[str, Any] = {}
+    kind = op.operation.name.removeprefix("qnn.")
     for name in op.attributes:
         attribute = op.attributes[name]
-        if name in ENUMS:
-            values[name] = ENUMS[name][attribute.value]
-        elif op.operation.name == "qnn.constant" and name == "value":
+        if enum := enum_of(kind, name):
+            values[name] = str(enum(attribute.value))
+        elif kind == "constant" and name == "value":
             values[name] = constant_to_array(attribute)
         elif isinstance(attribute, ir.AffineMapAttr):
             values[name] = [evaluate_expression(e, sizes) for e in attribute.value.results]
@@ -135,6 +122,16 @@ def attributes_of(op: ir.OpView, sizes: Sequence[int] = ()) -> dict[str, Any]:
             values[name] = attribute.value
     # A name with a dot belongs to some other tool, not to the op.
     return {name: value for name, value in values.items() if "." not in name}
+
+
+def values_used_by(op: ir.OpView) -> list[ir.Value]:
+    """Its operands, and the values that its regions take from outside."""
+    used = list(op.operands)
+    for block in (block for region in op.regions for block in region):
+        ops = list(block.operations)
+        own = {*block.arguments, *(result for inner in ops for result in inner.results)}
+        used += [value for inner in ops for value in values_used_by(inner) if value not in own]
+    return used
 
 
 def node_names(location: ir.Location) -> list[str]:
@@ -204,7 +201,8 @@ def spec_of(name: str, type_: ir.RankedTensorType, symbols: Sequence[str]) -> Te
 
     def describe(dimension: ir.AffineExpr) -> int | str | None:
         if isinstance(dimension, ir.AffineSymbolExpr):
-            return symbols[int(dimension.position)]
+            position = int(dimension.position)
+            return symbols[position] if position < len(symbols) else f"s{position}"
         return int(dimension.value) if isinstance(dimension, ir.AffineConstantExpr) else None
 
     return TensorSpec(name, dtype_of(type_), tuple(describe(d) for d in dimensions(type_)))

@@ -10,6 +10,7 @@ from qnn._reference import elementwise, products, quantization, reductions, tens
 from qnn._reference.elements import Array, Type
 from qnn._support.errors import QnnError
 
+# The ops of ControlOps.td are the interpreter's own.
 OPS: dict[str, Callable[..., Any]] = {
     "quantize": quantization.quantize,
     "dequantize": quantization.dequantize,
@@ -25,10 +26,10 @@ OPS: dict[str, Callable[..., Any]] = {
     "reduce": reductions.reduce,
     "cumsum": reductions.cumsum,
     "argsort": reductions.argsort,
+    "suppress": reductions.suppress,
     "constant": tensors.constant,
     "iota": tensors.iota,
     "size": tensors.size,
-    "require": tensors.require,
     "reshape": tensors.reshape,
     "transpose": tensors.transpose,
     "broadcast": tensors.broadcast,

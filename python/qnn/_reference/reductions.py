@@ -82,3 +82,20 @@ def argsort(result: Type, x: Array, *, descending: bool = False) -> Array:
         return np.argsort(x, axis=-1, kind="stable")
     # Sorting the reversed row and reversing the answer keeps equal elements in their order.
     return x.shape[-1] - 1 - np.argsort(x[..., ::-1], axis=-1, kind="stable")[..., ::-1]
+
+
+def suppress(result: Type, boxes: Array, counts: Array, threshold: Array, limit: Array) -> Array:
+    kept = np.zeros(result.shape, bool)
+    lows, highs = boxes[..., :2], boxes[..., 2:]
+    areas = (highs - lows).prod(-1)
+    for batch, count in enumerate(counts):
+        low, high, area, chosen = lows[batch], highs[batch], areas[batch], kept[batch]
+        for box in range(min(count, len(chosen))):
+            if chosen.sum() >= limit:
+                break
+            sides = np.minimum(high[chosen], high[box]) - np.maximum(low[chosen], low[box])
+            shared = sides.prod(-1)
+            overlaps = (sides > 0).all(-1) & (shared > 0) & (area[chosen] > 0) & (area[box] > 0)
+            ratio = shared / (area[chosen] + area[box] - shared)
+            chosen[box] = not (overlaps & (ratio > threshold)).any()
+    return kept

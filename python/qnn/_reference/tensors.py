@@ -21,11 +21,6 @@ def size(result: Type, *, value: Sequence[int]) -> Array:
     return np.array(value[0], np.int64)
 
 
-def require(*, non_negative: Sequence[int], message: str) -> None:
-    if any(value < 0 for value in non_negative):
-        raise QnnError(message)
-
-
 def reshape(result: Type, x: Array) -> Array:
     return x.reshape(result.shape)
 

@@ -36,19 +36,23 @@ def find_segments(module: ir.Module) -> list[Segment]:
         while pending:
             if (position := unclaimed.pop(pending.pop(), None)) is not None:
                 positions.add(position)
-                pending.extend(ops[position].operands)
+                pending.extend(reading.values_used_by(ops[position]))
         return tuple(ops[position] for position in sorted(positions))
 
     segments = []
     for position, op in enumerate(ops):
         results = tuple(op.results)
-        if op.operation.name in ("qnn.iota", "qnn.size") or not variable.isdisjoint(op.operands):
+        is_source = op.operation.name in ("qnn.iota", "qnn.size", "qnn.if", "qnn.loop")
+        if is_source or not variable.isdisjoint(op.operands):
             variable.update(results)
-            unclaimed.update(dict.fromkeys(results[:1], position))
+            unclaimed.update(dict.fromkeys(results if is_source else results[:1], position))
         if not results:
             continue
         quantized = results[0] in variable and _quantizes(op)
-        if quantized or results[0] in outputs:
+        if len(op.regions):
+            name = reading.node_name(op)
+            segments += [Segment(name, (y,), claim(y), False) for y in results if y in outputs]
+        elif quantized or results[0] in outputs:
             segments.append(Segment(reading.node_name(op), results, claim(results[0]), quantized))
     return segments
 
@@ -86,7 +90,8 @@ def rewire(
         body = reading.body_of(function)
         body.operations[len(body.operations) - 1].erase()
 
-        symbols = _Symbols(reading.symbols_of(original))
+        given = {d for argument in body.arguments for d in reading.dimensions(argument.type)}
+        symbols = _Symbols(reading.symbols_of(original), given)
         for value in (restarts or {}).values():
             twin[value].replace_all_uses_with(_add_argument(body, twin[value], symbols))
         results = [twin[value] for value in outputs.values()]
@@ -114,12 +119,12 @@ def _names(names: Iterable[str]) -> ir.ArrayAttr:
 class _Symbols:
     """An argument's dimension cannot be a computed size, so each gets a symbol of its own."""
 
-    def __init__(self, names: list[str]) -> None:
-        self.names = names
+    def __init__(self, names: list[str], given: set[ir.AffineExpr]) -> None:
+        self.names, self._given = names, given
         self._positions: dict[ir.AffineExpr, int] = {}
 
     def for_argument(self, dimension: ir.AffineExpr) -> ir.AffineExpr:
-        if isinstance(dimension, ir.AffineConstantExpr | ir.AffineSymbolExpr):
+        if isinstance(dimension, ir.AffineConstantExpr) or dimension in self._given:
             return dimension
         if dimension not in self._positions:
             self._positions[dimension] = len(self.names)
@@ -156,5 +161,5 @@ def _add_argument(body: ir.Block, like: ir.Value, symbols: _Symbols) -> ir.Value
         [body.add_argument(argument_type, location)],
         whole,
         loc=location,
-        ip=ir.InsertionPoint.at_block_begin(body),
+        ip=ir.InsertionPoint.after(like.owner),
     ).result

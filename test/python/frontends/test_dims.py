@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from qnn._frontends.graph.dims import Dim, Symbol, bounds, divide_exactly, substitute
+from qnn._ir.dims import Dim, Symbol, bounds, divide_exactly, substitute
 from qnn._support.errors import NeedsShapes
 
 SYMBOLS = [Symbol(0, "batch"), Symbol(1, "length")]

@@ -48,7 +48,9 @@ def test_symbolic_slices_are_right_or_fall_back():
             module = builder.finish({"y": program(a, b, g.concat)})
         except NeedsShapes:
             continue
-        assert all(requirement.is_assumed for requirement in builder.sizes.requirements.values())
+        assert all(
+            requirement.is_assumed for requirement in builder.sizes.top.requirements.values()
+        )
         for n, m in itertools.product([0, 1, 2, 5, 19, 45], [0, 1, 4, 19]):
             feeds = {"a": np.arange(n), "b": 100 * np.arange(m)}
             try:

@@ -25,7 +25,7 @@ def check(name, operands, expected, **attributes):
 
 
 def test_every_op_of_the_dialect_is_evaluated():
-    dialect = Path(__file__).parents[3] / "dialect"
+    dialect = Path(__file__).parents[3] / "dialect" / "qnn"
     text = "".join(
         (dialect / f"{part}Ops.td").read_text() for part in ("Quantization", "Arithmetic", "Tensor")
     )
@@ -201,5 +201,3 @@ def test_run_time_errors():
         check("gather", [i8([1, 2]), i64([2])], i8([0]), axis=0)
     with pytest.raises(QnnError, match="division by zero"):
         check("elementwise", [i8([1]), i8([0])], i8([0]), function="div")
-    with pytest.raises(QnnError, match="too long"):
-        evaluate_op("require", [], {"non_negative": [0, -1], "message": "too long"}, [])

@@ -45,7 +45,7 @@ from qnn._frontends.graph.composites import (
     softmax,
     standardize,
 )
-from qnn._frontends.graph.dims import Dim, Shape, Size, ceil_div, format_shape, product
+from qnn._frontends.graph.control import Looped, Step, branch, flip, loop, scan, take
 from qnn._frontends.graph.dtypes import (
     BF16,
     BOOL,
@@ -65,6 +65,7 @@ from qnn._frontends.graph.dtypes import (
     is_float,
     is_integer,
 )
+from qnn._frontends.graph.measuring import draw, measure, measure_all
 from qnn._frontends.graph.movement import (
     channels_first,
     channels_last,
@@ -86,7 +87,10 @@ from qnn._frontends.graph.quantization import (
     quantize,
     requantize,
 )
+from qnn._frontends.graph.selection import compress, flat_nonzero, nonzero, suppress
 from qnn._frontends.graph.signature import Shapes, choose_outputs, pin_shapes
+from qnn._frontends.graph.windows import ceil_mode_overhang, same_pads
+from qnn._ir.dims import Dim, Shape, Size, ceil_div, format_shape, product
 
 __all__ = [
     "BF16",
@@ -106,16 +110,20 @@ __all__ = [
     "Builder",
     "DType",
     "Dim",
+    "Looped",
     "Operand",
     "Shape",
     "Shapes",
     "Size",
+    "Step",
     "Tensor",
     "argsort",
     "average_pool",
     "batch_norm",
+    "branch",
     "cast",
     "ceil_div",
+    "ceil_mode_overhang",
     "channels_first",
     "channels_last",
     "check_broadcasts_to",
@@ -123,15 +131,19 @@ __all__ = [
     "check_shape",
     "choose_outputs",
     "clip",
+    "compress",
     "concat",
     "conv",
     "cumsum",
     "dequantize",
+    "draw",
     "dynamic_quantize",
     "elementwise",
     "equal",
     "erf",
     "exp",
+    "flat_nonzero",
+    "flip",
     "floor",
     "format_shape",
     "gather",
@@ -142,11 +154,15 @@ __all__ = [
     "leaky_relu",
     "log",
     "log_softmax",
+    "loop",
     "matmul",
     "maximum",
     "mean",
+    "measure",
+    "measure_all",
     "minimum",
     "narrow",
+    "nonzero",
     "normalize_axes",
     "normalize_axis",
     "pad",
@@ -158,6 +174,8 @@ __all__ = [
     "relu",
     "requantize",
     "same_dtype",
+    "same_pads",
+    "scan",
     "scatter",
     "sigmoid",
     "slice_axis",
@@ -166,6 +184,8 @@ __all__ = [
     "sqrt",
     "standardize",
     "strided",
+    "suppress",
+    "take",
     "tanh",
     "where",
     "widen",

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qnn._frontends.graph.dims import product
 from qnn._frontends.graph.dtypes import BOOL, E8M0, F64, I64, U8, U64, arithmetic_type, is_float
 from qnn._frontends.graph.tensor import Operand, Tensor, normalize_axes, same_dtype
+from qnn._ir.dims import product
 from qnn._support.errors import QnnError
 
 _POLYNOMIALS = frozenset({"exp", "log", "erf", "tanh", "sin", "cos", "pow"})

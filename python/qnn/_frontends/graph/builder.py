@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qnn._frontends.graph import folding
-from qnn._frontends.graph.constraints import Constraints
-from qnn._frontends.graph.dims import Dim, Shape, Size, format_shape
+from qnn._frontends.graph.constraints import Constraints, SizeMismatch
 from qnn._frontends.graph.dtypes import I64, SUPPORTED, Array, DType
-from qnn._frontends.graph.tensor import Op, Operand, Tensor
+from qnn._frontends.graph.tensor import Body, Op, Operand, Tensor
+from qnn._ir.dims import Dim, Shape, Size, Symbol, format_shape
 from qnn._support.errors import NeedsSpecialization, NeedsValues, QnnError, TensorSpec
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def check_shape(shape: Sequence[Size]) -> None:
         raise QnnError(f"a tensor has {len(shape)} dimensions, and the limit is {MAX_RANK}")
     static = [size for size in shape if not isinstance(size, Dim)]
     if min(static, default=0) < 0:
-        raise QnnError(f"the shape {format_shape(shape)} has a negative size")
+        raise SizeMismatch(f"the shape {format_shape(shape)} has a negative size")
     if math.prod(filter(None, static)) > MAX_ELEMENTS:
         raise QnnError(
             f"a tensor of shape {format_shape(shape)} is past the limit of 2^36 elements; "
@@ -51,6 +51,8 @@ class Builder:
         # last bits are open are then left to the kernels, so that both give the same bits.
         self.folds_only_exactly = False
         self.runtime_ranges: dict[str, None] = {}
+        self.binders: dict[Symbol, Op] = {}
+        self.measured: dict[tuple[Tensor, int, bool], Size] = {}
         self._positions = count()
 
     @contextmanager
@@ -86,9 +88,10 @@ class Builder:
             for axis, size in enumerate(named)
         ]
         try:
-            (tensor,) = self._append("input", (), {"name": name}, [(sizes, np.dtype(dtype))])
+            (tensor,) = self.binding("input", (), [(sizes, np.dtype(dtype))], name=name)
         except QnnError as error:
             raise QnnError(f"input {name!r}: {error}") from None
+        tensor.op.region = self.sizes.top
         self.inputs[name] = tensor
         self.input_specs.append(TensorSpec(name, tensor.dtype, named))
         return tensor
@@ -97,18 +100,18 @@ class Builder:
         """A constant, which shares the memory of `value`."""
         with np.errstate(over="ignore"):
             array = np.asarray(value, dtype)
-        (tensor,) = self._append("constant", (), {}, [(array.shape, array.dtype)])
-        tensor.elements, tensor.is_constant = array, True
+        (tensor,) = self._op("constant", (), {}, [(array.shape, array.dtype)]).results
+        tensor.elements, tensor.is_constant, tensor.op.region = array, True, self.sizes.top
         return tensor
 
     def of_sizes(self, sizes: Size | Sequence[Size] | Array, dtype: DTypeLike = I64) -> Tensor:
         """A small tensor whose elements are sizes, which shape arithmetic can see through."""
         elements = np.array(sizes, object)
-        flat = [self.sizes.resolve(s) if isinstance(s, Dim) else int(s) for s in elements.flat]
+        flat = [self.sizes.shorten(s) if isinstance(s, Dim) else int(s) for s in elements.flat]
         if not any(isinstance(size, Dim) for size in flat):
             wrapped = np.array([int(size) % 2**64 for size in flat], np.uint64).view(I64)
             return self.constant(wrapped.reshape(elements.shape).astype(dtype))
-        (tensor,) = self._append("sizes", (), {}, [(elements.shape, np.dtype(dtype))])
+        (tensor,) = self._op("sizes", (), {}, [(elements.shape, np.dtype(dtype))]).results
         tensor.elements = np.array(flat, object).reshape(elements.shape)
         return tensor
 
@@ -147,17 +150,45 @@ class Builder:
         **attributes: Any,
     ) -> tuple[Tensor, ...]:
         attributes = {key: value for key, value in attributes.items() if value is not None}
-        results = self._append(name, tuple(operands), attributes, types)
-        return (fold and folding.fold(self, results[0].op)) or results
+        results = self._op(name, tuple(operands), attributes, types).results
+        if not fold:
+            return results
+        for size in results[0].declared_shape:
+            self.sizes.shorten(size, is_size=True)
+        return folding.fold(self, results[0].op) or results
 
-    def _append(
+    def binding(
+        self,
+        name: str,
+        operands: Sequence[Tensor],
+        types: Sequence[tuple[Sequence[Size], DType]],
+        /,
+        binds: Iterable[Symbol] = (),
+        bodies: Sequence[Body] = (),
+        **attributes: Any,
+    ) -> tuple[Tensor, ...]:
+        """Adds an op that never folds, and may bind symbols or have regions."""
+        op = self._op(name, tuple(operands), attributes, types)
+        op.binds, op.bodies = tuple(binds), tuple(bodies)
+        self.binders |= dict.fromkeys(op.binds, op)
+        for result in op.results:
+            result.is_data = True
+        return op.results
+
+    def check_in_scope(self, tensors: Iterable[Tensor]) -> None:
+        assert all(x.op.region.is_open for x in tensors), "a tensor has left its branch or loop"
+
+    def _op(
         self,
         name: str,
         operands: tuple[Tensor, ...],
         attributes: dict[str, Any],
         types: Sequence[tuple[Sequence[Size], DType]],
-    ) -> tuple[Tensor, ...]:
-        op = Op(name, operands, attributes, self.sizes.location, next(self._positions))
+    ) -> Op:
+        self.check_in_scope(operands)
+        location, region = self.sizes.location, self.sizes.region
+        shapes = tuple(x.shape for x in operands)
+        op = Op(name, operands, attributes, location, next(self._positions), region, shapes)
         if op.position > MAX_OPS:
             raise QnnError(f"the model is past the limit of {MAX_OPS:,} ops; split it")
         for sizes, dtype in types:
@@ -166,11 +197,12 @@ class Builder:
             shape: Shape = tuple(size if isinstance(size, Dim) else int(size) for size in sizes)
             check_shape(shape)
             op.results += (Tensor(self, op, shape, dtype),)
-        return op.results
+            op.results[-1].is_data = any(x.is_data for x in operands)
+        return op
 
     def require_known(self, tensors: Sequence[Tensor | None], what: str) -> None:
         """Raises `NeedsValues` with every input whose data any of `tensors` depends on."""
-        needed = folding.inputs_of(x for x in tensors if x is not None)
+        needed = folding.inputs_of(x for x in tensors if x is not None and x.is_data)
         if needed:
             names = ", ".join(map(repr, needed))
             raise NeedsValues(f"{what} depends on the values of {names}", needed)

@@ -16,11 +16,11 @@ from qnn._frontends.graph.arithmetic import (
     where,
     widen,
 )
-from qnn._frontends.graph.dims import product
 from qnn._frontends.graph.movement import pad
 from qnn._frontends.graph.products import pool
 from qnn._frontends.graph.special import log1p
 from qnn._frontends.graph.tensor import Operand, Tensor
+from qnn._ir.dims import Size, product
 
 
 def relu(x: Tensor) -> Tensor:
@@ -114,15 +114,15 @@ def average_pool(
     *,
     strides: Sequence[int] | None = None,
     dilations: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
-    counted_pads: Sequence[int] | None = None,
+    pads: Sequence[Size] | None = None,
+    counted_pads: Sequence[Size] | None = None,
 ) -> Tensor:
     """Averages `[N, spatial..., C]`. The divisor counts the `counted_pads` part of `pads`."""
     wide, rank = widen(x), x.rank - 2
     total = pool("sum", wide, window, strides=strides, dilations=dilations, pads=pads)
     counted = list(counted_pads or [0] * 2 * rank)
     uncounted = [a - b for a, b in zip(pads or [0] * 2 * rank, counted, strict=True)]
-    if not any(uncounted):
+    if all(amount == 0 for amount in uncounted):
         return (total / math.prod(window)).cast(x.dtype)
     ones = x.builder.full([1, *x.shape[1:-1], 1], 1, wide.dtype)
     ones = pad(ones, [0, *counted[:rank], 0], [0, *counted[rank:], 0], 1)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qnn._frontends.graph.constraints import Constraints
-from qnn._frontends.graph.dims import Dim, Size, divide_exactly
 from qnn._frontends.graph.dtypes import BOOL, F32, F64, I32, I64, Array, is_float
-from qnn._frontends.graph.tensor import Op, Tensor
+from qnn._frontends.graph.tensor import SIZE_ATTRIBUTES, Op, Tensor
+from qnn._ir.dims import Size, divide_exactly, is_computed, symbols_in
 from qnn._support.errors import NeedsShapes, QnnError
 
 if TYPE_CHECKING:
@@ -47,12 +48,14 @@ def fold(builder: Builder, op: Op, assume: bool = False) -> tuple[Tensor, ...] |
     if not all(x.is_constant or x.elements is not None for x in op.operands):
         return None
     sizes = [size for result in op.results for size in result.shape]
-    if any(isinstance(size, Dim) for size in (*sizes, *op.attributes.get("starts", ()))):
+    sizes += [size for key in SIZE_ATTRIBUTES for size in op.attributes.get(key, ())]
+    if symbols_in(sizes) or any(symbols_in(x.declared_shape) for x in op.operands):
         return None
     if not all(x.is_constant for x in op.operands):
         return _fold_sizes(builder, op, assume)
     for result in op.results:
         result.is_constant = True
+    op.region = builder.sizes.top
     if not _is_worth_folding(builder, op):
         return None
     return tuple(map(builder.constant, _run(op, [evaluate(x) for x in op.operands])))
@@ -210,10 +213,15 @@ def _size_function(sizes: Constraints, name: str, assume: bool) -> Callable[...,
             return False
         return at_most(a, b) and at_most(b, a)
 
-    def is_smaller(a: Size, b: Size) -> bool:
-        if assume:
-            return sizes.minimum(a, b, what) == sizes.resolve(a)
-        return not sizes.known_at_most(b, a) and at_most(a, b)
+    def minimum(a: Size, b: Size) -> Size:
+        if assume or is_computed(a, b):
+            return sizes.minimum(a, b, what)
+        return a if not sizes.known_at_most(b, a) and at_most(a, b) else b
+
+    def maximum(a: Size, b: Size) -> Size:
+        if is_computed(a, b):
+            return sizes.larger(a, b)
+        return b if minimum(a, b) in (a, sizes.resolve(a)) else a
 
     def divide(a: Size, b: Size) -> Size:
         if b == 0:
@@ -225,7 +233,7 @@ def _size_function(sizes: Constraints, name: str, assume: bool) -> Callable[...,
             a, sign = -a, -sign
         if not at_most(0, b):
             b, sign = -b, -sign
-        return a // b * sign
+        return (sizes.quotient(a, b, "a divisor") if assume else a // b) * sign
 
     functions: dict[str, Callable[..., Any]] = {
         "add": lambda a, b: a + b,
@@ -235,8 +243,8 @@ def _size_function(sizes: Constraints, name: str, assume: bool) -> Callable[...,
         "abs": lambda a: a if at_most(0, a) else -a,
         "div": divide,
         "rem": lambda a, b: a - divide(a, b) * b,
-        "min": lambda a, b: a if is_smaller(a, b) else b,
-        "max": lambda a, b: b if is_smaller(a, b) else a,
+        "min": minimum,
+        "max": maximum,
         "equal": equal,
         "less": lambda a, b: not at_most(b, a),
         "less_equal": at_most,
@@ -251,9 +259,9 @@ def refold_with_assumptions(tensor: Tensor, what: str) -> Tensor:
     known: dict[Tensor, Tensor] = {}
     for op in ancestors([tensor], stop=lambda x: x.is_constant or x.elements is not None):
         operands = tuple(known.get(x, x) for x in op.operands)
-        again = Op(op.name, operands, op.attributes, op.location, op.position)
+        again = replace(op, operands=operands)
         again.results = tuple(Tensor(x.builder, again, x.shape, x.dtype) for x in op.results)
-        results = fold(tensor.builder, again, assume=True)
+        results = None if op.results[0].is_data else fold(tensor.builder, again, assume=True)
         if results is None and not again.results[0].is_constant:
             raise NeedsShapes(
                 f"{what} depends on symbolic sizes in a way that cannot stay symbolic"

@@ -5,10 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from qnn._frontends.graph.dims import Dim, Size, ceil_div, divide_exactly, format_shape, product
 from qnn._frontends.graph.dtypes import I32, I64, U8, arithmetic_type, is_float, is_integer
 from qnn._frontends.graph.tensor import Operand, Tensor, normalize_axes, same_dtype
-from qnn._support.errors import NeedsShapes, QnnError
+from qnn._ir.dims import (
+    Dim,
+    Size,
+    ceil_div,
+    divide_exactly,
+    format_shape,
+    is_computed,
+    product,
+    symbols_in,
+)
+from qnn._support.errors import QnnError
 
 
 def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -21,19 +30,30 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if -1 in target:
         known = product(size for size in target if size != -1)
         missing = divide_exactly(x.size, known)
+        if missing is None and (known == 0 or not symbols_in([x.size, known])):
+            raise sizes.mismatch(what)
         if missing is None:
-            is_symbolic = isinstance(x.size, Dim) or isinstance(known, Dim)
-            raise NeedsShapes(what) if is_symbolic else sizes.mismatch(what)
+            have, others = _without_common_factors(x.shape, [s for s in target if s != -1])
+            if isinstance(others, Dim):
+                sizes.require_at_most(1, others, what, assume=True)
+            missing = sizes.quotient(have, others, what)
         target[target.index(-1)] = missing
-    elif x.size != product(target):
+    if x.size != product(target):
         have, want = _without_common_factors(x.shape, target)
         sizes.same(have, want, what, assume=have != x.size and isinstance(have - want, Dim))
     for size in target:
         if isinstance(size, Dim):
             sizes.require_at_most(0, size, "a size is not negative", assume=True)
-    if sizes.resolve_all(tuple(target)) == x.shape:
+    target = list(sizes.resolve_all(tuple(target)))
+    if tuple(target) == x.shape:
         return x
-    if x.op.name == "reshape":
+    if x.size != product(target):
+        # The counts are equal only by a requirement, so the flat tensor's length changes its name.
+        flat = x.builder.op("reshape", [x], [x.size], x.dtype)
+        result = x.builder.op("reshape", [flat], target, x.dtype)
+        result.op.operand_shapes = ((product(target),),)
+        return result
+    if x.op.name == "reshape" and x.op.operands[0].size == x.size:
         return reshape(x.op.operands[0], target)
     return x.builder.op("reshape", [x], target, x.dtype)
 
@@ -83,9 +103,8 @@ def channels_first(x: Tensor) -> Tensor:
 
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     check_broadcasts_to(x, shape)
-    if x.shape == x.builder.sizes.resolve_all(tuple(shape)):
-        return x
-    return x.builder.op("broadcast", [x], shape, x.dtype)
+    shape = x.builder.sizes.resolve_all(tuple(shape))
+    return x if x.shape == shape else x.builder.op("broadcast", [x], shape, x.dtype)
 
 
 def check_broadcasts_to(x: Tensor, shape: Sequence[Size], what: str = "a tensor") -> None:
@@ -115,7 +134,8 @@ def slice_axis(
 ) -> Tensor:
     """A Python slice: negative bounds count from the end, and bounds are clamped.
 
-    A symbolic bound is assumed not to need clamping, which is checked at each call.
+    A bound that follows from the inputs' sizes is assumed not to need clamping, which is checked at
+    each call.
     """
     axis, sizes = x.axis(axis), x.builder.sizes
     size = x.shape[axis]
@@ -131,6 +151,9 @@ def slice_axis(
             return high
         if sizes.known_at_most(bound, -size - 1):
             return low
+        if is_computed(bound):
+            is_negative = sizes.smaller(sizes.larger(-bound, 0), 1)
+            return sizes.smaller(sizes.larger(bound + is_negative * size, low), high)
         if isinstance(bound, Dim) and sizes.known_at_most(bound, 0):
             sizes.require_at_most(bound, -1, what, assume=True)
         elif sizes.assume_at_most(0, bound, what):
@@ -215,13 +238,14 @@ def pad(x: Tensor, low: Sequence[Size], high: Sequence[Size], value: Operand = 0
     sizes, what = x.builder.sizes, "an amount of padding"
     fill = x.builder.operand(value, x.dtype).reshape([])
     same_dtype([x, fill])
-    before = [int(sizes.maximum(amount, 0, what)) for amount in low]
+    before = [sizes.maximum(amount, 0, what) for amount in low]
     after = [sizes.maximum(amount, 0, what) for amount in high]
     if any(amount != 0 for amount in (*before, *after)):
         shape = [a + size + b for a, size, b in zip(before, x.shape, after, strict=True)]
         x = x.builder.op("pad", [x, fill], shape, x.dtype, low=before)
     for axis in range(x.rank):
-        front, back = before[axis] - low[axis], after[axis] - high[axis]
+        front = before[axis] - sizes.resolve(low[axis])
+        back = after[axis] - sizes.resolve(high[axis])
         if front != 0 or back != 0:
             x = narrow(x, axis, front, x.shape[axis] - front - back)
     return x

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from qnn._frontends.graph.dims import Size
 from qnn._frontends.graph.dtypes import BOOL, I8, I32, I64, U8, DType, arithmetic_type, is_float
 from qnn._frontends.graph.movement import check_broadcasts_to
 from qnn._frontends.graph.tensor import Tensor, same_dtype
+from qnn._ir.dims import Dim, Size
 from qnn._support.errors import QnnError
 
 _MAX_WINDOW_NUMBER = 2**24
@@ -54,20 +55,21 @@ def _geometry(
     window: Sequence[int],
     strides: Sequence[int] | None,
     dilations: Sequence[int] | None,
-    pads: Sequence[int] | None,
-) -> tuple[list[Size], dict[str, list[int]]]:
+    pads: Sequence[Size] | None,
+) -> tuple[list[Size], dict[str, Any]]:
     """The spatial sizes of the result, and the attributes that give them."""
     rank = x.rank - 2
     if rank < 1 or len(window) != rank:
         raise QnnError(f"a window of {list(window)} does not fit an input of rank {x.rank}")
-    attributes = {
+    attributes: dict[str, Any] = {
         "strides": [int(n) for n in strides or [1] * rank],
         "dilations": [int(n) for n in dilations or [1] * rank],
-        "pads": [int(n) for n in pads or [0] * 2 * rank],
+        "pads": [n if isinstance(n, Dim) else int(n) for n in pads or [0] * 2 * rank],
     }
     for name, numbers in {"window sizes": window, **attributes}.items():
         count, least = (2 * rank, 0) if name == "pads" else (rank, 1)
-        if len(numbers) != count or not all(least <= n <= _MAX_WINDOW_NUMBER for n in numbers):
+        static = [n for n in numbers if name != "pads" or not isinstance(n, Dim)]
+        if len(numbers) != count or not all(least <= n <= _MAX_WINDOW_NUMBER for n in static):
             raise QnnError(f"needs {count} {name} from {least} to 2^24, got {list(numbers)}")
     shape = []
     for axis, size in enumerate(x.shape[1:-1]):
@@ -85,7 +87,7 @@ def conv(
     *,
     strides: Sequence[int] | None = None,
     dilations: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
+    pads: Sequence[Size] | None = None,
     groups: int = 1,
 ) -> Tensor:
     """Convolves `[N, spatial..., C]` with `[O, window..., C / groups]`.
@@ -122,7 +124,7 @@ def pool(
     *,
     strides: Sequence[int] | None = None,
     dilations: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
+    pads: Sequence[Size] | None = None,
 ) -> Tensor:
     """Combines each window of `[N, spatial..., C]`. Padding holds the combiner's identity."""
     spatial, attributes = _geometry(x, window, strides, dilations, pads)

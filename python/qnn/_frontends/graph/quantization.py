@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qnn._frontends.graph.dims import ceil_div
 from qnn._frontends.graph.dtypes import (
     BF16,
     F16,
@@ -22,6 +21,7 @@ from qnn._frontends.graph.dtypes import (
 )
 from qnn._frontends.graph.movement import check_broadcasts_to
 from qnn._frontends.graph.tensor import Operand, Tensor
+from qnn._ir.dims import ceil_div
 from qnn._support.errors import QnnError
 
 _CODES = (INTEGERS - {I32, U32, I64, U64}) | FLOAT_CODES

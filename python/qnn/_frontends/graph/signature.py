@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from qnn._frontends.graph.dims import format_shape
+from qnn._ir.dims import format_shape
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._support.shapes import check_shapes
 

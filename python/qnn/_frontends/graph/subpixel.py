@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from qnn._frontends.graph.dims import Size
 from qnn._frontends.graph.movement import narrow, pad
 from qnn._frontends.graph.tensor import Tensor
+from qnn._ir.dims import Size
 from qnn._support.errors import QnnError
 
 

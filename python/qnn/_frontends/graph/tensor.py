@@ -9,24 +9,42 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qnn._frontends.graph.dims import Dim, Shape, Size, format_shape, product
 from qnn._frontends.graph.dtypes import Array, DType
+from qnn._frontends.graph.regions import Region
+from qnn._ir.dims import Dim, Shape, Size, Symbol, format_shape, product
 from qnn._support.errors import QnnError
 
 if TYPE_CHECKING:
     from qnn._frontends.graph.builder import Builder
 
+# The attributes of ops that hold sizes.
+SIZE_ATTRIBUTES = frozenset({"starts", "pads", "low", "count", "value"})
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A region's arguments and symbols, and what it yields, with the shapes seen there."""
+
+    region: Region
+    arguments: Sequence[Tensor]
+    yields: Sequence[tuple[Tensor, Shape]]
+    binds: Sequence[Symbol] = ()
+
 
 @dataclass(eq=False, slots=True)
 class Op:
-    """One op of the dialect, or a leaf: `input`, `constant` or `sizes`."""
+    """One op of the dialect, or a leaf: `input`, `argument`, `constant` or `sizes`."""
 
     name: str
     operands: tuple[Tensor, ...]
     attributes: dict[str, Any]
     location: str
     position: int
+    region: Region
+    operand_shapes: tuple[Shape, ...]  # as they were seen when the op was built
     results: tuple[Tensor, ...] = ()
+    binds: tuple[Symbol, ...] = ()
+    bodies: tuple[Body, ...] = ()
 
 
 class Tensor:
@@ -34,16 +52,17 @@ class Tensor:
 
     `value` holds the elements of a folded constant. `elements` also covers small tensors of
     symbolic sizes, as an object array. `is_constant` is true of anything that `Builder.evaluate`
-    can compute, such as dequantized weights, which are left unfolded.
+    can compute, such as dequantized weights, which are left unfolded. `is_data` is true of what
+    follows from more than constants and sizes.
     """
 
-    __slots__ = ("builder", "declared_shape", "dtype", "elements", "is_constant", "op")
+    __slots__ = ("builder", "declared_shape", "dtype", "elements", "is_constant", "is_data", "op")
     __array_ufunc__ = None  # numpy defers to the reflected operators
 
     def __init__(self, builder: Builder, op: Op, shape: Shape, dtype: DType) -> None:
         self.builder, self.op, self.declared_shape, self.dtype = builder, op, shape, dtype
         self.elements: Array | None = None
-        self.is_constant = False
+        self.is_constant = self.is_data = False
 
     @property
     def shape(self) -> Shape:

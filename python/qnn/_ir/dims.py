@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NoReturn, TypeAlias
 
@@ -15,7 +15,8 @@ from qnn._support.errors import NeedsShapes, QnnError
 MAX_TERMS = 64
 MAX_DEGREE = 16
 MAX_FACTOR = 2**47
-MAX_QUOTIENT_DEPTH = 24
+MAX_WEIGHT = 512
+MAX_SYMBOLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Symbol:
 
     position: int
     name: str = field(compare=False)
+    # Known only as the model runs, so that pinning the inputs' sizes would not fix it.
+    is_computed: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return self.name if self.name.isidentifier() else f"({self.name})"
@@ -50,22 +53,27 @@ class Dim:
 
     `==` compares polynomials. An ordering that cannot be proved, or a use as a Python integer,
     raises `NeedsShapes`, so code written for static sizes makes the driver specialize.
+    `depth` counts nested divisions, and `weight` the symbols and divisions as they are spelled.
     """
 
-    __slots__ = ("_hash", "depth", "key", "terms")
+    __slots__ = ("_hash", "depth", "key", "symbols", "terms", "weight")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         keyed = sorted((tuple(map(_atom_key, m)), c, m) for m, c in terms.items())
         self.terms = tuple((monomial, factor) for _, factor, monomial in keyed)
         self.key: tuple[object, ...] = tuple((key, factor) for key, factor, _ in keyed)
         self._hash = hash(self.terms)
-        self.depth: int = max(
-            (a.dividend.depth + 1 for m in terms for a in m if isinstance(a, Quotient)), default=0
-        )
+        atoms = [atom for monomial in terms for atom in monomial]
+        dividends = [atom.dividend for atom in atoms if isinstance(atom, Quotient)]
+        self.depth: int = max((dividend.depth + 1 for dividend in dividends), default=0)
+        self.weight: int = len(atoms) + sum(dividend.weight for dividend in dividends)
+        self.symbols: frozenset[Symbol] = frozenset(
+            atom for atom in atoms if isinstance(atom, Symbol)
+        ).union(*(dividend.symbols for dividend in dividends))
         if (
             len(terms) > MAX_TERMS
             or max(map(len, terms)) > MAX_DEGREE
-            or self.depth > MAX_QUOTIENT_DEPTH
+            or self.weight > MAX_WEIGHT
             or max(map(abs, terms.values())) >= MAX_FACTOR
         ):
             raise NeedsShapes("a size is too complex to stay symbolic")
@@ -74,10 +82,14 @@ class Dim:
     def of(atom: Atom) -> Dim:
         return Dim({(atom,): 1})
 
-    def symbols(self) -> Iterator[Symbol]:
-        for monomial, _ in self.terms:
-            for atom in monomial:
-                yield from [atom] if isinstance(atom, Symbol) else atom.dividend.symbols()
+    @property
+    def constant(self) -> int:
+        monomial, factor = self.terms[0]
+        return 0 if monomial else factor
+
+    @property
+    def is_computed(self) -> bool:
+        return any(symbol.is_computed for symbol in self.symbols)
 
     def __hash__(self) -> int:
         return self._hash
@@ -127,7 +139,7 @@ class Dim:
         rest = self - whole * other
         if not isinstance(rest, Dim):
             return whole
-        offset = dict(rest.terms).get((), 0)
+        offset = rest.constant
         match _terms(rest - offset):
             case (((Quotient(dividend, divisor),), 1),) if divisor * other < 2**31:
                 return whole + (dividend + offset * divisor) // (divisor * other)
@@ -158,6 +170,8 @@ class Dim:
         return not self >= other if isinstance(other, _SIZE_TYPES) else NotImplemented
 
     def _needs_value(self) -> NoReturn:
+        if self.is_computed:
+            raise NeedsShapes(f"the size {self} depends on data, but must be a constant here")
         raise NeedsShapes(f"the size {self} cannot stay symbolic")
 
     def __index__(self) -> int:
@@ -190,6 +204,14 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Size:
         sums[monomial] = sums.get(monomial, 0) + factor
     sums = {monomial: factor for monomial, factor in sums.items() if factor}
     return Dim(sums) if any(sums) else sums.get((), 0)
+
+
+def symbols_in(sizes: Iterable[Size]) -> frozenset[Symbol]:
+    return frozenset[Symbol]().union(*(size.symbols for size in sizes if isinstance(size, Dim)))
+
+
+def is_computed(*sizes: Size) -> bool:
+    return any(isinstance(size, Dim) and size.is_computed for size in sizes)
 
 
 def product(sizes: Iterable[Size]) -> Size:
