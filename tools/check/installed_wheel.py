@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Check that a wheel fits PyPI and works alone, in a new environment outside the checkout."""
+"""Check that a wheel fits PyPI, works alone in a new environment, and does what the docs say."""
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,9 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+RELEASED = (
+    Path(os.environ.get("QNN_SHARED", ROOT.parent / "shared")).absolute() / "released/check.py"
+)
 LIMIT_MB = 100
 # Runs the demo, then lists every file that the process has mapped.
 LIST_LIBRARIES = "import qnn._cli; qnn._cli.main(['demo']); print(open('/proc/self/maps').read())"
@@ -45,6 +49,23 @@ def main() -> None:
         borrowed = [s for s in run("python", "-c", LIST_LIBRARIES).split() if f"{ROOT}/" in s]
         if borrowed:
             sys.exit(f"the installed wheel loads {borrowed[0]}")
+
+        def check(script: Path) -> None:
+            subprocess.run(
+                [f"{folder}/bin/python", script], cwd=folder, env=environment, check=True
+            )
+
+        if RELEASED.is_file():
+            check(RELEASED)
+        elif os.environ.get("CI") == "true":
+            sys.exit(f"needs {RELEASED}; QNN_SHARED names another folder")
+        else:
+            print(f"skipped the files of earlier releases, which need {RELEASED}")
+
+        # Unpinned, so that the examples meet the versions that a new user gets.
+        wanted = re.findall(r"`pip install (\w[\w -]*)`", (ROOT / "README.md").read_text())
+        run("pip", "install", "--quiet", "--disable-pip-version-check", *" ".join(wanted).split())
+        check(ROOT / "tools/check/examples.py")
 
 
 if __name__ == "__main__":

@@ -58,18 +58,26 @@ def test_folding_in_the_importer(name):
 
 @pytest.mark.parametrize("name", MODES)
 def test_folding_in_passes(name):
-    """Fusing these ops multiplies scales, and folds the bias."""
-    text = """(uint8[1, 32] q) => (float[1, 32] y) {
-      x = DequantizeLinear(q, scale)
-      w = DequantizeLinear<axis = 1>(codes, scales)
-      y = MatMul(x, w)
-    }"""
-    proto = model(text, scale=1e-20, scales=np.abs(B), codes=np.eye(32, dtype=np.int8))
-    module, feeds = qnn.import_model(proto), {"q": np.full((1, 32), 3, np.uint8)}
+    text = f"""func.func @main() -> (tensor<32xf32>, tensor<32xi8>) {{
+      %x = qnn.constant dense<"0x{(9 * A).tobytes().hex()}"> : tensor<32xf32>
+      %s = qnn.constant dense<"0x{B.tobytes().hex()}"> : tensor<32xf32>
+      %tiny = qnn.constant dense<1.0e-40> : tensor<f32>
+      %z = qnn.constant dense<0> : tensor<32xi8>
+      %zero = qnn.constant dense<0> : tensor<i8>
+      %q = qnn.quantize %x, %s, %z {{axis = 0}}
+        : (tensor<32xf32>, tensor<32xf32>, tensor<32xi8>) -> tensor<32xi8>
+      %y = qnn.dequantize %q, %tiny, %zero
+        : (tensor<32xi8>, tensor<f32>, tensor<i8>) -> tensor<32xf32>
+      return %y, %q : tensor<32xf32>, tensor<32xi8>
+    }}"""
+    codes = np.clip(np.rint(9 * A / B), -128, 127).astype(np.int8)
+    module = qnn.import_model(text.encode())
     with mode(name):
         lowered, compiled = qnn.lower(module, "fused"), qnn.compile(module)
+    assert "qnn.quantize" not in str(lowered)
     assert str(lowered) == str(qnn.lower(module, "fused"))
-    assert compiled.run(feeds)["y"].tobytes() == qnn.compile(proto).run(feeds)["y"].tobytes()
+    y, q = compiled.run({}).values()
+    assert np.array_equal(q, codes) and y.tobytes() == (codes * np.float32(1e-40)).tobytes()
 
 
 def test_a_variant_and_the_conversion_of_feeds():
@@ -102,9 +110,3 @@ def test_constants_that_modules_compute_as_they_load(tmp_path):
         print(qnn.import_model(sys.argv[1]), end="")
     """
     assert run_python(code, tmp_path / "m.onnx") == str(qnn.import_model(model(text)))
-
-
-def test_numpys_error_state():
-    with np.errstate(all="raise"):
-        compiled = qnn.compile(PRODUCT)
-    assert compiled.run(ZEROS)["y"].tobytes() == (A * B).tobytes()

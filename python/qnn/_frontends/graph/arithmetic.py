@@ -50,9 +50,7 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
         raise QnnError(f"{function} is not defined on {dtype}")
     shape = builder.sizes.broadcast(*(x.shape for x in tensors))
     if function in _POLYNOMIALS and dtype == F64:
-        from qnn._frontends.graph import doubles  # which is built from this module
-
-        return doubles.FUNCTIONS[function](*tensors)
+        return builder.doubles.FUNCTIONS[function](*tensors)
     work = arithmetic_type(dtype)
     tensors = [cast(x, work) for x in tensors]
     if function in _COMPARISONS:

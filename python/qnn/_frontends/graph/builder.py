@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qnn._frontends.graph import folding
+from qnn._frontends.graph import arithmetic, doubles, folding, movement, products
 from qnn._frontends.graph.constraints import Constraints, SizeMismatch
 from qnn._frontends.graph.dtypes import I64, SUPPORTED, Array, DType
 from qnn._frontends.graph.tensor import Body, Op, Operand, Tensor
@@ -42,6 +42,9 @@ def check_shape(shape: Sequence[Size]) -> None:
 
 class Builder:
     """Records ops, folding those on constants. `finish` emits the ones that the outputs need."""
+
+    # These modules are built from tensors, whose own operators therefore reach them through here.
+    arithmetic, movement, products, doubles = arithmetic, movement, products, doubles
 
     def __init__(self) -> None:
         self.sizes = Constraints()
@@ -226,6 +229,6 @@ class Builder:
 
     def finish(self, outputs: Mapping[str, Tensor], overridable: Sequence[str] = ()) -> ir.Module:
         """The verified module, in a fresh context."""
-        from qnn._frontends.graph.emit import emit_module
+        from qnn._frontends.graph.emit import emit_module  # only here, as it loads MLIR
 
         return emit_module(self, outputs, overridable)

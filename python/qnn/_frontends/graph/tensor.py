@@ -96,13 +96,13 @@ class Tensor:
         raise TypeError("a graph tensor has no truth value")
 
     def cast(self, dtype: DTypeLike, saturate: bool = True) -> Tensor:
-        return arithmetic.cast(self, dtype, saturate)
+        return self.builder.arithmetic.cast(self, dtype, saturate)
 
     def reshape(self, shape: Sequence[Size]) -> Tensor:
-        return movement.reshape(self, shape)
+        return self.builder.movement.reshape(self, shape)
 
     def transpose(self, permutation: Sequence[int]) -> Tensor:
-        return movement.transpose(self, permutation)
+        return self.builder.movement.transpose(self, permutation)
 
     def move_axis(self, source: int, destination: int) -> Tensor:
         order = list(range(self.rank))
@@ -110,81 +110,81 @@ class Tensor:
         return self.transpose(order)
 
     def broadcast_to(self, shape: Sequence[Size]) -> Tensor:
-        return movement.broadcast_to(self, shape)
+        return self.builder.movement.broadcast_to(self, shape)
 
     def squeeze(self, axes: Sequence[int]) -> Tensor:
-        return movement.squeeze(self, axes)
+        return self.builder.movement.squeeze(self, axes)
 
     def unsqueeze(self, axes: Sequence[int]) -> Tensor:
-        return movement.unsqueeze(self, axes)
+        return self.builder.movement.unsqueeze(self, axes)
 
     def __getitem__(self, key: Any) -> Tensor:
         """Basic indexing: sizes, slices, `None` and `...`."""
-        return movement.index(self, key if isinstance(key, tuple) else (key,))
+        return self.builder.movement.index(self, key if isinstance(key, tuple) else (key,))
 
     def __neg__(self) -> Tensor:
-        return arithmetic.elementwise("neg", self)
+        return self.builder.arithmetic.elementwise("neg", self)
 
     def __abs__(self) -> Tensor:
-        return arithmetic.elementwise("abs", self)
+        return self.builder.arithmetic.elementwise("abs", self)
 
     def __invert__(self) -> Tensor:
-        return arithmetic.elementwise("not", self)
+        return self.builder.arithmetic.elementwise("not", self)
 
     def __add__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("add", self, other)
+        return self.builder.arithmetic.elementwise("add", self, other)
 
     def __radd__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("add", other, self)
+        return self.builder.arithmetic.elementwise("add", other, self)
 
     def __sub__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("sub", self, other)
+        return self.builder.arithmetic.elementwise("sub", self, other)
 
     def __rsub__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("sub", other, self)
+        return self.builder.arithmetic.elementwise("sub", other, self)
 
     def __mul__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("mul", self, other)
+        return self.builder.arithmetic.elementwise("mul", self, other)
 
     def __rmul__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("mul", other, self)
+        return self.builder.arithmetic.elementwise("mul", other, self)
 
     def __truediv__(self, other: Operand) -> Tensor:
         """Integers stay integers, and round toward zero."""
-        return arithmetic.elementwise("div", self, other)
+        return self.builder.arithmetic.elementwise("div", self, other)
 
     def __rtruediv__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("div", other, self)
+        return self.builder.arithmetic.elementwise("div", other, self)
 
     def __and__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("and", self, other)
+        return self.builder.arithmetic.elementwise("and", self, other)
 
     def __or__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("or", self, other)
+        return self.builder.arithmetic.elementwise("or", self, other)
 
     def __xor__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("xor", self, other)
+        return self.builder.arithmetic.elementwise("xor", self, other)
 
     def __lshift__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("shift_left", self, other)
+        return self.builder.arithmetic.elementwise("shift_left", self, other)
 
     def __rshift__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("shift_right", self, other)
+        return self.builder.arithmetic.elementwise("shift_right", self, other)
 
     def __lt__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("less", self, other)
+        return self.builder.arithmetic.elementwise("less", self, other)
 
     def __le__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("less_equal", self, other)
+        return self.builder.arithmetic.elementwise("less_equal", self, other)
 
     def __gt__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("less", other, self)
+        return self.builder.arithmetic.elementwise("less", other, self)
 
     def __ge__(self, other: Operand) -> Tensor:
-        return arithmetic.elementwise("less_equal", other, self)
+        return self.builder.arithmetic.elementwise("less_equal", other, self)
 
     def __matmul__(self, other: Tensor) -> Tensor:
-        return products.matmul(self, other)
+        return self.builder.products.matmul(self, other)
 
 
 # Anything but a tensor takes the element type of the tensors beside it.
@@ -209,7 +209,3 @@ def same_dtype(tensors: Sequence[Tensor]) -> DType:
         found = " and ".join(dict.fromkeys(str(tensor.dtype) for tensor in tensors))
         raise QnnError(f"the operands must have one element type, got {found}; cast one of them")
     return tensors[0].dtype
-
-
-# These modules import `Tensor`, and its methods call them.
-from qnn._frontends.graph import arithmetic, movement, products  # noqa: E402
