@@ -9,11 +9,11 @@ import pytest
 
 import qnn
 from qnn._frontends.tflite import supported_ops
-from qnn._frontends.tflite.reader import read_graph
+from qnn._frontends.tflite.reader import read_model
 from qnn._support.errors import NeedsShapes
 from support.tflite_cases import samples
+from support.tflite_cases.all_cases import CASES
 from support.tflite_cases.model import F32, I8, Model
-from support.tflite_cases.operators import CASES
 
 NUMBERS = [0, 1, 2, 3, 7, -1, -2, -9, 2**31 - 1, -(2**31)]
 WORDS = [0, 1, 2, 3, 4, 9, 17, 255, 2**16, 2**31 - 1, 2**31, 2**32 - 1, 0x7F800000, 0x7FC00000]
@@ -49,9 +49,13 @@ FAULTS = {
     r"'t1' of shape \[3, 5\] needs 15 bytes and has 12": lambda m: (tensor(m, 1), "shape", [3, 5]),
     "'t1' refers to buffer 99": lambda m: (tensor(m, 1), "buffer", 99),
     "'t1' is no input, has no data": lambda m: (tensor(m, 1), "buffer", 0),
-    "'t1' is sparse": lambda m: (tensor(m, 1), "sparsity", m.schema.SparsityParametersT()),
+    "'t1' has a sparse layout": lambda m: (
+        tensor(m, 1),
+        "sparsity",
+        m.schema.SparsityParametersT(),
+    ),
     "'t0' has the unsupported type STRING": lambda m: (tensor(m, 0), "type", 5),
-    "'t3'.*int8, uint8, float32, but 't0' is int16": lambda m: (tensor(m, 0), "type", 7),
+    "'t3'.*int16, float32, but 't0' is int64": lambda m: (tensor(m, 0), "type", 4),
     "a tensor beyond the 5": lambda m: (m.graph.operators[0], "inputs", [0, 1, 5]),
     "'t3'.*input 1 is missing": lambda m: (m.graph.operators[0], "inputs", [0]),
     "'t4' is no input": lambda m: (m.graph.operators[0], "inputs", [4, 1, 2]),
@@ -78,9 +82,9 @@ def test_the_graph_before_an_unsupported_operator_runs(dense):
     expected = qnn.compile(dense.to_bytes()).run(dense.feeds)
     dense.op("CUSTOM", [], dense.tensor(F32))
     dense.graph.operators[-1].inputs = [4]
-    dense.codes[-1].customCode = "TFLite_Detection_PostProcess"
-    dense.op("LSTM", [], dense.tensor(F32))
-    message = r"custom operator 'TFLite_Detection_PostProcess' .*nor LSTM.*outputs=\['t4'\]"
+    dense.codes[-1].customCode = "Mfcc"
+    dense.op("SKIP_GRAM", [], dense.tensor(F32))
+    message = r"custom operator 'Mfcc' .*nor SKIP_GRAM.*outputs=\['t4'\]"
     with pytest.raises(qnn.QnnError, match=message):
         qnn.compile(dense.to_bytes())
     actual = qnn.compile(dense.to_bytes(), outputs=["t4"]).run(dense.feeds)
@@ -116,8 +120,8 @@ def test_a_cut_off_file_is_refused(shared, tmp_path, name):
 def structure_offsets(content):
     """Where the words outside the weights are: offsets, lengths, indices, shapes and options."""
     is_structure = np.ones(len(content) // 4, bool)
-    for info in read_graph(content, "").tensors:
-        for array in (info.data, info.scales, info.zero_points):
+    for info in read_model(content, "").graphs[0].tensors:
+        for array in (info.stored, info.scales, info.zero_points):
             if (
                 array is not None
                 and array.nbytes > 32
@@ -161,13 +165,16 @@ def damaged_case(name, seed):
     build, kind, dtype = CASES[name]
     build(model, kind, dtype)
     operator, tensors = rng.choice(model.graph.operators), model.graph.tensors
-    info, number = tensors[rng.choice([*operator.inputs, *operator.outputs])], rng.choice(NUMBERS)
+    info, number = (
+        tensors[rng.choice([*operator.inputs, *operator.outputs, 0])],
+        rng.choice(NUMBERS),
+    )
     match rng.randrange(7):
         case 0:
-            code = getattr(model.schema.BuiltinOperator, rng.choice(list(supported_ops())))
+            code = getattr(model.schema.BuiltinOperator, rng.choice(list(supported_ops())), 0)
             model.codes[operator.opcodeIndex].builtinCode = code
             model.codes[operator.opcodeIndex].deprecatedBuiltinCode = min(code, 127)
-        case 1:
+        case 1 if operator.inputs:
             operator.inputs[rng.randrange(len(operator.inputs))] = rng.randrange(-1, len(tensors))
         case 2:
             info.type = rng.randrange(19)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import qnn
-from qnn import _reference
 from qnn._frontends.tflite import supported_ops
+from support.tflite_cases.all_cases import CASES, STATELESS
+from support.tflite_cases.checks import assert_agree, check, check_import
 from support.tflite_cases.model import F32, I8, I32, RELU, SAME, U8, VALID, Model, Oracle
-from support.tflite_cases.operators import CASES
 
 
 @pytest.fixture(autouse=True)
@@ -15,47 +15,32 @@ def needs_oracle(require_module):
     require_module("ai_edge_litert")
 
 
-def assert_agree(actual, expected):
-    """Integers are equal. Floats differ by the order of sums and by the last bits of functions."""
-    assert list(actual) == list(expected)
-    for name, wanted in expected.items():
-        if wanted.dtype == F32:
-            atol = 2e-6 * min(np.abs(wanted).max(), 50)
-            np.testing.assert_allclose(actual[name], wanted, 1e-5, atol, err_msg=name, strict=True)
-        else:
-            np.testing.assert_array_equal(actual[name], wanted, err_msg=name, strict=True)
-
-
-def check(model):
-    content = model.to_bytes()
-    expected = Oracle(content).run(model.feeds)
-    assert_agree(qnn.compile(content, threads=1).run(model.feeds), expected)
-    return expected
-
-
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", STATELESS)
 def test_operator(name):
     build, kind, dtype = CASES[name]
     model = Model()
     build(model, kind, dtype)
     for output, values in check(model).items():
-        assert np.unique(values).size > 1 or kind == "FILL", f"{output} is saturated"
+        assert np.unique(values).size > 1 or kind in ("FILL", "RANK", "ZEROS_LIKE"), (
+            f"{output} is saturated"
+        )
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_integer_operators_with_extreme_parameters(seed):
-    """On the reference evaluator, which is quick: this checks the importer's arithmetic."""
-    for build, kind, dtype in CASES.values():
-        if str(dtype) in ("int8", "uint8"):
+    for build, kind, dtype in STATELESS.values():
+        if str(dtype) in ("int8", "uint8", "int16"):
             model = Model(seed, extreme=True)
             build(model, kind, dtype)
-            content = model.to_bytes()
-            actual = _reference.run(qnn.import_model(content), model.feeds)
-            assert_agree(actual, Oracle(content).run(model.feeds))
+            check_import(model)
 
 
 def test_every_supported_operator_has_a_case():
-    assert {kind for _, kind, _ in CASES.values()} == set(supported_ops())
+    """The reference kernels have no MediaPipe operators, which have their own tests."""
+    kinds = {kind for _, kind, _ in CASES.values()}
+    own = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
+    kinds |= {"VAR_HANDLE", "ASSIGN_VARIABLE", "CALL_ONCE"}  # in the case of READ_VARIABLE
+    assert kinds | own == set(supported_ops())
 
 
 def dense_on_sums(model, scale, first_sums):

@@ -41,6 +41,13 @@ def matmul(x: g.Tensor, weights: g.Tensor, scales: g.Array, asymmetric: bool) ->
     return g.dequantize(sums, scale * scales)
 
 
+def rounded_rows(x: g.Tensor) -> g.Tensor:
+    """The real values that each row's asymmetric codes stand for."""
+    codes, scale, zero_point = quantize_to_range(x, [-1], asymmetric=True)
+    assert zero_point is not None
+    return (codes.cast(g.F32) - zero_point.cast(g.F32)) * scale
+
+
 def conv(
     x: g.Tensor, weights: g.Tensor, scales: g.Array, asymmetric: bool, **geometry: Any
 ) -> g.Tensor:

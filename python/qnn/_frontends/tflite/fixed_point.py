@@ -19,6 +19,11 @@ def round_away(x: Any) -> Any:
     return whole + np.where(np.abs(x - whole) >= 0.5, np.sign(x), 0)
 
 
+def ratio(*scales: Any, over: Any) -> Any:
+    """The product of `scales`, divided by `over`, in doubles as most kernels compute it."""
+    return math.prod(np.asarray(scale, np.float64) for scale in scales) / np.float64(over)
+
+
 def check_multiplier(multiplier: Any) -> None:
     if not (np.abs(multiplier) < 2.0**30).all():
         raise QnnError(
@@ -59,35 +64,40 @@ def rescale(x: Integers, multiplier: Any) -> Integers:
     return apply_multiplier(x, *split_multiplier(multiplier))
 
 
-def exp_of_negative(x: Integers) -> Integers:
-    """gemmlowp's `exp` from Q5.26 to Q0.31: a Taylor series on the last quarter, then squares."""
-    quarter = 1 << 24
+def saturate(x: Integers, bits: int) -> Integers:
+    return np.clip(x, -(1 << bits), (1 << bits) - 1)
+
+
+def fraction(value: float, bits: int = 31) -> int:
+    """gemmlowp states a constant with 31 bits, and rounds that for narrower types."""
+    return int(shift_right_rounding(np.array(round(value * 2**31)), 31 - bits))
+
+
+def exp_of_negative(x: Integers, integer_bits: int = 5, bits: int = 31) -> Integers:
+    """gemmlowp's `exp`, to a fraction: a Taylor series on the last quarter, then squares."""
+
+    def times(a: Any, b: Any) -> Integers:
+        return high_product(a, b, bits)
+
+    point = bits - integer_bits
+    quarter = 1 << (point - 2)
     remainder = (x & (quarter - 1)) - quarter
-    t = (remainder << 5) + (1 << 28)  # about -1/8
-    t2 = high_product(t, t)
-    t3, t4 = high_product(t2, t), high_product(t2, t2)
-    thirds = high_product(shift_right_rounding(t4, 2) + t3, _q31(1 / 3))
-    center = _q31(math.exp(-1 / 8))
-    result = center + high_product(center, t + shift_right_rounding(thirds + t2, 1))
-    for power in range(-2, 5):
-        has_bit = (remainder - x) >> (26 + power) & 1
-        result = np.where(has_bit, high_product(result, _q31(math.exp(-(2.0**power)))), result)
-    return np.where(x == 0, INT32_MAX, result)
+    t = (remainder << integer_bits) + (1 << (bits - 3))  # about -1/8
+    t2 = times(t, t)
+    t3, t4 = times(t2, t), times(t2, t2)
+    thirds = times(shift_right_rounding(t4, 2) + t3, fraction(1 / 3, bits))
+    center = fraction(math.exp(-1 / 8), bits)
+    result = saturate(center + times(center, t + shift_right_rounding(thirds + t2, 1)), bits)
+    for power in range(-2, min(integer_bits, 5)):
+        has_bit = (remainder - x) >> (point + power) & 1
+        result = np.where(has_bit, times(result, fraction(math.exp(-(2.0**power)), bits)), result)
+    return np.where(x == 0, (1 << bits) - 1, np.where(x < -32 << point, 0, result))
 
 
-def inverse_square_root(value: int) -> tuple[int, int]:
-    """`1 / sqrt(value)` as a significand and exponent, by five Newton steps in Q3.28."""
-    if value <= 1:
-        return INT32_MAX, 0
-    pairs = (31 - value.bit_length()) // 2 - 1
-    half = ((value << 2 * pairs >> 1) + 1) >> 1
-    x = 1 << 28
-    for _ in range(5):
-        cube = min(high_product(high_product(x, x), x) << 6, INT32_MAX)
-        x = min((high_product(3 << 27, x) - high_product(half, cube)) << 3, INT32_MAX)
-    x = high_product(x, _q31(math.sqrt(0.5)))
-    return x << max(pairs - 11, 0), min(pairs - 11, 0)
-
-
-def _q31(value: float) -> int:
-    return round(value * 2**31)
+def newton_reciprocal(half: Any, bits: int = 31) -> Any:
+    """`1 / half` with two integer bits, for fractions from 1/2 to 1. Works on graph tensors too."""
+    one = 1 << (bits - 2)
+    x = high_product(half, fraction(-8 / 17, bits), bits) + fraction(12 / 17, bits)
+    for _ in range(3):
+        x = x + (high_product(x, one - high_product(half, x, bits), bits) << 2)
+    return x

@@ -1,18 +1,21 @@
-"""Walks a TFLite graph and builds the module."""
+"""Turns one signature of a TFLite model into a module."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qnn._frontends import graph as g
-from qnn._frontends.tflite import ops  # noqa: F401
-from qnn._frontends.tflite.node import Encoding, Node, Value
-from qnn._frontends.tflite.reader import OMITTED, Graph, Operator, TensorInfo, read_graph
+from qnn._frontends.graph.variables import mark_variables
+from qnn._frontends.tflite import ops, state  # noqa: F401
+from qnn._frontends.tflite.dependencies import check_supported, needed_for
+from qnn._frontends.tflite.node import Resource
+from qnn._frontends.tflite.reader import Graph, Model, Signature, read_model
 from qnn._frontends.tflite.registry import OPERATORS
+from qnn._frontends.tflite.walker import Program, Walker
 from qnn._support.errors import NeedsSpecialization, QnnError, TensorSpec
 
 if TYPE_CHECKING:
@@ -23,7 +26,7 @@ def supported_ops() -> dict[str, str]:
     """Each operator's name, and a note on its types and limits."""
     return {
         kind: "; ".join(filter(None, [entry.types.description, entry.note]))
-        for kind, entry in sorted(OPERATORS.items())
+        for kind, entry in sorted(OPERATORS.items(), key=lambda item: (item[1].is_custom, item[0]))
     }
 
 
@@ -33,69 +36,93 @@ def import_tflite(
     shapes: g.Shapes | None = None,
     outputs: Iterable[str] | None = None,
     values: Mapping[str, ArrayLike] | None = None,
+    signature: str | None = None,
 ) -> ir.Module:
     """`values` turns inputs into constants, for graphs whose shapes depend on them."""
-    graph = read_graph(data, name)
-    index_of = {tensor.name: index for index, tensor in enumerate(graph.tensors)}
-    names = g.choose_outputs(outputs, [graph.tensors[i].name for i in graph.outputs], index_of)
-    if not names:
-        raise QnnError(f"{name} has no outputs; name some tensors with outputs=[...]")
-    operators = _needed_for(graph, [index_of[output] for output in names])
-    _check_supported(graph, operators)
-
-    importer = _Importer(graph)
-    specs = g.pin_shapes(_input_specs(graph, shapes), shapes)
-    for index, spec in zip(graph.inputs, specs, strict=True):
-        importer.add_input(index, spec, (values or {}).get(spec.name))
-    try:
-        # Multipliers are computed in float32 where TFLite does so, and checked where they are used.
-        with np.errstate(all="ignore"):
-            for operator in operators:
-                importer.add(operator)
-    except NeedsSpecialization as need:
-        need.outputs = tuple(TensorSpec(y, graph.tensors[index_of[y]].dtype, None) for y in names)
-        raise
-    results = {output: importer.value(index_of[output]).tensor for output in names}
-    return importer.builder.finish(results)
+    # Multipliers are computed in float32 where TFLite does so, and checked where they are used.
+    with np.errstate(all="ignore"):
+        model = read_model(data, name)
+        entry = _choose_signature(model, signature)
+        wanted = _choose_outputs(model.graphs[entry.graph], entry, outputs)
+        if not wanted:
+            raise QnnError(f"{name} has no outputs; name some tensors with outputs=[...]")
+        return _import(model, entry, wanted, shapes, values or {})
 
 
-def _needed_for(graph: Graph, wanted: Sequence[int]) -> list[Operator]:
-    """The operators that `wanted` depends on, in the file's order."""
-    needed, operators = set(wanted), []
-    for operator in reversed(graph.operators):
-        if not needed.isdisjoint(operator.outputs):
-            needed.update(operator.inputs)
-            operators.append(operator)
-    return operators[::-1]
-
-
-def _node_name(graph: Graph, operator: Operator) -> str:
-    """Operators have no names, so each goes by that of its first result."""
-    return graph.tensors[operator.outputs[0]].name
-
-
-def _check_supported(graph: Graph, operators: Sequence[Operator]) -> None:
-    refused = [op for op in operators if op.is_custom or op.kind not in OPERATORS]
-    if not refused:
-        return
-    first = refused[0]
-    what = f"the custom operator {first.kind!r}" if first.is_custom else first.kind
-    others = sorted({op.kind for op in refused} - {first.kind})
-    also = f" (nor {', '.join(others)})" if others else ""
-    before = [
-        graph.tensors[index].name
-        for index in first.inputs
-        if index != OMITTED and graph.tensors[index].data is None
-    ]
-    raise QnnError(
-        f"node {_node_name(graph, first)!r}: {what} is not supported{also}. "
-        f"To run the model up to that node, pass outputs={before!r}"
+def _import(
+    model: Model,
+    entry: Signature,
+    wanted: dict[str, int],
+    shapes: g.Shapes | None,
+    values: Mapping[str, ArrayLike],
+) -> ir.Module:
+    graph, builder = model.graphs[entry.graph], g.Builder()
+    operators, carried = needed_for(model, graph, wanted.values())
+    check_supported(model, graph, operators)
+    resources = state.initial_values(model, graph)
+    specs = _input_specs(graph, entry, shapes)
+    changing = {resource: initial for resource, initial in resources.items() if resource in carried}
+    variables = state.find_variables(
+        graph, operators, changing, [*wanted, *(s.name for s in specs)]
     )
 
+    program = Program(model, builder, {k: builder.constant(v) for k, v in resources.items()})
+    walker = Walker(program, entry.graph)
+    sources = [*graph.inputs, *(variable.source for variable in variables)]
+    specs = g.pin_shapes([*specs, *(variable.spec for variable in variables)], shapes)
+    for source, spec in zip(sources, specs, strict=True):
+        if spec.name in values:
+            x = builder.constant(np.array(values[spec.name], spec.dtype))
+        else:
+            x = builder.input(spec.name, spec.dtype, spec.shape or ())
+        if isinstance(source, Resource):
+            program.variables[source] = x
+        else:
+            walker.define(source, x)
+    try:
+        for operator in operators:
+            walker.add(operator)
+    except NeedsSpecialization as need:
+        need.outputs = (
+            *(TensorSpec(y, graph.tensors[index].dtype, None) for y, index in wanted.items()),
+            *(TensorSpec(v.output, v.spec.dtype, v.spec.shape) for v in variables),
+        )
+        raise
+    results = {output: walker.value(index).tensor for output, index in wanted.items()}
+    results |= {variable.output: state.final_value(walker, variable) for variable in variables}
+    module = builder.finish(results)
+    mark_variables(
+        module, [(v.spec.name, v.output, v.initial) for v in variables if v.spec.name not in values]
+    )
+    return module
 
-def _input_specs(graph: Graph, shapes: g.Shapes | None) -> list[TensorSpec]:
-    def spec(tensor: TensorInfo) -> TensorSpec:
-        signature = tensor.signature or tensor.shape
+
+def _choose_signature(model: Model, key: str | None) -> Signature:
+    if key is None:
+        return next(iter(model.signatures.values()), Signature(0, {}, {}))
+    if key not in model.signatures:
+        known = ", ".join(map(repr, model.signatures)) or "none, so leave that option out"
+        raise QnnError(f"the model has no signature {key!r}; it has {known}")
+    return model.signatures[key]
+
+
+def _choose_outputs(
+    graph: Graph, entry: Signature, outputs: Iterable[str] | None
+) -> dict[str, int]:
+    """The signature's outputs come in the subgraph's order. A cut may name any tensor too."""
+    place = {index: position for position, index in enumerate(graph.outputs)}
+    default = sorted(entry.outputs, key=lambda name: place.get(entry.outputs[name], len(place)))
+    index_of = {tensor.name: index for index, tensor in enumerate(graph.tensors)} | entry.outputs
+    default = default or [graph.tensors[index].name for index in graph.outputs]
+    return {name: index_of[name] for name in g.choose_outputs(outputs, default, index_of)}
+
+
+def _input_specs(graph: Graph, entry: Signature, shapes: g.Shapes | None) -> list[TensorSpec]:
+    names = {index: name for name, index in entry.inputs.items()}
+
+    def spec(index: int) -> TensorSpec:
+        tensor = graph.tensors[index]
+        name, signature = names.get(index, tensor.name), tensor.signature or tensor.shape
         sizes: list[int | str | None] = [
             None if declared < 0 else size
             for size, declared in zip(tensor.shape, signature, strict=True)
@@ -103,64 +130,9 @@ def _input_specs(graph: Graph, shapes: g.Shapes | None) -> list[TensorSpec]:
         if sizes and sizes[0] is None and len(graph.inputs) == 1:
             sizes[0] = "batch"
         # Old converters wrote no signature, and their users resize the batch all the same.
-        is_pinned = isinstance(shapes, Mapping) and tensor.name in shapes
+        is_pinned = isinstance(shapes, Mapping) and name in shapes
         if tensor.signature is None and is_pinned and len(sizes) > 1 and sizes[0] == 1:
             sizes[0] = None
-        return TensorSpec(tensor.name, tensor.dtype, tuple(sizes))
+        return TensorSpec(name, tensor.dtype, tuple(sizes))
 
-    return [spec(graph.tensors[index]) for index in graph.inputs]
-
-
-class _Importer:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.builder = g.Builder()
-        self._values: dict[int, Value] = {}
-
-    def add_input(self, index: int, spec: TensorSpec, pinned: ArrayLike | None) -> None:
-        if pinned is None:
-            tensor = self.builder.input(spec.name, spec.dtype, spec.shape or ())
-        else:
-            tensor = self.builder.constant(np.array(pinned, spec.dtype))
-        self._values[index] = Value(self._info(index), tensor)
-
-    def value(self, index: int) -> Value:
-        if index not in self._values:
-            info = self._info(index)
-            if info.data is None and 0 not in info.shape:
-                raise QnnError(
-                    f"tensor {info.name!r} is no input, has no data, and no earlier operator "
-                    "computes it; the file is corrupt, or keeps its weights in another file"
-                )
-            g.check_shape(info.shape)
-            data = np.zeros(info.shape, info.dtype) if info.data is None else info.data
-            self._values[index] = Value(info, self.builder.constant(data))
-        return self._values[index]
-
-    def _info(self, index: int) -> TensorInfo:
-        info = self.graph.tensors[index]
-        if info.problem:
-            raise QnnError(f"tensor {info.name!r} {info.problem}")
-        return info
-
-    def add(self, operator: Operator) -> None:
-        name, entry = _node_name(self.graph, operator), OPERATORS[operator.kind]
-        with self.builder.at(name, operator.kind):
-            operands = [None if i == OMITTED else self.value(i) for i in operator.inputs]
-            outputs = [Encoding(self._info(index)) for index in operator.outputs]
-            node = Node(self.builder, operator.kind, operands, outputs, operator.options)
-            data = node.input(entry.data_input)
-            if entry.types.dtypes is not None and data.dtype not in entry.types.dtypes:
-                raise QnnError(
-                    f"it is supported for {entry.types.description}, but {data.info.name!r} "
-                    f"is {data.dtype}; convert the model to one of those"
-                )
-            returned = entry.handler(node)
-            results = [returned] if isinstance(returned, g.Tensor) else returned
-            if [y.dtype for y in results] != [output.dtype for output in outputs]:
-                raise QnnError(
-                    f"it computes {', '.join(str(y.dtype) for y in results)}, but the file "
-                    f"declares {', '.join(str(output.dtype) for output in outputs)}"
-                )
-            for index, output, result in zip(operator.outputs, outputs, results, strict=True):
-                self._values[index] = Value(output.info, result)
+    return [spec(index) for index in graph.inputs]

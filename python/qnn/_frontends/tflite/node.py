@@ -1,22 +1,61 @@
 """What an operator's handler sees: its operands, their quantization and its options."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnn._frontends import graph as g
 from qnn._frontends.tflite.fixed_point import round_away
-from qnn._frontends.tflite.reader import TensorInfo
+from qnn._frontends.tflite.tensors import TensorInfo
 from qnn._support.errors import QnnError
 
 NO_LIMITS = (None, None)
 RELU, RELU_N1_TO_1, RELU6 = (0.0, None), (-1.0, 1.0), (0.0, 6.0)
 _FUSED_ACTIVATIONS = {0: NO_LIMITS, 1: RELU, 2: RELU_N1_TO_1, 3: RELU6}
 
+_FLOAT_MAX = float(np.finfo(np.float32).max)
+COMPLEX64 = np.dtype(np.complex64)
+
 Limits = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Complex:
+    real: g.Tensor
+    imaginary: g.Tensor
+
+    @property
+    def dtype(self) -> g.DType:
+        return COMPLEX64
+
+
+@dataclass(frozen=True)
+class Resource:
+    """The handle of a variable."""
+
+    container: str
+    name: str
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> Resource:
+        return Resource(options.get("Container") or "", options.get("SharedName") or "")
+
+
+Result: TypeAlias = g.Tensor | Complex | Resource
+
+
+class Program(Protocol):
+    """What a handler may ask of the model around its operator."""
+
+    builder: g.Builder
+    variables: dict[Resource, g.Tensor]
+
+    def call(self, index: int, arguments: Sequence[Result]) -> list[Result]: ...
 
 
 @dataclass(frozen=True)
@@ -34,9 +73,16 @@ class Encoding:
         return self.dtype in (g.I8, g.U8)
 
     @property
+    def is_quantized(self) -> bool:
+        """int16 without a scale is a plain integer."""
+        return self.holds_bytes or (self.dtype == g.I16 and self.info.scales.size > 0)
+
+    @property
     def scales(self) -> NDArray[np.float32]:
         """One scale, or one for each channel. A channel of zero weights may have a zero scale."""
         scales = self.info.scales
+        if self.info.blocks is not None:
+            raise self._invalid("has scales per block, which only float layers take")
         if scales.size == 0:
             raise self._invalid(f"is {self.dtype} but has no scale")
         if not (np.isfinite(scales) & (scales >= 0)).all():
@@ -45,6 +91,8 @@ class Encoding:
 
     @property
     def zero_points(self) -> NDArray[Any]:
+        if not g.is_integer(self.dtype):
+            raise self._invalid(f"is {self.dtype} where codes are needed")
         zero_points, limits = self.info.zero_points, np.iinfo(self.dtype)
         if zero_points.size not in (1, self.scales.size):
             raise self._invalid(f"has {self.scales.size} scales but {zero_points.size} zero points")
@@ -93,7 +141,17 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Value(Encoding):
-    tensor: g.Tensor
+    content: Result
+    block_scales: g.Tensor | None = None
+
+    @property
+    def tensor(self) -> g.Tensor:
+        if not isinstance(self.content, g.Tensor):
+            raise QnnError(
+                f"tensor {self.info.name!r} has the type {self.info.type_name}, which is not "
+                "supported here; use one that holds real numbers"
+            )
+        return self.content
 
     @property
     def centered(self) -> g.Tensor:
@@ -104,14 +162,23 @@ class Value(Encoding):
 
 @dataclass(frozen=True)
 class Node:
-    builder: g.Builder
+    program: Program
     kind: str
     operands: Sequence[Value | None]
     outputs: Sequence[Encoding]
+    intermediates: Sequence[Encoding]
     options: dict[str, Any]
+    # What a recurrent operator leaves in its state tensors, by their places among its inputs.
+    new_states: dict[int, g.Tensor] = field(default_factory=dict)
+
+    @property
+    def builder(self) -> g.Builder:
+        return self.program.builder
 
     @property
     def output(self) -> Encoding:
+        if not self.outputs:
+            raise QnnError("it has no output; the file is probably corrupt")
         return self.outputs[0]
 
     @property
@@ -145,6 +212,11 @@ class Node:
     def option(self, name: str, default: Any = 0) -> Any:
         return self.options.get(name, default)
 
+    def subgraph(self, role: str) -> int:
+        if f"{role}SubgraphIndex" not in self.options:
+            raise QnnError("its options are missing; the file is probably corrupt")
+        return self.options[f"{role}SubgraphIndex"]
+
     @property
     def activation(self) -> Limits:
         code = self.option("FusedActivationFunction")
@@ -154,10 +226,13 @@ class Node:
 
     def activate(self, result: g.Tensor) -> g.Tensor:
         """Applies the fused activation to a result that already has the output's encoding."""
+        low, high = self.activation
+        if result.dtype == g.F32:  # without a limit, TFLite still clamps to the finite numbers
+            return g.clip(result, -_FLOAT_MAX if low is None else low, high or _FLOAT_MAX)
         if self.activation == NO_LIMITS:
             return result
-        if not self.output.holds_bytes:
-            return g.clip(result, *self.activation)
+        if not self.output.is_quantized:
+            return g.clip(result, low, high)
         self.require_same_type(self.input(0))
         return g.clip(result, *self.output.bounds(self.activation))
 

@@ -2,70 +2,52 @@
 
 import functools
 import inspect
-import math
 import struct
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import tflite
 from numpy.typing import NDArray
 
+from qnn._frontends.tflite.flatbuffer import (
+    Budget,
+    Corrupt,
+    FileBytes,
+    enum_names,
+    tables,
+    text,
+    vector,
+)
+from qnn._frontends.tflite.tensors import TensorInfo, read_tensor
 from qnn._support.errors import QnnError
 
-MAX_RANK = 16
-MAX_NAME_BYTES = 1 << 16
 OMITTED = -1
 
-# Vtable offsets of fields that are newer than the `tflite` package's schema.
+_TABLE_COST = 32
+# The vtable offset of a field that is newer than the `tflite` package's schema.
 _FULLY_CONNECTED_QUANT_SPEC = 14
-
-_DTYPES = {
-    "FLOAT32": np.float32,
-    "FLOAT16": np.float16,
-    "FLOAT64": np.float64,
-    "BFLOAT16": ml_dtypes.bfloat16,
-    "BOOL": np.bool_,
-    "INT4": np.int8,  # unpacked on reading, as the kernels do
-    "INT8": np.int8,
-    "INT16": np.int16,
-    "INT32": np.int32,
-    "INT64": np.int64,
-    "UINT8": np.uint8,
-    "UINT16": np.uint16,
-    "UINT32": np.uint32,
-    "UINT64": np.uint64,
-}
-
-
-@dataclass(frozen=True)
-class TensorInfo:
-    """A tensor as the file declares it. `problem` says why it cannot be used, if so."""
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    signature: tuple[int, ...] | None
-    scales: NDArray[np.float32]
-    zero_points: NDArray[np.int64]
-    axis: int
-    data: NDArray[Any] | None
-    problem: str | None
 
 
 @dataclass(frozen=True)
 class Operator:
+    """A custom operator's options are the bytes `options["Custom"]`."""
+
     kind: str
     is_custom: bool
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    intermediates: tuple[int, ...]
     options: dict[str, Any]
+
+    @property
+    def subgraphs(self) -> list[int]:
+        return [index for key, index in self.options.items() if key.endswith("SubgraphIndex")]
 
 
 @dataclass(frozen=True)
 class Graph:
-    """The main subgraph. Every tensor index in it is in range, or OMITTED for an op's input."""
+    """A subgraph. Every index in it is in range, or OMITTED for an op's input."""
 
     tensors: list[TensorInfo]
     operators: list[Operator]
@@ -73,31 +55,30 @@ class Graph:
     outputs: tuple[int, ...]
 
 
-class _Corrupt(Exception):
-    pass
+@dataclass(frozen=True)
+class Signature:
+    """An entry point: a subgraph, and the names by which callers know some of its tensors."""
+
+    graph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
 
 
-class _FileBytes(bytes):
-    """Flatbuffers slices strings out of the file, and a plain slice would hide an overrun."""
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice):
-            if key.stop >= len(self):
-                raise _Corrupt("a string runs past the end of the file")
-            if key.stop - key.start > MAX_NAME_BYTES or super().__getitem__(key.stop) != 0:
-                raise _Corrupt("a string does not end where its length says")
-        return super().__getitem__(key)
+@dataclass(frozen=True)
+class Model:
+    graphs: list[Graph]
+    signatures: dict[str, Signature]
 
 
-def read_graph(data: bytes, file_name: str) -> Graph:
+def read_model(data: bytes, file_name: str) -> Model:
     if data[4:8] != b"TFL3":
         raise QnnError(
             f"{file_name} is not a TFLite model: it lacks the identifier TFL3. "
             "Check that the file is the converter's output, complete and not compressed."
         )
     try:
-        return _read_model(tflite.Model.GetRootAs(_FileBytes(data), 0), data)
-    except _Corrupt as error:
+        return _Reader(data).read()
+    except Corrupt as error:
         cause = str(error)
     except (struct.error, TypeError, ValueError, IndexError, OverflowError):
         # These are how flatbuffers and numpy refuse to read outside the buffer.
@@ -105,87 +86,117 @@ def read_graph(data: bytes, file_name: str) -> Graph:
     raise QnnError(f"{file_name} is cut off or corrupt: {cause}. Copy or convert it again.")
 
 
-def _read_model(model: Any, data: bytes) -> Graph:
-    if model.Version() != 3:
-        raise _Corrupt(f"its schema version is {model.Version()}, not 3")
-    if model.SubgraphsLength() == 0:
-        raise _Corrupt("it has no graph")
-    # Unused parts are read too: the end of a file often holds nothing else.
-    model.Description()
-    for index in range(model.MetadataLength()):
-        model.Metadata(index).Name()
-    buffers = [_read_buffer(model.Buffers(i), data) for i in range(model.BuffersLength())]
-    kinds = [_read_kind(model.OperatorCodes(i)) for i in range(model.OperatorCodesLength())]
+class _Reader:
+    def __init__(self, data: bytes) -> None:
+        self._data, self._budget = data, Budget(len(data))
+        self._root = root = tflite.Model.GetRootAs(FileBytes(data), 0)
+        if root.Version() != 3:
+            raise Corrupt(f"its schema version is {root.Version()}, not 3")
+        if root.SubgraphsLength() == 0:
+            raise Corrupt("it has no graph")
+        self._buffers = [self._buffer(buffer) for buffer in self._tables(root, "Buffers")]
+        self._kinds = [_read_kind(code) for code in self._tables(root, "OperatorCodes")]
 
-    graph = model.Subgraphs(0)
-    budget = _Budget(len(data))
-    tensors = []
-    names: set[str] = set()
-    for index in range(graph.TensorsLength()):
-        tensor = graph.Tensors(index)
-        name = (tensor.Name() or b"").decode(errors="replace")
-        budget.spend(len(name))
-        while not name or name in names:
-            name = f"{name or 'tensor'}#{index}"
-        names.add(name)
-        tensors.append(_read_tensor(tensor, name, buffers))
+    def read(self) -> Model:
+        # Unused parts are read too: the end of a file often holds nothing else.
+        self._root.Description()
+        for entry in self._tables(self._root, "Metadata"):
+            entry.Name()
+        graphs = [self._graph(graph) for graph in self._tables(self._root, "Subgraphs")]
+        signatures: dict[str, Signature] = {}
+        for entry in self._tables(self._root, "SignatureDefs"):
+            signatures.setdefault(self._text(entry.SignatureKey()), self._signature(entry, graphs))
+        return Model(graphs, signatures)
 
-    def indices(table: Any, field: str, lowest: int = 0) -> tuple[int, ...]:
-        values = _vector(table, field, np.int32)
-        budget.spend(values.size)
-        if values.size and (values.min() < lowest or values.max() >= len(tensors)):
-            raise _Corrupt(f"it refers to a tensor beyond the {len(tensors)} that it has")
-        return tuple(values.tolist())
+    def _tables(self, table: Any, field: str) -> list[Any]:
+        self._budget.spend(_TABLE_COST * getattr(table, f"{field}Length")())
+        return tables(table, field)
 
-    operators = []
-    for index in range(graph.OperatorsLength()):
-        operator = graph.Operators(index)
-        if operator.OpcodeIndex() >= len(kinds):
-            raise _Corrupt(f"operator {index} has no entry in the table of operator codes")
-        kind, is_custom = kinds[operator.OpcodeIndex()]
-        inputs, outputs = indices(operator, "Inputs", OMITTED), indices(operator, "Outputs")
-        operators.append(Operator(kind, is_custom, inputs, outputs, _read_options(operator)))
-    return Graph(tensors, operators, indices(graph, "Inputs"), indices(graph, "Outputs"))
+    def _text(self, raw: bytes | None) -> str:
+        self._budget.spend(len(raw or b""))
+        return text(raw)
 
+    def _buffer(self, buffer: Any) -> NDArray[np.uint8]:
+        # Models beyond 2 GB keep their weights after the flatbuffer. Offset 1 is a placeholder.
+        if buffer.Offset() > 1:
+            if buffer.Offset() + buffer.Size() > len(self._data):
+                raise Corrupt("a weight buffer runs past the end of the file")
+            return np.frombuffer(self._data, np.uint8, buffer.Size(), buffer.Offset())
+        return vector(buffer, "Data", np.uint8)
 
-class _Budget:
-    """Tables may share a vector, so a small file could otherwise unfold quadratically."""
+    def _signature(self, entry: Any, graphs: list[Graph]) -> Signature:
+        if entry.SubgraphIndex() >= len(graphs):
+            raise Corrupt(f"a signature refers to a subgraph beyond the {len(graphs)} that it has")
+        graph = graphs[entry.SubgraphIndex()]
+        inputs, outputs = (
+            {self._text(port.Name()): port.TensorIndex() for port in self._tables(entry, field)}
+            for field in ("Inputs", "Outputs")
+        )
+        if max([*inputs.values(), *outputs.values()], default=-1) >= len(graph.tensors):
+            raise Corrupt("a signature refers to a tensor that its subgraph lacks")
+        return Signature(entry.SubgraphIndex(), inputs, outputs)
 
-    def __init__(self, file_size: int) -> None:
-        self._left = 16 * file_size
+    def _graph(self, graph: Any) -> Graph:
+        tensors = []
+        names: set[str] = set()
+        for index, tensor in enumerate(self._tables(graph, "Tensors")):
+            name = self._text(tensor.Name())
+            while not name or name in names:
+                name = f"{name or 'tensor'}#{index}"
+            names.add(name)
+            tensors.append(read_tensor(tensor, name, self._buffers))
 
-    def spend(self, amount: int) -> None:
-        self._left -= amount
-        if self._left < 0:
-            raise _Corrupt("its names and index lists are far longer than the file")
+        def indices(table: Any, field: str, lowest: int = 0) -> tuple[int, ...]:
+            values = vector(table, field, np.int32)
+            self._budget.spend(values.size)
+            if values.size and (values.min() < lowest or values.max() >= len(tensors)):
+                raise Corrupt(f"it refers to a tensor beyond the {len(tensors)} that it has")
+            return tuple(values.tolist())
 
+        operators = []
+        for index, entry in enumerate(self._tables(graph, "Operators")):
+            if entry.OpcodeIndex() >= len(self._kinds):
+                raise Corrupt(f"operator {index} has no entry in the table of operator codes")
+            ports = indices(entry, "Inputs", OMITTED), indices(entry, "Outputs")
+            kind, intermediates = self._kinds[entry.OpcodeIndex()], indices(entry, "Intermediates")
+            operator = Operator(*kind, *ports, intermediates, self._options(entry))
+            if not all(0 <= i < self._root.SubgraphsLength() for i in operator.subgraphs):
+                raise Corrupt(f"operator {index} refers to a subgraph that the file lacks")
+            operators.append(operator)
+        return Graph(tensors, operators, indices(graph, "Inputs"), indices(graph, "Outputs"))
 
-def _vector(table: Any, field: str, dtype: type) -> NDArray[Any]:
-    if getattr(table, f"{field}IsNone")():
-        return np.zeros(0, dtype)
-    return getattr(table, f"{field}AsNumpy")()
-
-
-@functools.cache
-def _enum_names(enum: type) -> dict[int, str]:
-    return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
-
-
-def _read_buffer(buffer: Any, data: bytes) -> NDArray[np.uint8]:
-    # Models beyond 2 GB keep their weights after the flatbuffer. An offset of 1 is a placeholder.
-    if buffer.Offset() > 1:
-        if buffer.Offset() + buffer.Size() > len(data):
-            raise _Corrupt("a weight buffer runs past the end of the file")
-        return np.frombuffer(data, np.uint8, buffer.Size(), buffer.Offset())
-    return _vector(buffer, "Data", np.uint8)
+    def _options(self, operator: Any) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if (custom := vector(operator, "CustomOptions", np.uint8)).size:
+            self._budget.spend(custom.size)
+            fields["Custom"] = custom.tobytes()
+        for union in ("BuiltinOptions", "BuiltinOptions2"):
+            number, table = getattr(operator, f"{union}Type")(), getattr(operator, union)()
+            class_name = enum_names(getattr(tflite, union)).get(number, "NONE")
+            if table is None or class_name == "NONE":
+                continue
+            options = getattr(tflite, class_name)()
+            options.Init(table.Bytes, table.Pos)
+            for accessor in _option_fields(class_name):
+                name = accessor.removesuffix("AsNumpy")
+                if name == accessor:
+                    value = getattr(options, name)()
+                    fields[name] = self._text(value) if isinstance(value, bytes) else value
+                else:
+                    values = vector(options, name, np.int32)
+                    self._budget.spend(values.size)
+                    fields[name] = values.tolist()
+            if class_name == "FullyConnectedOptions":
+                fields["HasQuantSpec"] = table.Offset(_FULLY_CONNECTED_QUANT_SPEC) != 0
+        return fields
 
 
 def _read_kind(code: Any) -> tuple[str, bool]:
     code.Version()  # often the last bytes of a file
     number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
-        return (code.CustomCode() or b"").decode(errors="replace"), True
-    return _enum_names(tflite.BuiltinOperator).get(number, f"builtin {number}"), False
+        return text(code.CustomCode()), True
+    return enum_names(tflite.BuiltinOperator).get(number, f"builtin {number}"), False
 
 
 @functools.cache
@@ -197,76 +208,3 @@ def _option_fields(class_name: str) -> list[str]:
         and member.__code__.co_argcount == 1
         and not name.endswith(("Length", "IsNone"))
     ]
-
-
-def _read_options(operator: Any) -> dict[str, Any]:
-    class_name = _enum_names(tflite.BuiltinOptions).get(operator.BuiltinOptionsType(), "NONE")
-    table = operator.BuiltinOptions()
-    if table is None or class_name == "NONE":
-        return {}
-    options = getattr(tflite, class_name)()
-    options.Init(table.Bytes, table.Pos)
-    fields = {}
-    for accessor in _option_fields(class_name):
-        name = accessor.removesuffix("AsNumpy")
-        if name == accessor:
-            fields[name] = getattr(options, name)()
-        else:
-            fields[name] = _vector(options, name, np.int32)[: MAX_RANK + 1].tolist()
-    if class_name == "FullyConnectedOptions":
-        fields["HasQuantSpec"] = table.Offset(_FULLY_CONNECTED_QUANT_SPEC) != 0
-    return fields
-
-
-def _read_tensor(tensor: Any, name: str, buffers: list[NDArray[np.uint8]]) -> TensorInfo:
-    if max(tensor.ShapeLength(), tensor.ShapeSignatureLength()) > MAX_RANK:
-        raise _Corrupt(f"tensor {name!r} has more than {MAX_RANK} dimensions")
-    shape = tuple(_vector(tensor, "Shape", np.int32).tolist())
-    signature = tuple(_vector(tensor, "ShapeSignature", np.int32).tolist()) or None
-    if any(size < 0 for size in shape):
-        raise _Corrupt(f"tensor {name!r} has the shape {list(shape)}")
-    if signature is not None and len(signature) != len(shape):
-        signature = None
-    if tensor.Buffer() >= max(len(buffers), 1):
-        raise _Corrupt(f"tensor {name!r} refers to buffer {tensor.Buffer()} of {len(buffers)}")
-    raw = buffers[tensor.Buffer()] if buffers else np.zeros(0, np.uint8)
-
-    type_name = _enum_names(tflite.TensorType).get(tensor.Type(), f"number {tensor.Type()}")
-    dtype = np.dtype(_DTYPES.get(type_name, np.uint8))
-    quantization = tensor.Quantization()
-    scales, zero_points, axis = np.zeros(0, np.float32), np.zeros(0, np.int64), 0
-    if quantization is not None:
-        scales = _vector(quantization, "Scale", np.float32)
-        zero_points = _vector(quantization, "ZeroPoint", np.int64)
-        axis = quantization.QuantizedDimension()
-
-    problem = None
-    if type_name not in _DTYPES or (type_name == "INT4" and raw.size == 0):
-        problem = f"has the unsupported type {type_name}"
-    elif tensor.Sparsity() is not None:
-        problem = "is sparse; convert the model without sparsity"
-    elif tensor.IsVariable():
-        problem = "is a variable, and state between calls is not supported"
-    elif quantization is not None and quantization.DetailsType() != 0:
-        problem = "has blockwise or custom quantization; use per-tensor or per-channel scales"
-    values = None if problem else _read_values(raw, name, type_name, dtype, shape)
-    return TensorInfo(name, dtype, shape, signature, scales, zero_points, axis, values, problem)
-
-
-def _read_values(
-    raw: NDArray[np.uint8], name: str, type_name: str, dtype: np.dtype[Any], shape: tuple[int, ...]
-) -> NDArray[Any] | None:
-    count = math.prod(shape)
-    if raw.size == 0:
-        return None
-    needed = (count + 1) // 2 if type_name == "INT4" else count * dtype.itemsize
-    if raw.size != needed:
-        raise _Corrupt(
-            f"tensor {name!r} of shape {list(shape)} needs {needed} bytes and has {raw.size}"
-        )
-    if type_name == "INT4":
-        low_then_high = np.stack([raw << 4, raw], axis=1).view(np.int8) >> 4
-        return low_then_high.reshape(-1)[:count].reshape(shape)
-    if type_name == "BOOL":
-        return (raw != 0).reshape(shape)
-    return raw.view(dtype).reshape(shape)

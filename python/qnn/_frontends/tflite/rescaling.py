@@ -7,8 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnn._frontends import graph as g
-from qnn._frontends.tflite.fixed_point import Integers, check_multiplier, round_away
+from qnn._frontends.tflite.fixed_point import (
+    Integers,
+    check_multiplier,
+    round_away,
+    split_multiplier,
+)
 from qnn._frontends.tflite.node import NO_LIMITS, Encoding, Limits, Value
+from qnn._support.errors import QnnError
 
 _CHANNELS_AT_ONCE = 1024
 
@@ -42,12 +48,28 @@ def to_int32(
 ) -> g.Tensor:
     check_multiplier(multiplier)
     zero = x.builder.constant(0, g.I32)
-    return g.requantize(x, np.float64(multiplier), zero_point, zero, rounding=rounding)
+    multiplier = np.asarray(multiplier, np.float64)
+    return g.requantize(x, multiplier, zero_point, zero, rounding=rounding, axis=-1)
+
+
+def wide_to_codes(sums: g.Tensor, multiplier: Any, output: Encoding, limits: Limits) -> g.Tensor:
+    """int64 sums take a multiplier of 15 bits, and round once, half up."""
+    check_multiplier(multiplier)
+    significands, exponents = np.array([split_multiplier(m) for m in np.ravel(multiplier)]).T
+    if exponents.max() > 14:
+        raise QnnError("its scales are a factor of 2^14 or more apart; calibrate the model again")
+    factors, counts = np.minimum((significands + (1 << 15)) >> 16, 2**15 - 1), 15 - exponents
+    return _clamped((sums * factors + (1 << (counts - 1))) >> counts, output, limits)
+
+
+def _clamped(steps: g.Tensor, output: Encoding, limits: Limits) -> g.Tensor:
+    return g.clip(steps + output.zero_point, *output.bounds(limits)).cast(output.dtype)
 
 
 def shift_right_away(x: g.Tensor, count: int) -> g.Tensor:
-    """Divides int32 values below 2^30 by `2^count`, rounding half away from zero."""
-    return x if count == 0 else (x + (x >> 31) + (1 << (count - 1))) >> count
+    """Divides values that leave room for a half by `2^count`, rounding half away from zero."""
+    sign = 8 * x.dtype.itemsize - 1
+    return x if count == 0 else (x + (x >> sign) + (1 << (count - 1))) >> count
 
 
 def to_codes_in_double(
@@ -59,19 +81,23 @@ def to_codes_in_double(
 ) -> g.Tensor:
     """`round(double(sums + bias) * multiplier)`, as the reference FULLY_CONNECTED computes."""
     check_multiplier(multiplier)
+    if sums.dtype == g.I32 and output.holds_bytes:
+        stand_ins = _stand_ins_for(multiplier, output, limits)
+        if not np.isnan(stand_ins).any():
+            return to_codes(sums, stand_ins, output, limits, bias=bias, rounding="fixed_single")
+    total = sums if bias is None else sums + bias.cast(sums.dtype)
+    return _clamped(g.elementwise("round_away", total.cast(g.F64) * multiplier), output, limits)
+
+
+def _stand_ins_for(multiplier: NDArray[Any], output: Encoding, limits: Limits) -> NDArray[Any]:
     low, high = output.bounds(limits)
     levels = np.arange(low + 1, high + 1) - output.zero_point
-    stand_ins = np.concatenate(
+    return np.concatenate(
         [
             _fixed_point_stand_ins(multiplier[start : start + _CHANNELS_AT_ONCE], levels)
             for start in range(0, multiplier.size, _CHANNELS_AT_ONCE)
         ]
     )
-    if not np.isnan(stand_ins).any():
-        return to_codes(sums, stand_ins, output, limits, bias=bias, rounding="fixed_single")
-    total = sums if bias is None else sums + bias
-    steps = g.elementwise("round_away", total.cast(g.F64) * multiplier)
-    return to_codes(g.clip(steps, -512, 512).cast(g.I32), 1.0, output, limits)
 
 
 def _fixed_point_stand_ins(multipliers: NDArray[np.float64], levels: Integers) -> NDArray[Any]:
@@ -102,8 +128,16 @@ def _fixed_point_stand_ins(multipliers: NDArray[np.float64], levels: Integers) -
 
 
 def look_up(x: Value, output: Encoding, steps: Callable[[Integers], Any]) -> g.Tensor:
-    """A function of 8-bit codes as a table. `steps` maps them with both zero points taken out."""
-    codes = np.arange(256, dtype=np.uint8).view(x.dtype).astype(np.int64)
-    results = np.nan_to_num(steps(codes - x.zero_point)) + output.zero_point
+    """A function of codes as a table. `steps` maps them with both zero points taken out."""
+    results = np.nan_to_num(steps(every_code(x.dtype) - x.zero_point)) + output.zero_point
     table = np.clip(results, *output.bounds()).astype(output.dtype)
-    return g.gather(x.tensor.builder.constant(table), x.tensor.cast(g.U8))
+    return entry_of(x.tensor.builder.constant(table), x.tensor)
+
+
+def every_code(dtype: g.DType) -> Integers:
+    """In the order of a table that `entry_of` reads."""
+    return np.arange(1 << 8 * dtype.itemsize).astype(dtype).astype(np.int64)
+
+
+def entry_of(table: g.Tensor, codes: g.Tensor) -> g.Tensor:
+    return g.gather(table, codes.cast(g.U8) if table.size == 256 else codes.cast(g.I32) & 0xFFFF)

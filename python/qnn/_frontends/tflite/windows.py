@@ -9,8 +9,8 @@ from qnn._support.errors import QnnError
 _SAME, _VALID = 0, 1
 
 
-def strides_of(node: Node) -> list[int]:
-    strides = [node.option("StrideH"), node.option("StrideW")]
+def strides_of(node: Node, rank: int = 2) -> list[int]:
+    strides = [node.option(f"Stride{axis}") for axis in "DHW"[-rank:]]
     if min(strides) < 1:
         raise QnnError(f"strides must be positive, got {strides}")
     return strides
@@ -24,12 +24,25 @@ def pads_of(
     if padding not in (_SAME, _VALID):
         raise QnnError(f"padding must be SAME or VALID, got the code {padding}")
     if padding == _VALID:
-        return [0] * 4
+        return [0] * 2 * len(window)
     totals = []
     for size, length, stride, dilation in zip(
-        sizes, window, strides_of(node), dilations, strict=True
+        sizes, window, strides_of(node, len(window)), dilations, strict=True
     ):
         span = (length - 1) * dilation + 1
         unused = 0 if stride == 1 or span == 1 else (int(size) - 1) % stride
         totals.append(max(span - 1 - unused, 0))
     return [total // 2 for total in totals] + [total - total // 2 for total in totals]
+
+
+def dilate(x: g.Tensor, steps: Sequence[int], fill: g.Operand) -> g.Tensor:
+    """Puts neighbours `steps` apart, with `fill` between them."""
+    if min(steps, default=1) < 1:
+        raise QnnError(f"dilations must be positive, got {list(steps)}")
+    for axis, step in enumerate(steps):
+        if step > 1 and x.shape[axis] != 0:
+            shape, high = list(x.shape), [0] * (x.rank + 1)
+            shape[axis], high[axis + 1] = shape[axis] * step, step - 1
+            x = g.pad(x.unsqueeze([axis + 1]), [0] * len(high), high, fill).reshape(shape)
+            x = g.narrow(x, axis, 0, shape[axis] - step + 1)
+    return x

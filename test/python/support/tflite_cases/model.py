@@ -9,9 +9,9 @@ F32, I8, U8, I16, I32, I64 = map(np.dtype, ("f4", "i1", "u1", "i2", "i4", "i8"))
 SAME, VALID = 0, 1
 NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
 
-_TYPE_NAMES = {np.dtype(name): name.upper() for name in ["float32", "float16", "bool"]} | {
-    dtype: dtype.name.upper() for dtype in (I8, U8, I16, I32, I64)
-}
+_TYPE_NAMES = {
+    np.dtype(name): name.upper() for name in ["float32", "float16", "bool", "complex64"]
+} | {dtype: dtype.name.upper() for dtype in (I8, U8, I16, I32, I64)}
 
 
 @dataclass
@@ -40,21 +40,71 @@ class Model:
         self.graph.inputs, self.graph.outputs = [], []
         self.buffers, self.codes = [self.schema.BufferT()], []
         self.feeds, self.extreme = {}, extreme
+        self.graphs, self.signatures = [self.graph], []
+
+    def subgraph(self):
+        """Another graph of the same file. Its `index` is what operators call it by."""
+        other = Model(len(self.graphs))
+        other.buffers, other.codes, other.graphs = self.buffers, self.codes, self.graphs
+        other.signatures = self.signatures
+        self.graphs.append(other.graph)
+        return other
+
+    @property
+    def index(self):
+        return self.graphs.index(self.graph)
+
+    def signature(self, key, inputs, outputs):
+        def ports(tensors):
+            entries = [self.schema.TensorMapT() for _ in tensors]
+            for entry, (name, x) in zip(entries, tensors.items(), strict=True):
+                entry.name, entry.tensorIndex = name, x.index
+            return entries
+
+        entry = self.schema.SignatureDefT()
+        entry.signatureKey, entry.subgraphIndex = key, self.index
+        entry.inputs, entry.outputs = ports(inputs), ports(outputs)
+        self.signatures.append(entry)
+
+    def state(self, dtype, shape, scale=None, zero_point=None):
+        x = self.tensor(dtype, scale, zero_point, shape)
+        self.graph.tensors[x.index].isVariable = True
+        return x
+
+    def handle(self, name):
+        x = self.tensor(I32)
+        self.graph.tensors[x.index].type = self.schema.TensorType.RESOURCE
+        self.op("VAR_HANDLE", [], x, "VarHandle", sharedName=name, container="")
+        self.graph.outputs.remove(x.index)
+        return x
+
+    def custom(self, name, inputs, result, options):
+        self.op("CUSTOM", inputs, result)
+        self.codes[-1].customCode = name
+        self.graph.operators[-1].customOptions = list(options)
+        return result
 
     def tensor(self, dtype, scale=None, zero_point=None, shape=(), data=None, axis=0):
-        """An 8-bit tensor is always quantized. `scale` is varied unless it is a numpy value."""
+        """8- and 16-bit tensors are always quantized.
+
+        `scale` is varied unless it is a numpy value. For int16 it is then made 256 times finer, so
+        that a case covers the same real range with each type.
+        """
         dtype, entry = np.dtype(dtype), self.schema.TensorT()
         entry.name, entry.shape = f"t{len(self.graph.tensors)}", list(shape)
         entry.type = getattr(self.schema.TensorType, _TYPE_NAMES[dtype])
         if dtype.kind == "f":
             scale = None
-        elif dtype in (I8, U8) and scale is None:
+        elif dtype in (I8, U8, I16) and scale is None:
             scale = 0.05
         if scale is not None:
             if not isinstance(scale, np.generic | np.ndarray):
                 octaves = 3 if self.extreme else 0.5
                 scale = np.float32(scale * 2 ** self.rng.uniform(-octaves, octaves))
-            if zero_point is None:
+                scale /= 256 if dtype == I16 else 1
+            if zero_point is None and dtype == I16:
+                zero_point = 0
+            elif zero_point is None:
                 choices = [-128, -77, 0, 101, 127] if self.extreme else [-29, -12, -1, 6, 23]
                 zero_point = int(self.rng.choice(choices))
                 zero_point += 128 if dtype == U8 else 0
@@ -80,6 +130,8 @@ class Model:
         if dtype.kind == "b":
             return self.rng.random(shape) < 0.5
         limits = np.iinfo(dtype)
+        if dtype == I16:
+            return self.rng.integers(limits.min, limits.max + 1, shape, dtype)
         return self.rng.integers(max(limits.min, -999), min(limits.max, 999) + 1, shape, dtype)
 
     def input(self, dtype, shape, scale=None, zero_point=None, values=None, open_axes=()):
@@ -93,8 +145,9 @@ class Model:
         return x
 
     def every_value(self, dtype, scale=None, zero_point=None):
-        values = np.linspace(-8, 8, 256) if dtype == F32 else np.arange(256)
-        return self.input(dtype, (256,), scale, zero_point, values)
+        values = np.arange(65536 if dtype == I16 else 256)
+        values = np.linspace(-8, 8, 256) if dtype == F32 else values
+        return self.input(dtype, values.shape, scale, zero_point, values)
 
     def constant(self, values, dtype=I32, scale=None, zero_point=None, axis=0):
         data = np.asarray(values, dtype)
@@ -114,6 +167,8 @@ class Model:
     def bias(self, x, weights, count):
         if x.dtype == F32:
             return self.constant(self.random(F32, count), F32)
+        if x.dtype == I16:
+            return self.constant(self.random(I64, count) * 1280, I64, x.scale * weights.scale, 0)
         return self.constant(self.random(I32, count) * 5, I32, x.scale * weights.scale, 0)
 
     def op(self, kind, inputs, result, options=None, **fields):
@@ -129,7 +184,11 @@ class Model:
             for x in inputs
         ]
         operator.outputs = [y.index for y in (result if isinstance(result, list) else [result])]
-        if options is not None:
+        if options == "StableHLOComposite":
+            operator.builtinOptions2Type = self.schema.BuiltinOptions2.StableHLOCompositeOptions
+            operator.builtinOptions2 = self.schema.StableHLOCompositeOptionsT()
+            vars(operator.builtinOptions2).update(fields)
+        elif options is not None:
             operator.builtinOptionsType = getattr(self.schema.BuiltinOptions, f"{options}Options")
             operator.builtinOptions = getattr(self.schema, f"{options}OptionsT")()
             for key, value in fields.items():
@@ -142,7 +201,8 @@ class Model:
 
     def to_bytes(self):
         model = self.schema.ModelT()
-        model.version, model.subgraphs = 3, [self.graph]
+        model.version, model.subgraphs = 3, self.graphs
+        model.signatureDefs = self.signatures
         model.buffers, model.operatorCodes = self.buffers, self.codes
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")

@@ -1,9 +1,8 @@
 """A model for each operator and element type. Each holds several variants of the operator."""
 
-import itertools
-
 import numpy as np
 
+from support.tflite_cases import DYNAMIC_RANGE, REAL, case
 from support.tflite_cases.model import (
     F32,
     I8,
@@ -18,22 +17,9 @@ from support.tflite_cases.model import (
     VALID,
 )
 
-CASES = {}
-REAL = (I8, U8, F32)
-DYNAMIC_RANGE = "dynamic_range"
-
-
-def case(kinds, types=REAL):
-    def register(build):
-        for kind, dtype in itertools.product(kinds.split(), types):
-            CASES[f"{kind}-{dtype}"] = (build, kind, dtype)
-        return build
-
-    return register
-
 
 def _layer_types(dtype):
-    return (F32, I8) if dtype is DYNAMIC_RANGE else (dtype, dtype)
+    return (F32, I8) if dtype is DYNAMIC_RANGE else (dtype, I8 if dtype == I16 else dtype)
 
 
 def _window(padding, strides, activation=0):
@@ -61,6 +47,10 @@ def conv(m, kind, dtype):
     single, w = m.input(data, (1, 5, 5, 6)), m.weights(stored, (4, 3, 3, 6), 0, 0.003)
     inputs = [single, w, m.bias(single, w, 4)]
     m.op(kind, inputs, m.tensor(data, 0.1), "Conv2D", **_window(SAME, (1, 1)))
+    if data == I16:  # sums of 32 bits take another rounding
+        inputs[2] = m.constant(m.random(I32, 4), I32, single.scale * w.scale, 0)
+        fields = {"quantizedBiasType": m.schema.TensorType.INT32, **_window(SAME, (1, 1))}
+        m.op(kind, inputs, m.tensor(data, 0.1), "Conv2D", **fields)
 
 
 @case("DEPTHWISE_CONV_2D", (*REAL, DYNAMIC_RANGE))
@@ -107,18 +97,18 @@ def fully_connected(m, kind, dtype):
         m.op(kind, inputs, m.tensor(data, 0.25), "FullyConnected", **fields)
 
 
-@case("BATCH_MATMUL", (I8, F32, DYNAMIC_RANGE))
+@case("BATCH_MATMUL", (I8, I16, F32, DYNAMIC_RANGE))
 def batch_matmul(m, kind, dtype):
-    data, stored = _layer_types(dtype)
+    data, _ = _layer_types(dtype)
     # With int8 weights, the oracle reads the wrong rows' scales if there are two batch axes.
-    batch = (3,) if data != stored else (2, 3)
+    batch = (3,) if dtype is DYNAMIC_RANGE else (2, 3)
     x = m.input(data, (*batch, 6, 9))
     for shape, fields in [
         ((*batch, 9, 5), {}),
         ((3, 17, 9), {"adjY": True, "asymmetricQuantizeInputs": True}),
         ((6, 4), {"adjX": True}),
     ]:
-        y = m.weights(I8, shape, scale=0.05) if data != stored else m.input(data, shape)
+        y = m.weights(I8, shape, scale=0.05) if dtype is DYNAMIC_RANGE else m.input(data, shape)
         m.op(kind, [x, y], m.tensor(data, 1), "BatchMatMul", **fields)
     if data == I8:
         m.op(kind, [x, m.weights(I8, (9, 4))], m.tensor(I32, 1, 0), "BatchMatMul")
@@ -130,16 +120,21 @@ def batch_matmul(m, kind, dtype):
 def arithmetic(m, kind, dtype):
     """8-bit operands take all pairs of codes."""
     options = kind.title().replace("_", "")
-    is_quantized = dtype in (I8, U8)
+    is_quantized = dtype in (I8, U8, I16)
     scale = {"MUL": 0.2, "SQUARED_DIFFERENCE": 0.4}.get(kind, 0.08) if is_quantized else None
     for ratio, activation in [(1, 0), (0.03, RELU6), (3, RELU)]:
-        x = m.input(dtype, (256, 1), values=np.arange(256) if is_quantized else None)
-        y = m.every_value(dtype, 0.05 * ratio if is_quantized else None)
+        x = m.input(dtype, (256, 1), values=np.arange(256) if dtype in (I8, U8) else None)
+        step = 0.05 * ratio if is_quantized else None
+        y = m.input(dtype, (256,), step) if dtype == I16 else m.every_value(dtype, step)
         fields = {} if kind == "SQUARED_DIFFERENCE" else {"fusedActivationFunction": activation}
         m.op(kind, [x, y], m.tensor(dtype, scale), options, **fields)
     x = m.input(dtype, (2, 3, 5, 7))
     m.op(kind, [x, m.input(dtype, x.shape, x.scale)], m.tensor(dtype, scale), options)
     m.op(kind, [m.constant(m.random(dtype, 7), dtype), x], m.tensor(dtype, scale), options)
+    if dtype == I16 and kind != "MUL":
+        x, y = (m.input(dtype, (999,), np.float32(2**power)) for power in (-12, -15))
+        for by_shifts in (True, False):
+            m.op(kind, [y, x], m.like(x), options, potScaleInt16=by_shifts)
 
 
 @case("MAXIMUM MINIMUM")
@@ -154,17 +149,31 @@ def prelu(m, kind, dtype):
     m.op(kind, [x, slopes], m.tensor(dtype))
 
 
-@case("DIV", (F32, I32))
-@case("POW", (F32,))
+@case("DIV", (I8, U8, I16))
+def divide_codes(m, kind, dtype):
+    """The oracle shifts by more than 31 bits where a quotient is far below one step."""
+    x, y = (m.input(dtype, shape, None, 0 if dtype == I16 else 7) for shape in [(99, 1), (99,)])
+    for operand in (x, y):
+        codes = m.feeds[operand.name]
+        codes[abs(codes.astype(int) - operand.zero_point) < 9] = 100
+    step = x.scale / y.scale / (4096 if dtype == I16 else 50)
+    m.op(kind, [x, y], m.tensor(dtype, step), "Div", fusedActivationFunction=0)
+
+
+@case("DIV POW", (F32, I32))
 def divide_or_power(m, kind, dtype):
     positive = m.input(dtype, (9,), values=np.arange(1, 10))
     operands = [m.input(dtype, (4, 9)), positive]
+    if (kind, dtype) == ("POW", I32):
+        m.feeds[operands[0].name] %= 10
     m.op(kind, operands if kind == "DIV" else operands[::-1], m.tensor(dtype), kind.title())
 
 
-@case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", (F32,))
+@case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", (F32, I8, I32))
 def compare(m, kind, dtype):
     x, y = m.input(dtype, (3, 1), values=range(3)), m.input(dtype, (4,), values=range(4))
+    if dtype == I8:
+        x, y = m.input(dtype, (256, 1), 0.01, values=range(256)), m.every_value(dtype, 0.002)
     m.op(kind, [x, y], m.tensor(bool))
 
 
@@ -174,9 +183,11 @@ def select(m, kind, dtype):
     m.op(kind, [m.input(bool, (6,)), x, m.input(dtype, (6, 6), x.scale, x.zero_point)], m.like(x))
 
 
-@case("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH")
-@case("ABS ELU", (I8, F32))
-@case("NEG SQUARE SIN COS FLOOR CEIL ROUND", (F32,))
+@case("RELU RELU6")
+@case("RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH", (I8, U8, F32))
+@case("ABS", (I8, I16, F32))
+@case("ELU", (I8, F32))
+@case("SIGN NEG SQUARE SIN COS FLOOR CEIL ROUND", (F32,))
 def activation(m, kind, dtype):
     for scale, ratio in [(0.05, 0.6), (0.004, 1), (0.3, 0.5), (0.015, 2)][
         : 1 if dtype == F32 else 4
@@ -184,9 +195,9 @@ def activation(m, kind, dtype):
         m.op(kind, [m.every_value(dtype, scale)], m.tensor(dtype, scale * ratio))
 
 
-@case("EXP", (I8, F32))
+@case("EXP", (I8, I16, F32))
 def exp(m, kind, dtype):
-    m.op(kind, [m.every_value(dtype, 0.02)], m.tensor(dtype, 0.04, -128))
+    m.op(kind, [m.every_value(dtype, 0.02)], m.tensor(dtype, 0.04, 0 if dtype == I16 else -128))
 
 
 @case("GELU")
@@ -204,34 +215,50 @@ def leaky_relu(m, kind, dtype):
 @case("LOGISTIC TANH")
 def saturating(m, kind, dtype):
     step, lowest = (1 / 256, 0) if kind == "LOGISTIC" else (1 / 128, 128)
-    for scale in (0.01, 0.05, 1):
-        y = m.tensor(dtype, np.float32(step), lowest - (128 if dtype == I8 else 0))
+    lowest -= 128 if dtype == I8 else 0
+    if dtype == I16:
+        step, lowest = 2**-15, 0
+    for scale in (0.01, 0.05, 1, np.float32(2**-12), np.float32(2**-11))[
+        : 5 if dtype == I16 else 3
+    ]:
+        y = m.tensor(dtype, np.float32(step), lowest)
         m.op(kind, [m.every_value(dtype, scale)], y)
 
 
-@case("RSQRT", (I8, F32))
-@case("SQRT LOG", (F32,))
+@case("RSQRT SQRT LOG", (I8, I16, F32))
 def of_positive(m, kind, dtype):
+    lowest = 0 if dtype == I16 else -128
     for scale in (0.002, 0.1):
         values = np.arange(1, 257) * scale if dtype == F32 else np.arange(-128, 128)
-        x = m.input(dtype, (256,), scale, -128, values)
-        m.op(kind, [x], m.tensor(dtype, 0.002 / scale**0.5, -128))
+        values = np.arange(2**15) if dtype == I16 else values
+        x = m.input(dtype, values.shape, scale, lowest, values)
+        step = 0.002 / scale**0.5 if kind == "RSQRT" else 0.03
+        m.op(kind, [x], m.tensor(dtype, step, 0 if kind == "LOG" else lowest))
 
 
 @case("SOFTMAX")
 def softmax(m, kind, dtype):
     for shape, scale, beta in [((200, 3), 0.02, 1), ((4, 9, 37), 0.2, 0.6), ((3, 1001), 0.08, 1)]:
-        y = m.tensor(dtype, np.float32(1 / 256), -128 if dtype == I8 else 0)
+        y = m.tensor(dtype, np.float32(2**-15 if dtype == I16 else 2**-8), -128 * (dtype == I8))
         m.op(kind, [m.input(dtype, shape, scale)], y, "Softmax", beta=beta)
     if dtype == I8:
         y = m.tensor(I16, np.float32(1 / 65536), -32768)
         m.op(kind, [m.input(dtype, (300, 10), 0.03)], y, "Softmax", beta=1)
 
 
-@case("LOG_SOFTMAX L2_NORMALIZATION", (F32,))
-def normalization(m, kind, dtype):
-    options = "L2Norm" if kind == "L2_NORMALIZATION" else None
-    m.op(kind, [m.input(dtype, (5, 23))], m.tensor(dtype), options)
+@case("LOG_SOFTMAX", (I8, U8, F32))
+def log_softmax(m, kind, dtype):
+    for shape, scale in [((900, 3), 0.02), ((50, 37), 0.2), ((9, 1001), 0.002)]:
+        y = m.tensor(dtype, np.float32(1 / 16), 127 if dtype == I8 else 255)
+        m.op(kind, [m.input(dtype, shape, scale)], y)
+
+
+@case("L2_NORMALIZATION", (I8, U8, F32))
+def l2_normalization(m, kind, dtype):
+    for shape in [(900, 2), (50, 23), (3, 700)]:
+        x = m.input(dtype, shape)
+        m.feeds[x.name][0] = x.zero_point or 0
+        m.op(kind, [x], m.tensor(dtype, np.float32(1 / 128), 128 * (dtype == U8)), "L2Norm")
 
 
 @case("AVERAGE_POOL_2D MAX_POOL_2D")
@@ -256,7 +283,7 @@ def mean_or_sum(m, kind, dtype):
     m.op(kind, [x, [1]], m.like(x), "Reducer")
 
 
-@case("REDUCE_MAX REDUCE_MIN", (I8, F32))
+@case("REDUCE_MAX REDUCE_MIN", (I8, I16, F32))
 @case("REDUCE_PROD", (F32,))
 def reduction(m, kind, dtype):
     x = m.input(dtype, (3, 4, 5))
@@ -264,7 +291,7 @@ def reduction(m, kind, dtype):
     m.op(kind, [x, [-1]], m.like(x), "Reducer")
 
 
-@case("ARG_MAX ARG_MIN")
+@case("ARG_MAX ARG_MIN", (I8, U8, F32))
 def position(m, kind, dtype):
     values = m.rng.integers(0, 5, (4, 5, 21)).astype(dtype)  # many ties
     if dtype == F32:
@@ -296,6 +323,9 @@ def quantize(m, kind, dtype):
     m.op(kind, [m.input(F32, (4, 3, 9))], m.tensor(dtype, scales, 0, (4, 3, 9), axis=1))
     for source, scale in [(I8, 0.07), (U8, 0.02)]:
         m.op(kind, [m.every_value(source)], m.tensor(dtype, scale, zero_point))
+    if dtype == I16:
+        for result in (I8, I16, I32):
+            m.op(kind, [m.every_value(I16)], m.tensor(result, 0.03, 0))
 
 
 @case("DEQUANTIZE", (I8, U8, I16, np.dtype("float16")))
@@ -346,7 +376,15 @@ _MOVEMENTS = {
     "TILE": [([[2, 1, 3, 2]], None, {})],
     "SLICE": [([[1, 2, 0, 3], [2, -1, 1, 4]], None, {})],
     "REVERSE_V2": [([[1]], None, {})],
-    "GATHER": [([[[5, 0], [2, 2]]], "Gather", {"axis": 1}), ([3], "Gather", {"axis": -1})],
+    "GATHER": [
+        ([[[5, 0], [2, 2]]], "Gather", {"axis": 1}),
+        ([3], "Gather", {"axis": -1}),
+        ([[[5, 0], [2, 2], [1, 4], [3, 0]]], "Gather", {"axis": 1, "batchDims": 1}),
+        ([[[7], [2], [1], [3]]], "Gather", {"axis": 3, "batchDims": -1}),
+    ],
+    "GATHER_ND": [([[[[3, 5]], [[0, 2]]]], None, {}), ([[1, 2, 0]], None, {})],
+    "REVERSE_SEQUENCE": [([[6, 1, 3, 0]], "ReverseSequence", {"seqDim": 1})],
+    "MATRIX_DIAG": [([], None, {})],
     "MIRROR_PAD": [
         ([[[1, 2], [0, 5], [0, 0], [3, 0]]], "MirrorPad", {"mode": mode}) for mode in (0, 1)
     ],
@@ -360,6 +398,7 @@ _MOVEMENTS = {
         ),
         ([[1, 0, 2], [3, 0, 5], [1, 1, 1]], "StridedSlice", {"newAxisMask": 2}),
         ([[1, 2, 0, 3], [2, 3, 1, 4], [1, 1, 1, 1]], "StridedSlice", {"offset": True}),
+        ([[-3, -9, 0, -1], [3, 2, 1, -4], [1, 1, 1, -1]], "StridedSlice", {"offset": True}),
     ],
     "DEPTH_TO_SPACE": [([], "DepthToSpace", {"blockSize": 2})],
     "SPACE_TO_BATCH_ND": [([[2, 3], [[1, 1], [0, 2]]], None, {})],
@@ -367,7 +406,7 @@ _MOVEMENTS = {
 }
 
 
-@case(" ".join(_MOVEMENTS), (I8,))
+@case(" ".join(_MOVEMENTS), (U8,))
 def movement(m, kind, dtype):
     x = m.input(dtype, (4, 6, 1, 8))
     for inputs, options, fields in _MOVEMENTS[kind]:

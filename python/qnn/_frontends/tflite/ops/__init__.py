@@ -3,10 +3,16 @@
 from qnn._frontends.tflite.ops import (  # noqa: F401
     activations,
     arithmetic,
+    control,
     conversions,
+    creation,
+    indexing,
+    mediapipe,
     movement,
     products,
+    recurrent,
     reductions,
     resize,
     softmax,
+    spectral,
 )

@@ -1,4 +1,4 @@
-"""Functions of one operand. On 8-bit codes most are tables of 256 entries."""
+"""Functions of one operand. On codes most are tables with an entry for each code."""
 
 import math
 from collections.abc import Callable
@@ -6,10 +6,17 @@ from collections.abc import Callable
 import numpy as np
 
 from qnn._frontends import graph as g
-from qnn._frontends.tflite import fixed_point
-from qnn._frontends.tflite.fixed_point import Integers, high_product, rescale, shift_right_rounding
+from qnn._frontends.graph import special
+from qnn._frontends.tflite import curves, fixed_point, row_arithmetic
+from qnn._frontends.tflite.fixed_point import (
+    Integers,
+    high_product,
+    ratio,
+    rescale,
+    shift_right_rounding,
+)
 from qnn._frontends.tflite.node import RELU, RELU6, RELU_N1_TO_1, Limits, Node, Value
-from qnn._frontends.tflite.registry import FLOAT, PLAIN, REAL, tflite_op
+from qnn._frontends.tflite.registry import FLOAT, NUMBER, PLAIN, REAL, Types, tflite_op
 from qnn._frontends.tflite.rescaling import look_up, to_codes
 from qnn._support.errors import QnnError
 
@@ -20,8 +27,6 @@ _RELUS: dict[str, Limits] = {
     "RELU_0_TO_1": (0.0, 1.0),
 }
 _FLOAT_FUNCTIONS = {
-    "SQRT": "sqrt",
-    "LOG": "log",
     "SIN": "sin",
     "COS": "cos",
     "FLOOR": "floor",
@@ -44,10 +49,14 @@ def _real_function(
     node: Node, on_graph: Callable[[g.Tensor], g.Tensor], on_array: Callable[[g.Array], g.Array]
 ) -> g.Tensor:
     x, output = _operand(node), node.output
-    if not x.holds_bytes:
+    if x.dtype == g.F32:
         return on_graph(x.tensor)
 
     def steps(centered: Integers) -> g.Array:
+        if x.dtype == g.I16 and node.kind in ("LOGISTIC", "TANH"):
+            return curves.sampled_sigmoid(centered, float(x.scale), node.kind == "TANH")
+        if x.dtype == g.I16:
+            return curves.interpolated(on_array, centered, (x.scale, output.scale))
         results = on_array(x.scale * centered.astype(np.float32))
         return fixed_point.round_away(results * (1 / output.scale))
 
@@ -57,9 +66,9 @@ def _real_function(
 @tflite_op(*_RELUS, types=REAL)
 def relu(node: Node) -> g.Tensor:
     x, limits = _operand(node), _RELUS[node.kind]
-    if not x.holds_bytes:
+    if x.dtype == g.F32:
         return g.clip(x.tensor, *limits)
-    multiplier = x.scale / node.output.scale
+    multiplier = ratio(x.scale, over=node.output.scale)
     return to_codes(x.tensor, multiplier, node.output, limits, zero_point=x.zero_point)
 
 
@@ -78,11 +87,28 @@ def exp(node: Node) -> g.Tensor:
     return _real_function(node, g.exp, lambda x: _libm(np.exp, x))
 
 
+@tflite_op("LOG", types=REAL)
+def log(node: Node) -> g.Tensor:
+    def on_array(x: g.Array) -> g.Array:
+        lowest = node.output.scale * (node.output.bounds()[0] - node.output.zero_point)
+        return np.where(x > 0, _libm(np.log, x), lowest)
+
+    return _real_function(node, g.log, on_array)
+
+
+@tflite_op("SQRT", types=REAL, note="codes below the zero point give the code of 0")
+def square_root(node: Node) -> g.Tensor:
+    x, output = _operand(node), node.output
+    if x.dtype == g.F32:
+        return g.sqrt(x.tensor)
+    return look_up(x, output, lambda n: np.trunc(np.sqrt(x.scale * n.astype(g.F32)) / output.scale))
+
+
 @tflite_op("ELU", types=REAL)
 def elu(node: Node) -> g.Tensor:
     return _real_function(
         node,
-        lambda x: g.where(x < 0, g.exp(x) - 1, x),
+        lambda x: g.where(x < 0, special.expm1(x), x),
         lambda x: np.where(x < 0, _libm(np.expm1, x), x),
     )
 
@@ -103,22 +129,23 @@ def gelu(node: Node) -> g.Tensor:
 @tflite_op("LEAKY_RELU", types=REAL)
 def leaky_relu(node: Node) -> g.Tensor:
     x, output, slope = _operand(node), node.output, np.float32(node.option("Alpha"))
-    if not x.holds_bytes:
+    if x.dtype == g.F32:
         return g.leaky_relu(x.tensor, slope)
 
     def steps(centered: Integers) -> Integers:
-        negative = rescale(centered, x.scale * abs(slope) / output.scale) * (-1 if slope < 0 else 1)
-        return np.where(centered < 0, negative, rescale(centered, x.scale / output.scale))
+        negative = rescale(centered, ratio(x.scale, abs(slope), over=output.scale))
+        positive = rescale(centered, ratio(x.scale, over=output.scale))
+        return np.where(centered < 0, -negative if slope < 0 else negative, positive)
 
     return look_up(x, output, steps)
 
 
-@tflite_op("HARD_SWISH", types=REAL)
+@tflite_op("HARD_SWISH", types=Types((g.I8, g.U8, g.F32)))
 def hard_swish(node: Node) -> g.Tensor:
     x = _operand(node)
     if not x.holds_bytes:
         return x.tensor * g.clip(x.tensor + 3, 0, 6) / 6
-    fine_scale = x.scale / 128
+    fine_scale = x.scale / 128  # this kernel's multipliers are float32
     output_factor, output_exponent = _split_to_16_bits(fine_scale / node.output.scale)
     gate_factor, gate_exponent = _split_to_16_bits(fine_scale / np.float32(3 / 32768))
     if output_exponent > 0:
@@ -127,10 +154,10 @@ def hard_swish(node: Node) -> g.Tensor:
     def steps(centered: Integers) -> Integers:
         fine = centered << 7
         # The gate runs from -1 to 1 as the input runs from -3 to 3, in saturating Q0.15.
-        gate = _saturate_16(fine << min(max(gate_exponent - 1, 0), 16))
+        gate = fixed_point.saturate(fine << min(max(gate_exponent - 1, 0), 16), 15)
         gate = high_product(gate, gate_factor, 15)
         if gate_exponent > 0:
-            gate = _saturate_16(gate << 1)
+            gate = fixed_point.saturate(gate << 1, 15)
         gate = (shift_right_rounding(gate, max(-gate_exponent, 0)) + (1 << 15)) >> 1
         product = gate * high_product(fine, output_factor, 15)
         return shift_right_rounding(np.sign(product) * (abs(product) >> 15), -output_exponent)
@@ -143,33 +170,31 @@ def _split_to_16_bits(multiplier: np.float32) -> tuple[int, int]:
     return min((significand + (1 << 15)) >> 16, 2**15 - 1), exponent
 
 
-def _saturate_16(x: Integers) -> Integers:
-    return np.clip(x, -(2**15), 2**15 - 1)
-
-
-@tflite_op("ABS", types=REAL)
+@tflite_op("ABS", types=NUMBER)
 def absolute(node: Node) -> g.Tensor:
     x = _operand(node)
-    if not x.holds_bytes:
+    if not x.is_quantized:
         return abs(x.tensor)
-    return to_codes(abs(x.centered), x.scale / node.output.scale, node.output)
+    return to_codes(abs(x.centered), ratio(x.scale, over=node.output.scale), node.output)
 
 
 @tflite_op("RSQRT", types=REAL, note="codes below the zero point give the largest code")
 def reciprocal_square_root(node: Node) -> g.Tensor:
     x = _operand(node)
     if not x.holds_bytes:
-        return 1 / g.sqrt(x.tensor)
-    multiplier = 1 / np.float64(np.sqrt(x.scale) * node.output.scale)
+
+        def on_array(values: g.Array) -> g.Array:
+            return np.where(values > 0, 1 / np.sqrt(values), node.output.scale * (2**15 - 1))
+
+        return _real_function(node, lambda values: 1 / g.sqrt(values), on_array)
+    multiplier = 1 / (math.sqrt(x.scale) * float(node.output.scale))
     fixed_point.check_multiplier(multiplier)
     significand, exponent = fixed_point.split_multiplier(multiplier)
 
-    def in_q20(value: int) -> Integers:
-        root, root_exponent = fixed_point.inverse_square_root(value)
-        return fixed_point.apply_multiplier(np.ones((), np.int64), root, root_exponent + 20)
-
     def steps(centered: Integers) -> Integers:
-        roots = np.array([in_q20(value) for value in centered.tolist()])
+        root, root_exponent = row_arithmetic.inverse_square_root(node.builder.constant(centered))
+        one = node.builder.constant(1, g.I64)
+        roots = node.builder.evaluate(row_arithmetic.multiply(one, root, root_exponent + 20))
         results = fixed_point.apply_multiplier(roots, significand, exponent - 20)
         return np.where(centered > 0, results, 255)
 
@@ -189,3 +214,9 @@ def negate(node: Node) -> g.Tensor:
 @tflite_op("SQUARE", types=FLOAT)
 def square(node: Node) -> g.Tensor:
     return node.tensor(0) * node.tensor(0)
+
+
+@tflite_op("SIGN", types=PLAIN)
+def sign(node: Node) -> g.Tensor:
+    x = node.tensor(0)
+    return g.where(x > 0, 1, g.where(x < 0, -1, abs(x)))

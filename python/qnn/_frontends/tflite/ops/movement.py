@@ -6,7 +6,7 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.tflite.fixed_point import Integers, round_away
-from qnn._frontends.tflite.node import Encoding, Node, Value
+from qnn._frontends.tflite.node import NO_LIMITS, Encoding, Node, Value
 from qnn._frontends.tflite.registry import tflite_op
 from qnn._frontends.tflite.rescaling import look_up
 from qnn._support.errors import QnnError
@@ -14,14 +14,7 @@ from qnn._support.errors import QnnError
 _REFLECT = 0
 
 
-@tflite_op("SHAPE")
-def shape(node: Node) -> g.Tensor:
-    if node.output.dtype not in (g.I32, g.I64):
-        raise QnnError(f"a shape must be int32 or int64, got {node.output.dtype}")
-    return node.builder.of_sizes(node.tensor(0).shape, node.output.dtype)
-
-
-@tflite_op("RESHAPE")
+@tflite_op("RESHAPE", by_parts=True)
 def reshape(node: Node) -> g.Tensor:
     given = node.optional(1)
     if given is not None and given.tensor.rank == 1:
@@ -30,34 +23,29 @@ def reshape(node: Node) -> g.Tensor:
     return node.tensor(0).reshape([] if sizes == [0] else sizes)  # [0] was once a scalar's shape
 
 
-@tflite_op("SQUEEZE")
+@tflite_op("SQUEEZE", by_parts=True)
 def squeeze(node: Node) -> g.Tensor:
     x = node.tensor(0)
     axes = {x.axis(axis) for axis in node.option("SqueezeDims", [])}
     return x.squeeze(sorted(axes) or [i for i, size in enumerate(x.static_shape) if size == 1])
 
 
-@tflite_op("EXPAND_DIMS")
+@tflite_op("EXPAND_DIMS", by_parts=True)
 def expand_dims(node: Node) -> g.Tensor:
     return node.tensor(0).unsqueeze(node.integers(1, count=1))
 
 
-@tflite_op("TRANSPOSE")
+@tflite_op("TRANSPOSE", by_parts=True)
 def transpose(node: Node) -> g.Tensor:
     return node.tensor(0).transpose(node.integers(1))
 
 
-@tflite_op("BROADCAST_TO")
+@tflite_op("BROADCAST_TO", by_parts=True)
 def broadcast_to(node: Node) -> g.Tensor:
     return node.tensor(0).broadcast_to(node.sizes(1))
 
 
-@tflite_op("FILL", data_input=1)
-def fill(node: Node) -> g.Tensor:
-    return node.tensor(1, rank=0).broadcast_to(node.sizes(0))
-
-
-@tflite_op("TILE")
+@tflite_op("TILE", by_parts=True)
 def tile(node: Node) -> g.Tensor:
     x = node.tensor(0)
     for axis, repeats in enumerate(node.sizes(1, count=x.rank)):
@@ -67,19 +55,40 @@ def tile(node: Node) -> g.Tensor:
     return x
 
 
-@tflite_op("SLICE")
+@tflite_op("SLICE", by_parts=True)
 def slice_(node: Node) -> g.Tensor:
     x = node.tensor(0)
-    starts, lengths = node.sizes(1, count=x.rank), node.sizes(2, count=x.rank)
-    for axis, (start, length) in enumerate(zip(starts, lengths, strict=True)):
+    lengths, given = node.sizes(2, count=x.rank), node.tensor(1, rank=1)
+    if given.elements is None and not given.is_constant and -1 not in lengths:
+        return _slice_from_data(x, given, lengths)
+    for axis, (start, length) in enumerate(zip(node.sizes(1, x.rank), lengths, strict=True)):
         x = g.narrow(x, axis, start, x.shape[axis] - start if length == -1 else length)
     return x
 
 
-@tflite_op("STRIDED_SLICE")
+def _slice_from_data(x: g.Tensor, starts: g.Tensor, lengths: list[g.Size]) -> g.Tensor:
+    """A negative start becomes an index out of range, where a gather would count from the end."""
+    for axis, length in enumerate(lengths):
+        start, size = starts[axis].cast(g.I64), x.shape[axis]
+        if length != size:
+            x = g.gather(x, x.builder.iota(length) + g.where(start < 0, size, start), axis)
+    return x
+
+
+def _stop_of_offset(x: g.Tensor, axis: int, start: g.Size, length: g.Size, step: int) -> g.Size:
+    """With `offset`, the end counts from the start once that lies inside the axis."""
+    sizes, size, what = x.builder.sizes, x.shape[x.axis(axis)], "the start of a slice"
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    start = start if sizes.assume_at_most(0, start, what) else start + size
+    stop = sizes.minimum(sizes.maximum(start, low, what), high, what) + length
+    return stop if sizes.assume_at_most(0, stop, what) else -size - 1
+
+
+@tflite_op("STRIDED_SLICE", by_parts=True)
 def strided_slice(node: Node) -> g.Tensor:
     starts = node.sizes(1)
     stops, steps = node.sizes(2, count=len(starts)), node.integers(3, count=len(starts))
+    x = node.tensor(0)
     key: list[Any] = []
     for position, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
         is_ellipsis, is_new, is_dropped, from_first, to_last = (
@@ -91,15 +100,18 @@ def strided_slice(node: Node) -> g.Tensor:
         elif is_dropped:
             key.append((0 if step > 0 else -1) if from_first else start)
         else:
-            stop = start + stop if node.option("Offset") else stop
+            if node.option("Offset"):
+                if key.count(...) + key.count(None):
+                    raise QnnError("offset is not supported after an ellipsis or a new axis")
+                first = (0 if step > 0 else -1) if from_first else start
+                stop = _stop_of_offset(x, position, first, stop, step)
             key.append(slice(None if from_first else start, None if to_last else stop, step))
-    x = node.tensor(0)
     if key.count(...) > 1 or len(key) - key.count(...) - key.count(None) > x.rank:
         raise QnnError(f"the slice has more than one ellipsis, or more axes than {x}")
     return x[tuple(key)]
 
 
-@tflite_op("REVERSE_V2")
+@tflite_op("REVERSE_V2", by_parts=True)
 def reverse(node: Node) -> g.Tensor:
     x = node.tensor(0)
     for axis in g.normalize_axes(node.integers(1), x.rank):
@@ -107,14 +119,14 @@ def reverse(node: Node) -> g.Tensor:
     return x
 
 
-@tflite_op("SPLIT", data_input=1)
+@tflite_op("SPLIT", data_input=1, by_parts=True)
 def split(node: Node) -> list[g.Tensor]:
     x, parts = node.tensor(1), len(node.outputs)
     axis = x.axis(node.integers(0, count=1)[0])
     return g.split(x, axis, [x.shape[axis] // parts] * parts)
 
 
-@tflite_op("SPLIT_V")
+@tflite_op("SPLIT_V", by_parts=True)
 def split_unevenly(node: Node) -> list[g.Tensor]:
     x, lengths = node.tensor(0), node.sizes(1, count=len(node.outputs))
     axis = x.axis(node.integers(2, count=1)[0])
@@ -123,27 +135,28 @@ def split_unevenly(node: Node) -> list[g.Tensor]:
     return g.split(x, axis, lengths)
 
 
-@tflite_op("UNPACK")
+@tflite_op("UNPACK", by_parts=True)
 def unpack(node: Node) -> list[g.Tensor]:
     x, axis = node.tensor(0), node.option("Axis")
     return [part.squeeze([axis]) for part in g.split(x, axis, [1] * len(node.outputs))]
 
 
-@tflite_op("PACK")
+@tflite_op("PACK", by_parts=True)
 def pack(node: Node) -> g.Tensor:
     axis = node.option("Axis")
     return g.concat([x.tensor.unsqueeze([axis]) for x in node.inputs], axis)
 
 
-@tflite_op("CONCATENATION", note="8-bit inputs are rescaled to the output's parameters")
+@tflite_op("CONCATENATION", note="codes are rescaled to the output's parameters", by_parts=True)
 def concatenation(node: Node) -> g.Tensor:
     node.require_same_type(*node.inputs)
     parts = [_rescaled_for_concatenation(x, node.output) for x in node.inputs]
-    return node.activate(g.concat(parts, node.option("Axis")))
+    joined = g.concat(parts, node.option("Axis"))
+    return joined if node.activation == NO_LIMITS else node.activate(joined)
 
 
 def _rescaled_for_concatenation(x: Value, output: Encoding) -> g.Tensor:
-    if not x.holds_bytes or output.info.scales.size == 0:
+    if not x.is_quantized or output.info.scales.size == 0:
         return x.tensor
     if (x.scale, x.zero_point) == (output.scale, output.zero_point):
         return x.tensor
@@ -154,14 +167,6 @@ def _rescaled_for_concatenation(x: Value, output: Encoding) -> g.Tensor:
         return round_away(codes * factor + -x.zero_point * factor)
 
     return look_up(x, output, steps)
-
-
-@tflite_op("GATHER")
-def gather(node: Node) -> g.Tensor:
-    x, indices = node.tensor(0), node.tensor(1)
-    if node.option("BatchDims"):
-        raise QnnError("batch_dims is not supported; gather from a flattened tensor instead")
-    return g.gather(x, indices, node.option("Axis"))
 
 
 def _zero(node: Node) -> int:

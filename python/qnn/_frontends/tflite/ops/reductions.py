@@ -8,15 +8,15 @@ import numpy as np
 from qnn._frontends import graph as g
 from qnn._frontends.tflite.fixed_point import check_multiplier, split_multiplier
 from qnn._frontends.tflite.node import NO_LIMITS, Node
-from qnn._frontends.tflite.registry import FLOAT, NUMBER, PLAIN, REAL, tflite_op
+from qnn._frontends.tflite.registry import BOOLEAN, FLOAT, NUMBER, PLAIN, REAL, tflite_op
 from qnn._frontends.tflite.rescaling import shift_right_away, to_codes, to_int32
 from qnn._frontends.tflite.windows import pads_of, strides_of
 from qnn._support.errors import QnnError
 
 # A multiplier this much above 1 / n sends ties away from zero, and moves no other quotient of an
-# 8-bit sum across a half as long as n is below the limit.
+# sum of codes across a half as long as n times the number of codes is below the limit.
 _TIE_BREAKER = 1 + 2.0**-29
-_MAX_CELLS_BY_MULTIPLICATION = 2**19
+_MAX_SUM_BY_MULTIPLICATION = 2**27
 
 
 def _window(node: Node) -> tuple[g.Tensor, list[int], dict[str, Any]]:
@@ -27,10 +27,18 @@ def _window(node: Node) -> tuple[g.Tensor, list[int], dict[str, Any]]:
     return x.tensor, window, {"strides": strides_of(node), "pads": pads}
 
 
+def finite_start(x: g.Tensor, combiner: str) -> g.Tensor:
+    """TFLite's search for an extreme starts at the last finite number, and passes over NaN."""
+    if x.dtype != g.F32:
+        return x
+    limit = np.finfo(np.float32).max
+    return g.where(x > -limit, x, -limit) if combiner == "max" else g.where(x < limit, x, limit)
+
+
 @tflite_op("MAX_POOL_2D", types=REAL)
 def max_pool(node: Node) -> g.Tensor:
     x, window, geometry = _window(node)
-    return node.activate(g.pool("max", x, window, **geometry))
+    return node.activate(g.pool("max", finite_start(x, "max"), window, **geometry))
 
 
 @tflite_op("L2_POOL_2D", types=FLOAT)
@@ -52,7 +60,10 @@ def average_pool(node: Node) -> g.Tensor:
         )
     else:
         cells = node.builder.constant(math.prod(window), g.I64).cast(g.I32)
-    if cells.value is None or math.prod(window) > _MAX_CELLS_BY_MULTIPLICATION:
+    if (
+        cells.value is None
+        or math.prod(window) << 8 * x.dtype.itemsize > _MAX_SUM_BY_MULTIPLICATION
+    ):
         half = cells >> 1
         return node.activate((g.where(sums < 0, sums - half, sums + half) / cells).cast(x.dtype))
     return g.requantize(
@@ -74,7 +85,7 @@ def _axes(node: Node) -> list[int]:
 def mean_or_sum(node: Node) -> g.Tensor:
     x, axes, keepdims = node.input(0), _axes(node), node.option("KeepDims")
     node.require_same_type(x)
-    if not x.holds_bytes:
+    if not x.is_quantized:
         if node.kind == "SUM":
             return g.reduce("sum", x.tensor, axes, keepdims)
         wide = x.tensor if x.dtype == g.F32 else x.tensor.cast(g.I64)
@@ -82,8 +93,9 @@ def mean_or_sum(node: Node) -> g.Tensor:
 
     multiplier = float(x.scale) / float(node.output.scale)
     count = int(g.product(x.tensor.shape[axis] for axis in axes))
-    if not 0 < count < 2**23:
-        raise QnnError(f"a quantized sum takes from 1 to 2^23 elements, got {count}")
+    bits = 23 if x.holds_bytes else 16
+    if not 0 < count <= 2**bits:
+        raise QnnError(f"a sum of {x.dtype} codes takes from 1 to 2^{bits} elements, got {count}")
     sums = g.reduce("sum", x.tensor.cast(g.I32), axes, keepdims)
     offset = x.zero_point * count
     if node.kind == "SUM":
@@ -105,7 +117,24 @@ def mean_or_sum(node: Node) -> g.Tensor:
 
 @tflite_op("REDUCE_MAX", "REDUCE_MIN", types=NUMBER)
 def reduce_extremum(node: Node) -> g.Tensor:
-    return g.reduce(node.kind[-3:].lower(), node.tensor(0), _axes(node), node.option("KeepDims"))
+    combiner = node.kind[-3:].lower()
+    x = finite_start(node.tensor(0), combiner)
+    return g.reduce(combiner, x, _axes(node), node.option("KeepDims"))
+
+
+@tflite_op("REDUCE_ANY", "REDUCE_ALL", types=BOOLEAN)
+def reduce_logical(node: Node) -> g.Tensor:
+    combiner = "max" if node.kind == "REDUCE_ANY" else "min"
+    return g.reduce(combiner, node.tensor(0), _axes(node), node.option("KeepDims"))
+
+
+@tflite_op("CUMSUM", types=PLAIN)
+def running_sums(node: Node) -> g.Tensor:
+    (axis,), step = node.integers(1, count=1), -1 if node.option("Reverse") else 1
+    x = node.tensor(0).move_axis(axis, -1)[..., ::step]
+    if node.option("Exclusive"):
+        x = g.pad(x, [0] * (x.rank - 1) + [1], [0] * (x.rank - 1) + [-1])
+    return g.cumsum(x)[..., ::step].move_axis(-1, axis)
 
 
 @tflite_op("REDUCE_PROD", types=PLAIN)
@@ -113,7 +142,7 @@ def reduce_product(node: Node) -> g.Tensor:
     return g.reduce("product", node.tensor(0), _axes(node), node.option("KeepDims"))
 
 
-@tflite_op("ARG_MAX", "ARG_MIN", types=NUMBER)
+@tflite_op("ARG_MAX", "ARG_MIN")
 def position_of_extremum(node: Node) -> g.Tensor:
     """The first of equal elements wins, and NaN never does."""
     x, combiner = node.tensor(0), node.kind[-3:].lower()

@@ -68,9 +68,10 @@ def resize_bilinear(node: Node) -> g.Tensor:
     x, (rows, columns) = node.tensor(0), _axes(node)
     if rows.align_corners and rows.half_pixel:
         raise QnnError("align_corners and half_pixel_centers exclude each other")
-    if x.dtype == g.I8:
-        sums = _blend_in_fixed_point(_blend_in_fixed_point(x, columns), rows)
-        return shift_right_away(sums, 2 * _FRACTION_BITS).cast(g.I8)
+    if x.dtype in (g.I8, g.I16):
+        sums = _blend_in_fixed_point(x, columns, g.I32)
+        sums = _blend_in_fixed_point(sums, rows, g.I32 if x.dtype == g.I8 else g.I64)
+        return shift_right_away(sums, 2 * _FRACTION_BITS).cast(x.dtype)
     corners = [
         rows.take(columns.take(x, column), row).cast(g.F32) * row_weight * column_weight
         for column, column_weight in _float_neighbours(columns)
@@ -88,11 +89,11 @@ def _float_neighbours(axis: _Axis) -> list[tuple[g.Array, g.Array]]:
     return [(before, 1 - weight), (np.ceil(positions), weight)]
 
 
-def _blend_in_fixed_point(x: g.Tensor, axis: _Axis) -> g.Tensor:
+def _blend_in_fixed_point(x: g.Tensor, axis: _Axis, dtype: g.DType) -> g.Tensor:
     one, (numerator, denominator) = 1 << _FRACTION_BITS, axis.ratio
     step = (one * numerator + denominator // 2) // denominator
     positions = np.arange(axis.target) * step + (step // 2 - one // 2 if axis.half_pixel else 0)
     before, after = np.maximum(positions // one, 0), -(-positions // one)
     weight = axis.along(positions - before * one).astype(np.int32)
-    low, high = axis.take(x, before).cast(g.I32), axis.take(x, after).cast(g.I32)
+    low, high = axis.take(x, before).cast(dtype), axis.take(x, after).cast(dtype)
     return low * (one - weight) + high * weight

@@ -1,0 +1,80 @@
+"""Variables, recurrent layers and signatures, against LiteRT's reference kernels."""
+
+import numpy as np
+import pytest
+
+import qnn
+from qnn._ir import reading
+from support.tflite_cases.all_cases import STATEFUL
+from support.tflite_cases.checks import assert_agree
+from support.tflite_cases.model import F32, Model, Oracle
+from support.tflite_cases.stateful import ring_buffer
+
+
+@pytest.fixture(autouse=True)
+def needs_oracle(require_module):
+    require_module("ai_edge_litert")
+
+
+def variables_of(module):
+    """Each variable's output and first value, by the name of its input."""
+    return {
+        v["input"].value: (v["output"].value, reading.constant_to_array(v["initial"]).copy())
+        for v in reading.main_function(module).attributes["qnn.variables"]
+    }
+
+
+@pytest.mark.parametrize("name", STATEFUL)
+def test_state_carries_over_calls(name):
+    build, kind, dtype = STATEFUL[name]
+    model = Model()
+    build(model, kind, dtype)
+    oracle, module = Oracle(model.to_bytes()), qnn.import_model(model.to_bytes())
+    compiled, variables = qnn.compile(module, threads=1), variables_of(module)
+    state = {name: initial for name, (_, initial) in variables.items()}
+    for _ in range(20):
+        feeds = {name: model.random(x.dtype, x.shape) for name, x in model.feeds.items()}
+        actual, expected = compiled.run(feeds | state), oracle.run(feeds)
+        state = {name: actual.pop(output) for name, (output, _) in variables.items()}
+        assert_agree(actual, expected)
+    assert all(np.unique(values).size > 2 for values in expected.values())
+
+
+def test_a_variable_that_is_never_assigned_is_a_constant():
+    ring_buffer(model := Model())
+    module = qnn.import_model(model.to_bytes())
+    assert {name: entry[0] for name, entry in variables_of(module).items()} == {"ring": "ring_next"}
+
+
+def test_a_cut_keeps_what_later_calls_need():
+    ring_buffer(model := Model())
+    past = next(op.outputs[0] for op in model.graph.operators[3:])
+    compiled = qnn.compile(model.to_bytes(), outputs=[f"t{past}"])
+    assert [spec.name for spec in compiled.outputs] == [f"t{past}", "ring_next"]
+
+
+def test_a_variable_must_keep_its_shape():
+    ring_buffer(model := Model())
+    model.graph.operators[-2].inputs[1] = 0
+    with pytest.raises(qnn.QnnError, match=r"'ring' starts as int8\[3, 4\] and must keep"):
+        qnn.import_model(model.to_bytes())
+
+
+@pytest.fixture
+def two_signatures():
+    """The first signature names the second subgraph."""
+    model = Model()
+    other = model.subgraph()
+    x, y = other.input(F32, (3,)), other.input(F32, (3,))
+    difference = other.op("SUB", [x, y], other.tensor(F32), "Sub")
+    other.signature("subtract", {"subtrahend": y, "minuend": x}, {"difference": difference})
+    x = model.input(F32, (3,))
+    model.signature("negate", {"x": x}, {"negative": model.op("NEG", [x], model.tensor(F32))})
+    return model.to_bytes()
+
+
+def test_the_first_signature_gives_the_subgraph_and_the_names(two_signatures):
+    feeds = {"minuend": np.float32([5, 6, 7]), "subtrahend": np.float32([1, 0, 9])}
+    expected = Oracle(two_signatures).interpreter.get_signature_runner("subtract")(**feeds)
+    assert_agree(qnn.compile(two_signatures).run(feeds), expected)
+    assert list(qnn.compile(two_signatures, outputs=["t2"]).run(feeds)) == ["t2"]
