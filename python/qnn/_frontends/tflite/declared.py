@@ -3,13 +3,18 @@
 from pathlib import Path
 
 from qnn._frontends.declared import Declared
-from qnn._frontends.tflite.reader import read_graph
+from qnn._frontends.tflite.reader import read_model
 
 
 def declared_in_tflite(content: bytes, path: Path) -> Declared:
+    model = read_model(content, str(path))
+    entry = model.signature(None)
+    tensors = model.graphs[entry.graph].tensors
+    named = {tensor.name: tensor for tensor in tensors}
+    named |= {name: tensors[index] for name, index in (entry.inputs | entry.outputs).items()}
     parameters = {
-        tensor.name: (float(tensor.scales[0]), int(tensor.zero_points[0]))
-        for tensor in read_graph(content, str(path)).tensors
+        name: (float(tensor.scales[0]), int(tensor.zero_points[0]))
+        for name, tensor in named.items()
         if tensor.scales.size == tensor.zero_points.size == 1
     }
     return Declared(parameters)

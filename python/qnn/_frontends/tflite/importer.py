@@ -42,7 +42,7 @@ def import_tflite(
     # Multipliers are computed in float32 where TFLite does so, and checked where they are used.
     with np.errstate(all="ignore"):
         model = read_model(data, name)
-        entry = _choose_signature(model, signature)
+        entry = model.signature(signature)
         wanted = _choose_outputs(model.graphs[entry.graph], entry, outputs)
         if not wanted:
             raise QnnError(f"{name} has no outputs; name some tensors with outputs=[...]")
@@ -95,15 +95,6 @@ def _import(
         module, [(v.spec.name, v.output, v.initial) for v in variables if v.spec.name not in values]
     )
     return module
-
-
-def _choose_signature(model: Model, key: str | None) -> Signature:
-    if key is None:
-        return next(iter(model.signatures.values()), Signature(0, {}, {}))
-    if key not in model.signatures:
-        known = ", ".join(map(repr, model.signatures)) or "none, so leave that option out"
-        raise QnnError(f"the model has no signature {key!r}; it has {known}")
-    return model.signatures[key]
 
 
 def _choose_outputs(

@@ -69,6 +69,15 @@ class Model:
     graphs: list[Graph]
     signatures: dict[str, Signature]
 
+    def signature(self, key: str | None) -> Signature:
+        """None stands for the first, or for the first subgraph of a file without any."""
+        if key is None:
+            return next(iter(self.signatures.values()), Signature(0, {}, {}))
+        if not isinstance(key, str) or key not in self.signatures:
+            known = ", ".join(map(repr, self.signatures)) or "none, so leave that option out"
+            raise QnnError(f"the model has no signature {key!r}; it has {known}")
+        return self.signatures[key]
+
 
 def read_model(data: bytes, file_name: str) -> Model:
     if data[4:8] != b"TFL3":
