@@ -22,6 +22,8 @@ def compile(
     target: str = "host",
     threads: int | None = None,
     outputs: Sequence[str] | None = None,
+    *,
+    signature: str | None = None,
 ) -> Model:
     """Compile a model to native code, or fetch that code from the cache on disk.
 
@@ -32,11 +34,12 @@ def compile(
         target: "host", "generic", or the name of a target such as "avx2" or "neon-dot".
         threads: How many threads a call uses; by default, the cores this process may use.
         outputs: Names of tensors at which to cut the graph.
+        signature: Which of a TFLite model's signatures to compile; by default, its first.
 
     Raises:
         QnnError: The model or an option is invalid or unsupported.
     """
-    return compile_model(source, shapes, target, threads, outputs, apart=True)
+    return compile_model(source, shapes, target, threads, outputs, signature=signature, apart=True)
 
 
 def compile_model(
@@ -46,6 +49,7 @@ def compile_model(
     threads: int | None = None,
     outputs: Sequence[str] | None = None,
     *,
+    signature: str | None = None,
     portable: bool = False,
     tuning: Mapping[str, Sequence[int]] | None = None,
     cache: bool = True,
@@ -62,6 +66,7 @@ def compile_model(
         targets.check_name(target),
         _check_outputs(outputs),
         overrides=overrides or Overrides(),
+        signature=signature,
         portable=portable,
         tuning=tuning,
         cache=cache,

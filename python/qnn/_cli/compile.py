@@ -42,9 +42,18 @@ def main(args: argparse.Namespace) -> int:
 
 def _model(args: argparse.Namespace) -> Model:
     if not file_format.is_compiled_file(args.model):
-        return qnn.compile(args.model, options.shapes(args), args.target, outputs=args.cut)
-    if args.shape or args.cut or args.target != "host":
-        raise QnnError(f"{args.model} is compiled, so --shape, --cut and --target do not apply")
+        return qnn.compile(
+            args.model,
+            options.shapes(args),
+            args.target,
+            outputs=args.cut,
+            signature=args.signature,
+        )
+    if args.shape or args.cut or args.signature or args.target != "host":
+        raise QnnError(
+            f"{args.model} is compiled, so --shape, --cut and --target do not apply, "
+            "nor does --signature"
+        )
     return load_for_any_cpu(args.model)
 
 

@@ -49,7 +49,9 @@ def _render(args: argparse.Namespace) -> str:
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} holds only machine code; give the model it was compiled from")
     target = targets.resolve(args.target)
-    module = qnn.import_model(args.model, options.shapes(args) or None, args.cut)
+    module = qnn.import_model(
+        args.model, options.shapes(args) or None, args.cut, signature=args.signature
+    )
     if args.stage != "qnn":
         stage = "llvm" if args.stage == "asm" else args.stage
         codegen.lower_in_place(module, stage, target, tuning_records.load(target.name))

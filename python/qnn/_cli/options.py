@@ -66,12 +66,15 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
 
 
 def add_cut(parser: argparse.ArgumentParser) -> None:
-    """Add `args.cut`, the `outputs` of `qnn.compile`."""
+    """Add `args.cut` and `args.signature`: the `outputs` and `signature` of `qnn.compile`."""
     parser.add_argument(
         "--cut",
         metavar="TENSOR",
         action="append",
         help="end the graph at this tensor, which becomes an output (repeatable)",
+    )
+    parser.add_argument(
+        "--signature", metavar="NAME", help="which signature of a TFLite model (default: its first)"
     )
 
 
@@ -147,6 +150,8 @@ def model_and_feeds(args: argparse.Namespace) -> tuple[Model, Feeds]:
     if is_compiled_file(args.model):
         if cut or args.target != "host":
             raise QnnError(f"{args.model} is already compiled, so --target and --cut do not apply")
+        if getattr(args, "signature", None):
+            raise QnnError(f"{args.model} is already compiled, so --signature does not apply")
         model = qnn.load(args.model, args.threads)
     else:
         model = _compile_for(args, feeds or {}, cut)
@@ -154,13 +159,16 @@ def model_and_feeds(args: argparse.Namespace) -> tuple[Model, Feeds]:
 
 
 def _compile_for(args: argparse.Namespace, feeds: Feeds, cut: list[str] | None) -> Model:
+    signature = getattr(args, "signature", None)
     try:
-        return qnn.compile(args.model, shapes(args, feeds), args.target, args.threads, cut)
+        return qnn.compile(
+            args.model, shapes(args, feeds), args.target, args.threads, cut, signature=signature
+        )
     except QnnError:
         if not feeds:
             raise
         # Only inputs can be pinned: a feed may also be misnamed, or override an initializer.
-        specs, overridable = read_inputs(args.model, shapes(args), cut)
+        specs, overridable = read_inputs(args.model, shapes(args), cut, signature)
         inputs = [spec.name for spec in specs]
         check_names(feeds, inputs, overridable)
         if len(inputs) == len(feeds):

@@ -32,7 +32,9 @@ def main(args: argparse.Namespace) -> int:
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} is already compiled; tune its source, then compile it again")
     model, feeds = options.model_and_feeds(args)
-    tuner = Tuner(args.model, feeds, model.target, args.threads, args.cut, args.symbolic)
+    tuner = Tuner(
+        args.model, feeds, model.target, args.threads, args.cut, args.symbolic, args.signature
+    )
     del model
     try:
         finished = tuner.run(args.seconds)

@@ -31,7 +31,9 @@ def main(args: argparse.Namespace) -> int:
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} is already compiled; verify the model that it came from")
     feeds = options.read_feeds(args.inputs) if args.inputs else _random_feeds(args)
-    module, remaining = import_for_feeds(args.model, feeds, options.shapes(args) or None, args.cut)
+    module, remaining = import_for_feeds(
+        args.model, feeds, options.shapes(args) or None, args.cut, args.signature
+    )
     with Progress("verifying", 4) as progress:
         report = verify(
             module, remaining, args.target, args.threads, lambda step: progress.advance(1, step)
@@ -47,7 +49,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _random_feeds(args: argparse.Namespace) -> options.Feeds:
     shapes = options.shapes(args)
-    return _noise(read_inputs(args.model, shapes, args.cut)[0], shapes)
+    return _noise(read_inputs(args.model, shapes, args.cut, args.signature)[0], shapes)
 
 
 def _noise(inputs: Sequence[TensorSpec], shapes: options.Shapes) -> options.Feeds:

@@ -36,6 +36,7 @@ class Options:
     values: dict[str, Array] = field(default_factory=dict)
     runtime_initializers: tuple[str, ...] = ()
     overrides: Overrides = field(default_factory=Overrides)
+    signature: str | None = None
     portable: bool = False
     tuning: Mapping[str, Sequence[int]] | None = None
     cache: bool = True
@@ -108,6 +109,7 @@ def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Arti
         options.values or None,
         options.runtime_initializers,
         options.overrides,
+        signature=options.signature,
     )
     trim_heap()
     tuning = tuning_records.load(target.name) if options.tuning is None else options.tuning
@@ -125,6 +127,7 @@ def _key(origin: Origin, digest: str, options: Options) -> str:
         options.target,
         [host.architecture(), *sorted(host.features())] if on_host else None,
         options.outputs,
+        options.signature,
         options.values,
         vars(options.overrides),
         options.runtime_initializers,

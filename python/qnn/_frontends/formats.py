@@ -50,16 +50,21 @@ _OTHER_FILES = {
 
 
 def import_model(
-    source: Source, shapes: Shapes | None = None, outputs: Iterable[str] | None = None
+    source: Source,
+    shapes: Shapes | None = None,
+    outputs: Iterable[str] | None = None,
+    *,
+    signature: str | None = None,
 ) -> ir.Module:
     """Reads a model into a verified MLIR module in the qnn dialect.
 
     `source` is a path (`.onnx`, `.tflite`, MXNet's `*-symbol.json`, `.mlir`), the bytes of such a
     file, an `onnx.ModelProto` or a module. `shapes` pins the sizes of inputs by name; a size of
-    None stays symbolic. `outputs` cuts the graph at the named tensors.
+    None stays symbolic. `outputs` cuts the graph at the named tensors. `signature` chooses one of
+    a TFLite model's signatures, in place of its first.
     """
     try:
-        return import_source(source, shapes, outputs)
+        return import_source(source, shapes, outputs, signature=signature)
     except NeedsShapes as error:
         error.args = (f"{error}; pin the inputs' sizes with shapes= or --shape",)
         raise
@@ -76,8 +81,10 @@ def import_source(
     values: Mapping[str, ArrayLike] | None = None,
     runtime_initializers: Collection[str] = (),
     overrides: Overrides | None = None,
+    *,
+    signature: str | None = None,
 ) -> ir.Module:
-    """Like `import_model`, with three more options, the last two only for ONNX.
+    """Like `import_model`, with three more options, the last two of them only for ONNX.
 
     `values` turns inputs into constants. `runtime_initializers` turns initializers that are also
     inputs into arguments.
@@ -89,11 +96,14 @@ def import_source(
                 "only an ONNX model's initializers and named sizes can be replaced; "
                 "use shapes= to pin sizes"
             )
+        if signature is not None and kind != "tflite":
+            raise QnnError("only a TFLite model has signatures; leave that option out")
         match kind:
             case "tflite":
                 from qnn._frontends.tflite import import_tflite
 
-                return import_tflite(content, str(path or "the model"), shapes, outputs, values)
+                name = str(path or "the model")
+                return import_tflite(content, name, shapes, outputs, values, signature)
             case "mxnet":
                 from qnn._frontends.mxnet import import_mxnet
 
@@ -142,11 +152,14 @@ def input_specs(source: Source, shapes: Shapes | None = None) -> tuple[TensorSpe
 
 
 def read_inputs(
-    source: Source, shapes: Shapes | None = None, outputs: Iterable[str] | None = None
+    source: Source,
+    shapes: Shapes | None = None,
+    outputs: Iterable[str] | None = None,
+    signature: str | None = None,
 ) -> tuple[tuple[TensorSpec, ...], tuple[str, ...]]:
     """The inputs and the overridable initializers, even if more must be known to import."""
     try:
-        module = import_source(source, shapes or None, outputs)
+        module = import_source(source, shapes or None, outputs, signature=signature)
     except NeedsSpecialization as need:
         return need.inputs, need.overridable
     from qnn._frontends.mlir import inputs_of

@@ -59,6 +59,7 @@ class Tuner:
     outputs: list[str] | None = None
     # A signature holds its product's sizes, so a symbolic compilation needs records of its own.
     symbolic: bool = False
+    model_signature: str | None = None
     improvements: dict[str, Improvement] = field(default_factory=dict, init=False)
     tried: dict[str, set[Tile]] = field(default_factory=dict, init=False)
 
@@ -134,6 +135,7 @@ class Tuner:
             self.target,
             self.threads,
             self.outputs,
+            signature=self.model_signature,
             tuning=requested,
             cache=False,
         )

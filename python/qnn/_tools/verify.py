@@ -71,6 +71,7 @@ def import_for_feeds(
     feeds: Feeds,
     shapes: Mapping[str, tuple[int | None, ...]] | None = None,
     outputs: Sequence[str] | None = None,
+    signature: str | None = None,
 ) -> tuple[ir.Module, dict[str, Array]]:
     """The module that a call with `feeds` runs, and the feeds that remain its inputs."""
     values: dict[str, Array] = {}
@@ -78,7 +79,9 @@ def import_for_feeds(
     pinned = False
     while True:
         try:
-            module = import_source(source, shapes, outputs, values or None, overridden)
+            module = import_source(
+                source, shapes, outputs, values or None, overridden, signature=signature
+            )
         except NeedsShapes as need:
             if pinned:
                 raise

@@ -12,7 +12,7 @@ import pytest
 
 import qnn
 from qnn._compiler import targets
-from qnn._frontends.tflite.reader import read_graph
+from qnn._frontends.tflite.reader import read_model
 from support import toolchains
 from support.tflite_cases import samples
 from support.tflite_cases.model import Oracle
@@ -35,7 +35,7 @@ def truth_of(shared, require_module):
     @functools.cache
     def compute(name, count=INPUTS):
         content = samples.read(shared, name)
-        graph, oracle = read_graph(content, name), Oracle(content, keep_tensors=True)
+        graph, oracle = read_model(content, name).graphs[0], Oracle(content, keep_tensors=True)
         source = graph.tensors[graph.inputs[0]]
         inputs = samples.varied_codes(source.shape[1:], count)
         if source.dtype == np.float32:

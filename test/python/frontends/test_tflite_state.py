@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import qnn
+from qnn._cli import main
 from qnn._ir import reading
 from support.tflite_cases.all_cases import STATEFUL
 from support.tflite_cases.checks import assert_agree
@@ -78,3 +79,16 @@ def test_the_first_signature_gives_the_subgraph_and_the_names(two_signatures):
     expected = Oracle(two_signatures).interpreter.get_signature_runner("subtract")(**feeds)
     assert_agree(qnn.compile(two_signatures).run(feeds), expected)
     assert list(qnn.compile(two_signatures, outputs=["t2"]).run(feeds)) == ["t2"]
+
+
+def test_any_signature_can_be_chosen(two_signatures, tmp_path):
+    (path := tmp_path / "two.tflite").write_bytes(two_signatures)
+    feeds, saved = {"x": np.float32([1, -2, 3])}, str(tmp_path / "negate.qnn")
+    assert [spec.name for spec in qnn.compile(path).outputs] == ["difference"]
+    assert main(["compile", str(path), "--signature", "negate", "-o", saved]) == 0
+    for model in (qnn.compile(path, signature="negate"), qnn.load(saved)):
+        assert_agree(model.run(feeds), {"negative": -feeds["x"]})
+    for command in ("run", "verify", "ir"):
+        assert main([command, str(path), "--signature", "negate"]) == 0
+    with pytest.raises(qnn.QnnError, match="no signature 'add'; it has 'subtract', 'negate'"):
+        qnn.compile(path, signature="add")
