@@ -10,6 +10,7 @@ from qnn._compiler.snapshot import Snapshot
 from qnn._compiler.specialize import Needs, Recipe
 from qnn._frontends.formats import Source, is_module
 from qnn._frontends.overrides import Overrides
+from qnn._runtime.artifact import Description
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support import host
 from qnn._support.errors import NeedsSpecialization, QnnError
@@ -75,16 +76,24 @@ def compile_model(
     try:
         artifact, digests = driver.obtain(origin, options)
     except NeedsSpecialization as need:
-        if not need.inputs:
+        if not need.inputs and not any(spec.is_container for spec in need.outputs):
             raise
         return Model(None, Recipe(Snapshot(origin), options, Needs.of(need, options)), threads)
     recipe = None
-    may_vary = artifact.description.overridable or artifact.description.assumptions
+    description = artifact.description
+    may_vary = description.overridable or description.assumptions or _shares_names(description)
     if may_vary and not is_module(source):
         if digests is None:
             raise driver.rewritten(origin)
         recipe = Recipe(Snapshot(origin, digests), options, None)
     return Model(artifact, recipe, threads, list(origin.files(digests or [origin.name]).values()))
+
+
+def _shares_names(description: Description) -> bool:
+    """Whether two sizes of the inputs have one name, and so are assumed to be equal."""
+    specs = [port.spec(description.symbols) for port in description.inputs]
+    names = [size for spec in specs for size in spec.shape or () if isinstance(size, str)]
+    return len(set(names)) < len(names)
 
 
 def _check_outputs(outputs: object) -> tuple[str, ...] | None:

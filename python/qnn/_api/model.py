@@ -10,10 +10,10 @@ from qnn._runtime.artifact import Artifact
 from qnn._runtime.executor import Executor
 from qnn._runtime.feeds import Array
 from qnn._runtime.pages import Pages
-from qnn._runtime.program import Program, UnmetAssumption
+from qnn._runtime.program import Program
 from qnn._runtime.target import Target
-from qnn._support import host
-from qnn._support.errors import QnnError, TensorSpec
+from qnn._support import containers, host
+from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
 from qnn._support.files import write_atomically
 from qnn._support.suffixes import check_output, compiled_suffix
 from qnn._support.text import printable
@@ -96,7 +96,7 @@ class Model:
             except UnmetAssumption:
                 pass
         program, arguments = self._select(feeds)
-        return program.run(arguments)
+        return containers.gather(self.outputs, program.run(arguments))
 
     def save(self, path: str | os.PathLike[str], name: str | None = None) -> list[Path]:
         """Write the model in the format that the suffix of `path` names, and list the files.
@@ -162,7 +162,9 @@ class Model:
             return self._artifact
         assert self._recipe is not None and self._recipe.needs is not None
         needs = self._recipe.needs
-        if needs.value_names:
+        if any(spec.is_container for spec in (*self.inputs, *self.outputs)):
+            remedy = "export it with plain tensors as its inputs and outputs"
+        elif needs.value_names:
             names = ", ".join(map(repr, needs.value_names))
             remedy = f"make {names} constant in the model, as shapes= cannot pin values"
         else:

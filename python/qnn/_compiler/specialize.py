@@ -4,6 +4,7 @@ A variant is needed when a dimension cannot stay symbolic, when sizes break what
 assumed, when an input's value decides a shape or a branch, or when a feed overrides an initializer.
 """
 
+import contextlib
 import dataclasses
 import enum
 import os
@@ -21,10 +22,17 @@ from qnn._compiler.snapshot import Snapshot
 from qnn._runtime import feeds as feeding
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.feeds import Array
-from qnn._runtime.program import Program, UnmetAssumption
+from qnn._runtime.program import Program
 from qnn._runtime.target import Target
 from qnn._runtime.weight_store import WeightStore
-from qnn._support.errors import NeedsSpecialization, NeedsValues, QnnError, TensorSpec
+from qnn._support import containers
+from qnn._support.errors import (
+    NeedsSpecialization,
+    NeedsValues,
+    QnnError,
+    TensorSpec,
+    UnmetAssumption,
+)
 from qnn._support.metadata import Metadata
 
 MAX_VARIANTS = 16
@@ -96,6 +104,7 @@ class Specializer:
         self._base = base
         self._load = load
         needs = recipe.needs
+        self._container_outputs = [x.name for x in needs.outputs if x.is_container] if needs else []
         self._value_names = frozenset(needs.value_names if needs else ())
         self._pinning = Pinning.ALL_BUT_BATCH if needs and not needs.value_names else Pinning.NONE
         self._variants: OrderedDict[Hashable, Program] = OrderedDict()
@@ -105,8 +114,8 @@ class Specializer:
 
     def select(self, feeds: Mapping[str, object]) -> Selection:
         """The variant for `feeds`, and those of them that it takes as arguments."""
-        program, arguments = self._select(feeds, Pinning.NONE)
         try:
+            program, arguments = self._select(feeds, Pinning.NONE)
             program.prepare(arguments)
         except UnmetAssumption as unmet:
             return self.select_pinned(feeds, unmet)
@@ -120,30 +129,40 @@ class Specializer:
             raise QnnError(f"{unmet}\nCompiling for these shapes fails too: {error}") from None
 
     def _select(self, feeds: Mapping[str, object], least: Pinning) -> Selection:
-        arrays = self._check(feeds)
+        arrays = self._check(feeds, least)
         program = self._find(self._options(arrays, least))
         if program is None:
             # A lock held during a fork stays held in the child, so each process has its own.
             with self._locks.setdefault(os.getpid(), threading.Lock()):
-                program = self._find(self._options(self._check(feeds), least))
+                program = self._find(self._options(self._check(feeds, least), least))
                 program = program or self._add_variant(*self._compile(feeds, least))
         return program, {spec.name: arrays[spec.name] for spec in program.inputs}
 
-    def _check(self, feeds: Mapping[str, object]) -> dict[str, Array]:
+    def _check(self, feeds: Mapping[str, object], least: Pinning) -> dict[str, Array]:
+        """The feeds as arrays. A sequence or an optional value becomes its count and tensors."""
+        if isinstance(feeds, Mapping):
+            feeds = {**{name: None for name, x in self._inputs.items() if x.is_optional}, **feeds}
         feeding.check_names(feeds, self._inputs, self._overridable)
-        declared = self._declared
+        given, counts = dict(feeds), dict.fromkeys(self._container_outputs, np.asarray(0))
+        for spec in self._inputs.values():
+            if spec.is_container:
+                count, items = containers.spread(spec, given.pop(spec.name))
+                given, counts[spec.name] = given | items, np.asarray(count)
+        declared = _tensors(self._declared, counts)
         arrays: dict[str, Any] = {
             name: feeding.convert(name, value, declared[name].dtype) if name in declared else value
-            for name, value in feeds.items()
+            for name, value in given.items()
         }
         specs = [spec for spec in declared.values() if spec.name in arrays]
-        feeding.bind_symbols(specs, [arrays[spec.name].shape for spec in specs])
-        return arrays
+        # Once every size is pinned, those with one name may differ.
+        with contextlib.suppress(*[UnmetAssumption] * (least is Pinning.ALL)):
+            feeding.bind_symbols(specs, [arrays[spec.name].shape for spec in specs])
+        return arrays | counts
 
     def _options(self, arrays: dict[str, Array], least: Pinning) -> Options:
         pinning = max(least, self._pinning)
         shapes = dict(self._recipe.options.shapes)
-        for name, spec in self._inputs.items() if pinning else ():
+        for name, spec in _tensors(self._inputs, arrays).items() if pinning else ():
             shape = arrays[name].shape
             has_batch = len(shape) > 1 and not (spec.shape and isinstance(spec.shape[0], int))
             keeps_batch = has_batch and pinning is Pinning.ALL_BUT_BATCH
@@ -152,7 +171,7 @@ class Specializer:
             self._recipe.options,
             shapes=shapes,
             values={name: np.asarray(arrays[name]) for name in self._value_names & arrays.keys()},
-            runtime_initializers=tuple(sorted(arrays.keys() - self._inputs.keys())),
+            runtime_initializers=tuple(sorted(arrays.keys() & self._overridable)),
         )
 
     def _find(self, options: Options) -> Program | None:
@@ -183,7 +202,7 @@ class Specializer:
         """Tells the frontend more about the inputs until it is content, and remembers how much."""
         pinning = max(least, self._pinning)
         while True:
-            options = self._options(self._check(feeds), pinning)
+            options = self._options(self._check(feeds, pinning), pinning)
             try:
                 artifact = self._recipe.snapshot.compile(options)
             except NeedsValues as need:
@@ -199,6 +218,14 @@ class Specializer:
                 if least is Pinning.NONE:
                     self._pinning = pinning
                 return options, artifact
+
+
+def _tensors(specs: Mapping[str, TensorSpec], counts: Mapping[str, Array]) -> dict[str, TensorSpec]:
+    return {
+        tensor.name: tensor
+        for name, spec in specs.items()
+        for tensor in (containers.members(spec, int(counts[name])) if spec.is_container else [spec])
+    }
 
 
 def _key(options: Options) -> Hashable:

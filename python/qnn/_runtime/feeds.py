@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
 from qnn._support.float_modes import default_float_modes
 from qnn._support.text import printable
 
@@ -61,6 +61,7 @@ def bind_symbols(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]])
     """Check shapes against their declarations and return the size of each symbol."""
     sizes: dict[str, int] = {}
     origins: dict[str, str] = {}
+    disagreement = None
     for spec, shape in zip(specs, shapes, strict=True):
         if spec.shape is None:
             continue
@@ -77,7 +78,9 @@ def bind_symbols(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]])
                 here = f"{size} in input {spec.name!r} of shape {format_shape(shape)}"
                 origins.setdefault(dim, here)
                 if sizes.setdefault(dim, size) != size:
-                    raise QnnError(f"sizes disagree: {dim!r} is {origins[dim]}, but {here}")
+                    disagreement = disagreement or f"{dim!r} is {origins[dim]}, but {here}"
+    if disagreement:
+        raise UnmetAssumption(f"sizes disagree: {disagreement}")
     return sizes
 
 

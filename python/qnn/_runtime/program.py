@@ -16,16 +16,12 @@ from qnn._runtime.executor import REQUIREMENT_FAILED, STEP_FAILED, Executor, Fai
 from qnn._runtime.feeds import Array, format_shape
 from qnn._runtime.outputs import SMALLEST_REUSED, OutputMemory
 from qnn._runtime.pages import Pages
-from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
 
 Shape = tuple[int, ...]
 
 TABLE_HEADER_WORDS = 6
 _REMEMBERED_SHAPES = 512
-
-
-class UnmetAssumption(QnnError):
-    """The sizes are not what the symbolic program was made for, but a pinned one may take them."""
 
 
 class Geometry(NamedTuple):

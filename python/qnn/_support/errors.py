@@ -1,7 +1,7 @@
 """The errors that input can cause."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,17 @@ class TensorSpec:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
+    # Whether the value is a list of such tensors, and whether it may be None.
+    is_sequence: bool = field(default=False, repr=False)
+    is_optional: bool = field(default=False, repr=False)
+
+    @property
+    def is_container(self) -> bool:
+        return self.is_sequence or self.is_optional
+
+
+class UnmetAssumption(QnnError):
+    """The sizes are not what the symbolic program was made for, but a pinned one may take them."""
 
 
 class NeedsSpecialization(QnnError):

@@ -144,7 +144,7 @@ BAD_GRAPHS = {
         {},
     ),
     r"input 'x'.*STRING": ("(string[2] x) => (string[2] y) { y = Identity(x) }", {}),
-    r"input 'x' is a sequence": ("(seq(float[2]) x) => (float[2] y) { y = Identity(x) }", {}),
+    r"input 'x' holds a map": ("(map(int64, float[2]) x) => (float[2] y) { y = Identity(x) }", {}),
     r"NonZero \(node 'a' and 1 more\); local.Odd \(node 'c'\); Unique \(node 'y'\).*outputs=": (
         f"{X_TO_Y} {{ a = NonZero(x) b = NonZero(a) c = local.Odd(b) y = Unique(c) }}",
         {},
@@ -219,7 +219,6 @@ def test_bad_options():
         ({"shapes": {"w": (1, 3)}}, "'w', which is no input; the inputs are 'x', 'z'"),
         ({"shapes": {"x": (1, 4)}}, r"'x' has shape \[n, 3\], which \[1, 4\] does not fit"),
         ({"shapes": {"x": (1.5, 3)}}, "tuple of sizes"),
-        ({"shapes": {"x": (1, 3), "z": (2, 3)}}, "n is 1 in input 'x' but 2 in input 'z'"),
         ({"outputs": ["totals"]}, "no tensor of the model; the nearest are 'total'"),
     ]:
         with pytest.raises(qnn.QnnError, match=message):

@@ -9,11 +9,12 @@ from qnn._compiler.targets import runnable
 
 
 @pytest.mark.parametrize("target", ["host", "avx2", "generic"])
-def test_every_shared_case(shared, target):
+@pytest.mark.parametrize("collection", ["onnx_cases.py", "spec_cases.py"])
+def test_every_shared_case(shared, collection, target):
     if target == "avx2" and target not in runnable():
         pytest.skip("this CPU has no AVX2")
     checker = runpy.run_path(str(shared / "cases/check.py"))
-    cases = checker["load_cases"](shared / "cases/onnx_cases.py")
+    cases = checker["load_cases"](shared / "cases" / collection)
     failures = {}
     for name, build in cases.items():
         case = build()

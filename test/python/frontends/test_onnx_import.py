@@ -236,3 +236,41 @@ def test_both_pytorch_exporters(require_module, tmp_path, exporter):
     for x in (floats(1, 4, 1), floats(3, 4, 21)):
         (y,) = compiled.run({"x": x}).values()
         np.testing.assert_allclose(y, block(torch.from_numpy(x)).detach().numpy(), atol=1e-5)
+
+
+def test_sizes_with_one_name_may_differ(tmp_path):
+    proto = model("(float[n, n] x, float[n] z) => (float[?, ?] y) { y = Add(x, z) }")
+    compiled = qnn.compile(proto, threads=1)
+    for shape, length in (((3, 3), 3), ((2, 3), 3), ((2, 3), 1)):
+        feeds = {"x": floats(*shape), "z": floats(length)}
+        assert_close(compiled.run(feeds), peer(proto, feeds))
+    with pytest.raises(qnn.QnnError, match=r"(?s)sizes disagree.*must broadcast"):
+        compiled.run({"x": floats(2, 3), "z": floats(2)})
+    pinned = qnn.compile(proto, {"x": (2, 3)})
+    assert [spec.shape for spec in pinned.inputs] == [(2, 3), ("n",)]
+
+
+def test_sequences_and_optional_values_as_inputs_and_outputs(tmp_path):
+    proto = model(
+        """(seq(float[n]) xs, optional(float[1]) step) => (seq(float[n]) ys, optional(float[1]) s) {
+            has = OptionalHasElement(step)
+            shift = If(has) <then_branch = a () => (float[1] v) { v = OptionalGetElement(step) },
+                             else_branch = b () => (float[1] v) { v = Identity(one) }>
+            rest = SequenceErase(xs)
+            ys = SequenceMap(rest) <body = c (float[n] x) => (float[n] y) { y = Add(x, shift) }>
+            s = Identity(step) }""",
+        one=[1.0],
+    )
+    session = qnn.InferenceSession(proto.SerializeToString())
+    kinds = ["seq(tensor(float))", "optional(tensor(float))"]
+    assert [x.type for x in session.get_inputs()] == kinds
+    assert [x.type for x in session.get_outputs()] == kinds
+    ys, step = session.run(None, {"xs": [[1, 2], [3], [4]], "step": [10]})
+    assert ([y.tolist() for y in ys], step.tolist()) == ([[11, 12], [13]], [10])
+    ys, step = session.run(None, {"xs": [[5, 6, 7], []]})
+    assert ([y.tolist() for y in ys], step) == ([[6, 7, 8]], None)
+    assert session.run(None, {"xs": [[1]], "step": None}) == [[], None]
+    with pytest.raises(qnn.QnnError, match="feed a list of arrays"):
+        session.run(None, {"xs": floats(2)})
+    with pytest.raises(qnn.QnnError, match="plain tensors"):
+        session.model.save(tmp_path / "model.qnn")

@@ -87,4 +87,6 @@ def _describe(model: Model, spec: TensorSpec, named: set[str]) -> NodeArg:
         size if isinstance(size, int) else name or (size if size in named else None)
         for size, name in zip(sizes, declared, strict=True)
     ]
-    return NodeArg(spec.name, tensor_type(spec.dtype), shape)
+    kind = f"seq({tensor_type(spec.dtype)})" if spec.is_sequence else tensor_type(spec.dtype)
+    kind = f"optional({kind})" if spec.is_optional else kind
+    return NodeArg(spec.name, kind, [] if spec.is_sequence else shape)

@@ -267,7 +267,11 @@ def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
         if indices.rank == 0 and (x.elements is not None or not x.is_constant):
             return index(x, (*[slice(None)] * axis, low))
     elif (count := _positions_needed(indices)) is not None:
-        sizes.require_at_most(count, size, f"the table has {size} positions")
+        # With no indices at all, nothing is read.
+        reads = 1 if indices.size == count or sizes.known_at_most(1, indices.size) else indices.size
+        what = f"the table has {size} positions, and {count} are needed"
+        if not sizes.known_at_most(count, size):
+            sizes.require_at_most(count * reads, size * reads, what)
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     return x.builder.op("gather", [x, indices], shape, x.dtype, axis=axis)
 

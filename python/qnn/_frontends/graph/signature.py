@@ -13,11 +13,11 @@ Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 
 def pin_shapes(inputs: Sequence[TensorSpec], shapes: Shapes | None) -> list[TensorSpec]:
-    """The inputs with `shapes` applied. Pinning a named size pins it in every input."""
+    """The inputs with `shapes` applied. Pinning a named size pins it wherever it is left open."""
     if shapes is None:
         return list(inputs)
     declared = {spec.name: spec.shape for spec in inputs}
-    pinned: dict[str, tuple[int, str]] = {}
+    pinned: dict[str, set[int]] = {}
     for name, given in check_shapes(shapes).items():
         if name not in declared:
             known = ", ".join(map(repr, declared)) or "none"
@@ -25,7 +25,8 @@ def pin_shapes(inputs: Sequence[TensorSpec], shapes: Shapes | None) -> list[Tens
         declared[name] = _merge(name, declared[name], given, pinned)
 
     def size_of(size: int | str | None) -> int | str | None:
-        return pinned[size][0] if isinstance(size, str) and size in pinned else size
+        given = pinned.get(size, set()) if isinstance(size, str) else set()
+        return min(given) if len(given) == 1 else size
 
     merged = [(spec, declared[spec.name]) for spec in inputs]
     return [
@@ -37,7 +38,7 @@ def _merge(
     name: str,
     declared: Sequence[int | str | None] | None,
     given: Sequence[int | None],
-    pinned: dict[str, tuple[int, str]],
+    pinned: dict[str, set[int]],
 ) -> tuple[int | str | None, ...]:
     if declared is None:
         return tuple(given)
@@ -50,12 +51,7 @@ def _merge(
         )
     for symbol, size in zip(declared, given, strict=True):
         if isinstance(symbol, str) and size is not None:
-            earlier, other = pinned.setdefault(symbol, (size, name))
-            if earlier != size:
-                raise QnnError(
-                    f"{symbol} is {earlier} in input {other!r} but {size} in input {name!r}; "
-                    "they must be equal"
-                )
+            pinned.setdefault(symbol, set()).add(size)
     return tuple(a if b is None else b for a, b in zip(declared, given, strict=True))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,19 +11,18 @@ import onnx
 from numpy.typing import ArrayLike
 
 from qnn._frontends import graph as g
+from qnn._frontends.onnx import ports
 from qnn._frontends.onnx.loading import not_a_model
 from qnn._frontends.onnx.metadata import read_metadata
 from qnn._frontends.onnx.structure import needed_nodes
-from qnn._frontends.onnx.tensors import TensorReader, dtype_of, text
+from qnn._frontends.onnx.tensors import TensorReader, text
 from qnn._frontends.onnx.walker import Scope, Walker, initializers_of, opsets_of
 from qnn._ir.metadata import with_metadata
-from qnn._support.errors import NeedsShapes, NeedsSpecialization, QnnError, TensorSpec
+from qnn._support import containers
+from qnn._support.errors import NeedsShapes, NeedsSpecialization, NeedsValues, QnnError, TensorSpec
 
 if TYPE_CHECKING:
     from qnn._ir.native import ir
-
-# Converters write these for sizes that they know nothing about, not for sizes that are equal.
-_ANONYMOUS = frozenset({"", "?", "None", "unk", "-1"})
 
 
 def import_onnx(
@@ -41,8 +40,13 @@ def import_onnx(
         raise QnnError("two inputs of the graph have the same name; rename one")
     fed = {*values, *runtime_initializers}
     overridable = [name for name in declared if name in scope.values and name not in fed]
-    specs = [_spec(value) for name, value in declared.items() if name not in overridable]
-    specs = g.pin_shapes(specs, shapes)
+    inputs = [ports.read_spec(value) for name, value in declared.items() if name not in overridable]
+    counts = {
+        x.name: int(np.asarray(values[x.name]))
+        for x in inputs
+        if x.is_container and x.name in values
+    }
+    specs = g.pin_shapes([*_spread(inputs, counts)], shapes)
 
     tensors = {text(name) for node in graph.node for name in node.output if name}
     tensors.update(declared, scope.values)
@@ -53,7 +57,14 @@ def import_onnx(
     metadata = read_metadata(model, overridable)
     builder = g.Builder()
     walker = Walker(builder, TensorReader(path), model.functions)
+    declared_outputs = list(ports.output_specs(graph, names))
     try:
+        uncounted = [
+            x.name for x in (*inputs, *declared_outputs) if x.is_container and x.name not in values
+        ]
+        if uncounted:
+            walker.check(needed_nodes(graph.node, names, tensors.__contains__), scope)
+            raise NeedsValues(f"{uncounted[0]!r} is a sequence or an optional value", uncounted)
         if unranked := [s.name for s in specs if s.shape is None and s.name not in values]:
             walker.check(needed_nodes(graph.node, names, tensors.__contains__), scope)
             raise NeedsShapes(f"the rank of input {unranked[0]!r} is unknown")
@@ -62,16 +73,18 @@ def import_onnx(
                 scope.values[spec.name] = builder.constant(np.array(values[spec.name], spec.dtype))
             else:
                 scope.values[spec.name] = builder.input(spec.name, spec.dtype, spec.shape or ())
-        results = {}
-        for name, result in zip(names, walker.run(graph.node, names, scope), strict=True):
-            if not isinstance(result, g.Tensor):
-                raise QnnError(f"output {name!r} is not a tensor; only tensors are supported")
-            results[name] = result
-        _check_output_types(graph, results)
+        for spec in (x for x in inputs if x.is_container):
+            scope.values[spec.name] = ports.join(spec, counts[spec.name], builder.inputs)
+        results: dict[str, g.Tensor] = {}
+        for spec, result in zip(
+            declared_outputs, walker.run(graph.node, names, scope), strict=True
+        ):
+            results |= ports.split(builder, spec, result)
+        ports.check_output_types(graph, results)
         return with_metadata(builder.finish(results, overridable), metadata)
     except NeedsSpecialization as error:
         error.inputs = tuple(spec for spec in specs if spec.name not in values)
-        error.outputs = tuple(_output_specs(graph, names))
+        error.outputs = tuple(declared_outputs)
         error.overridable = tuple(overridable)
         error.metadata = metadata
         raise
@@ -80,6 +93,11 @@ def import_onnx(
             given = (f"{s.name!r} {g.format_shape(s.shape)}" for s in specs if s.shape is not None)
             error.args = (f"{error} (with the inputs {', '.join(given)})",)
         raise
+
+
+def _spread(inputs: Iterable[TensorSpec], counts: Mapping[str, int]) -> Iterator[TensorSpec]:
+    for spec in inputs:
+        yield from containers.members(spec, counts[spec.name]) if spec.name in counts else [spec]
 
 
 def _opsets(model: onnx.ModelProto) -> dict[str, int]:
@@ -94,43 +112,3 @@ def _opsets(model: onnx.ModelProto) -> dict[str, int]:
             f"{newest}; upgrade onnx or export for another opset"
         )
     return opsets
-
-
-def _spec(value: onnx.ValueInfoProto) -> TensorSpec:
-    name, kind = text(value.name), value.type.WhichOneof("value")
-    if kind != "tensor_type":
-        found = f"is a {kind.removesuffix('_type')}" if kind else "has no type"
-        raise QnnError(f"input {name!r} {found}; only tensors are supported")
-    tensor = value.type.tensor_type
-    try:
-        dtype = dtype_of(tensor.elem_type)
-    except QnnError as error:
-        raise QnnError(f"input {name!r}: {error}") from None
-    shape = tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None
-    return TensorSpec(name, dtype, shape)
-
-
-def _size(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:
-    if dimension.HasField("dim_value"):
-        return dimension.dim_value if dimension.dim_value >= 0 else None
-    return None if dimension.dim_param in _ANONYMOUS else text(dimension.dim_param)
-
-
-def _output_specs(graph: onnx.GraphProto, names: Iterable[str]) -> Iterable[TensorSpec]:
-    """What the file says of the outputs. Where it says nothing, they are described as floats."""
-    declared = {text(value.name): value for value in (*graph.value_info, *graph.output)}
-    for name in names:
-        try:
-            yield _spec(declared[name])
-        except (KeyError, QnnError):
-            yield TensorSpec(name, g.F32, None)
-
-
-def _check_output_types(graph: onnx.GraphProto, results: Mapping[str, g.Tensor]) -> None:
-    for value in graph.output:
-        name, code = text(value.name), value.type.tensor_type.elem_type
-        if name in results and code and dtype_of(code) != results[name].dtype:
-            raise QnnError(
-                f"output {name!r} is declared as {dtype_of(code)} but computed as "
-                f"{results[name].dtype}; correct its type or add a Cast"
-            )

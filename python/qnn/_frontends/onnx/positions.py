@@ -22,7 +22,6 @@ def positions(x: Tensor, axis: int) -> Tensor:
 def arg_extreme(combiner: str, x: Tensor, axis: int, last: bool = False) -> Tensor:
     """The position of the `max` or `min` along an axis, which stays. NaN wins, as in numpy."""
     axis = x.axis(axis)
-    x.builder.sizes.require_at_most(1, x.shape[axis], f"axis {axis} must not be empty")
     is_best = g.equal(x, g.reduce(combiner, x, [axis]))
     if g.is_float(x.dtype):
         is_best = is_best | ~g.equal(x, x)

@@ -62,7 +62,8 @@ def resample(x: Tensor, axis: int, stretch: Stretch, method: Method) -> Tensor:
         return x
     if stretch.length == 0:
         return g.narrow(x, axis, 0, 0)
-    x.builder.sizes.require_at_most(1, size, f"axis {axis} is resized, so it must not be empty")
+    what = f"axis {axis} is resized, so it must not be empty"
+    x.builder.sizes.require_at_most(1, size, what, assume=isinstance(stretch.length, g.Dim))
     is_periodic = method.transform not in ("align_corners", "tf_crop_and_resize")
     if factor and is_periodic and not (method.exclude_outside and method.mode != "nearest"):
         return _enlarge(x, axis, factor, method)

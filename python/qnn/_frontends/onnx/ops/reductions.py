@@ -70,6 +70,7 @@ def reduce(node: Node, x: Tensor, axes: Tensor | None) -> Tensor:
 @onnx_op("ArgMax", "ArgMin")
 def arg_reduce(node: Node, x: Tensor) -> Tensor:
     axis, combiner = node.int("axis", 0), node.op_type.removeprefix("Arg").lower()
+    node.builder.sizes.require_at_most(1, x.shape[x.axis(axis)], f"axis {axis} must not be empty")
     y = arg_extreme(combiner, x, axis, last=node.flag("select_last_index"))
     return y if node.flag("keepdims", True) else y.squeeze([axis])
 

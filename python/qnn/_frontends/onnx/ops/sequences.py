@@ -7,7 +7,7 @@ from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 
 MAX_LENGTH = 2**16
-_NOTE = "a sequence cannot be an input or output of the model"
+_NOTE = "compiled for each length of a sequence, and with and without an optional value"
 
 
 def _position(node: Node, position: Tensor, length: int, last: int) -> int:
