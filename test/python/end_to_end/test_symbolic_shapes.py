@@ -153,10 +153,9 @@ def test_a_call_that_breaks_an_assumption_still_gets_its_answer(name, compilatio
 def test_a_size_that_cannot_stay_symbolic_is_specialized():
     proto = model(
         """(float[batch, 2, width] x) => (float[?, ?, ?] y) {
-            y = Conv<auto_pad="SAME_UPPER", strides=[2]>(x, w) }""",
-        w=floats(3, 2, 3),
+            y = Conv(x, x) }"""
     )
-    with pytest.raises(qnn.QnnError, match=r"node 'y'.*width.*shapes="):
+    with pytest.raises(qnn.QnnError, match=r"node 'y'.*batch.*shapes="):
         qnn.import_model(proto)
     compiled = qnn.compile(proto)
     assert compiled.inputs[0].shape == ("batch", 2, "width")

@@ -170,6 +170,29 @@ def test_average_pool_with_open_image_sizes():
     check(model)
 
 
+@pytest.mark.parametrize("size", [(1, 2), (7, 12), (16, 9)])
+@pytest.mark.parametrize("dtype", [I8, U8])
+def test_windows_resizing_and_means_with_open_image_sizes(dtype, size):
+    """Importing succeeds only if one program serves all sizes."""
+    model = Model()
+    x = model.input(dtype, (1, *size, 4), open_axes=(1, 2))
+    strides = {"padding": SAME, "strideH": 2, "strideW": 3}
+    inputs = [
+        x,
+        model.weights(dtype, (5, 3, 3, 4)),
+        model.constant([0] * 5, I32, x.scale * 0.01, 0),
+    ]
+    model.op("CONV_2D", inputs, model.tensor(dtype, 0.3), "Conv2D", **strides)
+    for kind in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
+        model.op(kind, [x], model.like(x), "Pool2D", filterHeight=3, filterWidth=2, **strides)
+    for kind in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
+        for fields in ({"alignCorners": True}, {"halfPixelCenters": True}):
+            model.op(kind, [x, [5, 11]], model.like(x), kind.title().replace("_", ""), **fields)
+    for kind, ratio in [("MEAN", 0.3), ("MEAN", 1), ("MEAN", 3), ("SUM", 20)]:
+        model.op(kind, [x, [1, 2]], model.tensor(dtype, np.float32(x.scale * ratio)), "Reducer")
+    check_import(model)
+
+
 def test_a_shape_that_is_an_input_specializes():
     model = Model()
     x = model.input(I8, (3, 4))

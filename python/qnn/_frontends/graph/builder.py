@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from qnn._frontends.graph import arithmetic, doubles, folding, movement, products
 from qnn._frontends.graph.constraints import Constraints, SizeMismatch
 from qnn._frontends.graph.dtypes import I64, SUPPORTED, Array, DType
+from qnn._frontends.graph.elements import size_at
 from qnn._frontends.graph.tensor import Body, Op, Operand, Tensor
 from qnn._ir.dims import Dim, Shape, Size, Symbol, format_shape
-from qnn._support.errors import NeedsSpecialization, NeedsValues, QnnError, TensorSpec
+from qnn._support.errors import NeedsShapes, NeedsSpecialization, NeedsValues, QnnError, TensorSpec
 
 if TYPE_CHECKING:
     from qnn._ir.native import ir
@@ -126,6 +127,10 @@ class Builder:
             return self.of_sizes(value, dtype)
         return self.constant(value, dtype)
 
+    def settled(self, x: Tensor) -> Tensor:
+        """`x` as a stored constant if it is one, however large it has grown."""
+        return self.constant(folding.evaluate(x)) if x.is_constant else x
+
     def full(self, shape: Sequence[Size], value: Operand, dtype: DTypeLike) -> Tensor:
         return self.operand(value, dtype).broadcast_to(shape)
 
@@ -221,7 +226,14 @@ class Builder:
         """The elements of an integer tensor, which may depend on symbols but not on data."""
         if tensor.elements is None and not tensor.is_constant:
             self.require_known([tensor], what)
-            tensor = folding.refold_with_assumptions(tensor, what)
+            try:
+                tensor = folding.refold_with_assumptions(tensor, what)
+            except NeedsShapes:
+                length = min(int(tensor.size), folding.MAX_SIZES)
+                exact = [size for i in range(length) if (size := size_at(tensor, i)) is not None]
+                if len(exact) != tensor.size:
+                    raise
+                return list(self.sizes.resolve_all(tuple(exact)))
         if tensor.size > folding.MAX_SIZES:
             raise QnnError(f"{what} has {tensor.size} elements, which is too many")
         elements = folding.evaluate(tensor) if tensor.elements is None else tensor.elements

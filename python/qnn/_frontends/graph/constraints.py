@@ -23,7 +23,7 @@ from qnn._support.errors import NeedsShapes, QnnError
 UNBOUNDED = 2**31 - 1
 # A size is guessed to be above smaller constants, and below this one and larger ones.
 _TYPICAL_SIZE = 16
-# Past this weight, nested divisions get a name, or each further stage would repeat them all.
+# Divisions that nest three deep or past this weight get a name, or each stage would repeat them.
 _HEAVIEST_UNNAMED = 8
 _LONGEST_NAME = 60
 
@@ -305,7 +305,9 @@ def _is_likely_non_negative(size: Size) -> bool:
 
 
 def _is_complex(size: Size) -> bool:
-    return isinstance(size, Dim) and size.depth > 1 and size.weight > _HEAVIEST_UNNAMED
+    if not isinstance(size, Dim):
+        return False
+    return size.depth > 2 or (size.depth == 2 and size.weight > _HEAVIEST_UNNAMED)
 
 
 def _cannot_be_zero(size: Dim) -> bool:

@@ -6,7 +6,8 @@ from qnn._frontends.graph import folding
 from qnn._frontends.graph.arithmetic import clip
 from qnn._frontends.graph.builder import Builder
 from qnn._frontends.graph.constraints import UNBOUNDED
-from qnn._frontends.graph.dtypes import I32, I64, is_integer
+from qnn._frontends.graph.dtypes import I64, is_integer
+from qnn._frontends.graph.elements import size_at, source_of
 from qnn._frontends.graph.movement import narrow
 from qnn._frontends.graph.tensor import Tensor
 from qnn._ir.dims import Dim, Size
@@ -32,33 +33,17 @@ def measure_all(x: Tensor, what: str, signed: bool = False) -> list[Size]:
         raise QnnError(f"{what} must be integers, got {x}")
     if x.size > folding.MAX_SIZES:
         raise QnnError(f"{what} has {x.size} elements, which is too many")
-    return [_measure_element(*_source(x, index), what, signed) for index in range(int(x.size))]
-
-
-def _source(x: Tensor, index: int) -> tuple[Tensor, int]:
-    """Follows an element back through the ops that only pass it on."""
-    while True:
-        op = x.op
-        is_widened = op.name == "cast" and (op.operands[0].dtype, x.dtype) == (I32, I64)
-        if is_widened or (op.name == "reshape" and not isinstance(op.operands[0].size, Dim)):
-            x = op.operands[0]
-        elif op.name == "concat" and x.rank == 1:
-            for x in op.operands:
-                if index < x.size:
-                    break
-                index -= int(x.size)
-        else:
-            return x, index
+    return [_measure_element(*source_of(x, index), what, signed) for index in range(int(x.size))]
 
 
 def _measure_element(x: Tensor, index: int, what: str, signed: bool) -> Size:
     builder = x.builder
     if not x.is_data:
         try:
-            size = builder.evaluate_sizes(x, what)[index]
+            size: Size | None = builder.evaluate_sizes(x, what)[index]
         except NeedsShapes:
-            pass
-        else:
+            size = size_at(x, index)
+        if size is not None:
             if not signed:
                 builder.sizes.require_at_most(0, size, f"{what} must not be negative")
             return size

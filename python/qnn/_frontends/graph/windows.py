@@ -8,13 +8,15 @@ def same_pads(
     sizes: Constraints, size: Size, span: int, stride: int, odd_first: bool = False
 ) -> tuple[Size, Size]:
     """The pads that give `ceil(size / stride)` windows. An odd cell goes last, or first."""
-    if not isinstance(size, Dim) or stride == 1:
-        total = max(span - 1 - int((size - 1) % stride), 0)
+    needed = span - 1 - (size - 1) % stride
+    if not isinstance(needed, Dim):
+        total = max(needed, 0)
         low = (total + odd_first) // 2
         return low, total - low
     fewest, most = ((max(span - cells, 0) + odd_first) // 2 for cells in (stride, 1))
-    needed = span - 1 - (size - 1) % stride
-    before = most if fewest == most else sizes.larger((needed + odd_first) // 2, 0)
+    before = most if fewest == most else (needed + odd_first) // 2
+    if span < stride:
+        before = sizes.larger(before, 0)
     # No window reaches the cells beyond those needed, and they keep the padded size simple.
     return before, span - 1 - before
 
@@ -22,7 +24,7 @@ def same_pads(
 def ceil_mode_overhang(size: Size, span: int, stride: int, low: int, high: int) -> int:
     """How many more cells at the end let in a last, partial window that starts before `high`."""
     spare = max(span - 1 - high, 0)
-    if isinstance(size, Dim):
-        return min(stride - 1, spare)
     needed = (span - size - low - high) % stride
+    if isinstance(needed, Dim):
+        return min(stride - 1, spare)
     return needed if needed <= spare else 0

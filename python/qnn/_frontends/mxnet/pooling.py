@@ -30,5 +30,6 @@ def window_of(node: Node, image: g.Tensor) -> Window:
     if node.choice("pooling_convention", ("valid", "full"), "valid") == "full":
         for axis, stride in enumerate(strides):
             reach = image.shape[axis + 1] + 2 * pads[axis] - sizes[axis]
-            extended[rank + axis] += int(-reach % stride)
+            needed = -reach % stride
+            extended[rank + axis] += stride - 1 if isinstance(needed, g.Dim) else needed
     return Window(sizes, strides, extended, pads)

@@ -46,6 +46,6 @@ def check_shape(x: Tensor, shape: g.Shape, what: str) -> None:
     x.builder.sizes.same_shape(x.shape, shape, f"{what} must have shape {g.format_shape(shape)}")
 
 
-def check_table(entries: int, what: str) -> None:
-    if entries > MAX_TABLE:
+def check_table(entries: g.Size, what: str) -> None:
+    if isinstance(entries, int) and entries > MAX_TABLE:
         raise QnnError(f"{what} needs a table of {entries} entries, and the limit is 2^26")

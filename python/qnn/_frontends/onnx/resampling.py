@@ -1,24 +1,28 @@
-"""Resampling one axis: which elements each output reads, their weights, and the ops for that."""
+"""Resampling one axis: which elements each output reads, their weights, and the ops for that.
 
-import math
+The tables are tensors of float64. They fold at known sizes, and are computed with the same bits in
+each call at open ones.
+"""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from qnn._frontends import graph as g
-from qnn._frontends.graph import Array, Size, Tensor
+from qnn._frontends.graph import Builder, Size, Tensor
 from qnn._frontends.onnx.checks import check_table
 from qnn._frontends.onnx.positions import along
+from qnn._ir.dims import divide_exactly
 from qnn._support.errors import QnnError
 
 # Up to this many, a sum of taps is one chain of elementwise ops.
 _UNROLLED_TAPS = 4
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+_ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
+    "round_prefer_floor": lambda x: g.elementwise("ceil", x - 0.5),
+    "round_prefer_ceil": lambda x: g.floor(x + 0.5),
+    "floor": g.floor,
+    "ceil": lambda x: g.elementwise("ceil", x),
 }
 ROUNDINGS = list(_ROUNDINGS)
 TRANSFORMS = [
@@ -50,7 +54,7 @@ class Stretch:
     """`scale` is None if it is the ratio of the sizes. `region` is for `tf_crop_and_resize`."""
 
     length: Size
-    scale: float | None = None
+    scale: float | Tensor | None = None
     region: tuple[float, float] = (0.0, 1.0)
 
 
@@ -66,69 +70,78 @@ def resample(x: Tensor, axis: int, stretch: Stretch, method: Method) -> Tensor:
     x.builder.sizes.require_at_most(1, size, what, assume=isinstance(stretch.length, g.Dim))
     is_periodic = method.transform not in ("align_corners", "tf_crop_and_resize")
     if factor and is_periodic and not (method.exclude_outside and method.mode != "nearest"):
-        return _enlarge(x, axis, factor, method)
+        return _from_zero(_enlarge(x, axis, factor, method), method)
     return _look_up(x, axis, stretch, method)
 
 
+def _from_zero(y: Tensor, method: Method) -> Tensor:
+    """A sum over an open number of taps is never -0, so with `antialias` no sum is."""
+    return y + 0 if method.antialias and method.mode != "nearest" else y
+
+
 def _whole_factor(size: Size, stretch: Stretch) -> int | None:
+    if isinstance(stretch.scale, Tensor):
+        return None
     if stretch.scale is not None:
         return int(stretch.scale) if stretch.scale.is_integer() else None
     if stretch.length == size:
         return 1
-    factor = None if size == 0 else stretch.length // size
-    return factor if isinstance(factor, int) and factor * size == stretch.length else None
+    factor = divide_exactly(stretch.length, size)
+    return factor if isinstance(factor, int) else None
 
 
-def _coordinates(size: int, stretch: Stretch, method: Method) -> Array:
+def _coordinates(builder: Builder, size: Size, stretch: Stretch, method: Method) -> Tensor:
     """Where each output lies in the input."""
-    length, transform = int(stretch.length), method.transform
-    check_table(length, "resizing")
-    steps = np.arange(length, dtype=np.float64)
+    check_table(stretch.length, "resizing")
+    steps, transform = builder.iota(stretch.length).cast(g.F64), method.transform
+    source, target = builder.operand(size, g.F64), builder.operand(stretch.length, g.F64)
     if transform in ("align_corners", "tf_crop_and_resize"):
         start, end = stretch.region if transform == "tf_crop_and_resize" else (0, 1)
-        if length == 1:
-            return np.array([0 if transform == "align_corners" else (start + end) * (size - 1) / 2])
-        return start * (size - 1) + steps * (end - start) * (size - 1) / (length - 1)
-    if transform == "pytorch_half_pixel" and length == 1:
-        return np.zeros(1)
+        alone = 0 if transform == "align_corners" else (start + end) * (source - 1) / 2
+        spread = start * (source - 1) + steps * (end - start) * (source - 1) / (target - 1)
+        return g.where(g.equal(target, 1), alone, spread)
     steps = steps if transform == "asymmetric" else steps + 0.5
     if stretch.scale is None:
-        places = steps * size / length
+        places = steps * source / target
     else:
         places = steps / stretch.scale
         if transform == "half_pixel_symmetric":
-            places += size / 2 * (1 - length / (size * stretch.scale))
+            places += source / 2 * (1 - target / (source * stretch.scale))
         if method.mode == "nearest":
             # A scale is only a float32, so what is that close to a tie was meant as one.
-            places = places.astype(np.float32).astype(np.float64)
-    return places if transform in ("asymmetric", "tf_half_pixel_for_nn") else places - 0.5
+            places = places.cast(g.F32).cast(g.F64)
+    places = places if transform in ("asymmetric", "tf_half_pixel_for_nn") else places - 0.5
+    return g.where(g.equal(target, 1), 0, places) if transform == "pytorch_half_pixel" else places
 
 
-def _cubic_weight(distance: Array, a: float) -> Array:
+def _cubic_weight(distance: Tensor, a: float) -> Tensor:
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = ((distance - 5) * distance + 8) * distance * a - 4 * a
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+    return g.where(distance <= 1, near, g.where(distance < 2, far, 0))
 
 
-def _taps(places: Array, scale: float, method: Method) -> tuple[Array, Array]:
+def _taps(places: Tensor, scale: Tensor, method: Method) -> tuple[Tensor, Tensor]:
     """The indices, not yet clamped, and the weights, both as `[outputs, taps]`."""
+    builder, places = places.builder, places.unsqueeze([1])
     if method.mode == "nearest":
-        indices = _ROUNDINGS[method.rounding](places).astype(np.int64)[:, None]
-        return indices, np.ones(indices.shape)
-    squeeze = min(scale, 1.0) if method.antialias else 1.0
-    reach = math.ceil((1 if method.mode == "linear" else 2) / squeeze)
+        indices = _ROUNDINGS[method.rounding](places).cast(g.I64)
+        return indices, builder.full(indices.shape, 1, g.F64)
+    squeeze = g.minimum(scale, 1) if method.antialias else builder.constant(1, g.F64)
+    radius = g.elementwise("ceil", (1 if method.mode == "linear" else 2) / squeeze)
+    reach = g.measure(g.where(squeeze > 0, radius, 1).cast(g.I64), "the radius of the filter")
     check_table(places.size * 2 * reach, "resizing")
-    indices = np.floor(places).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
-    distance = np.abs(indices - places[:, None]) * squeeze
+    indices = g.floor(places).cast(g.I64) + (builder.iota(2 * reach) + (1 - reach))
+    distance = abs(indices.cast(g.F64) - places) * squeeze
     if method.mode == "linear":
-        return indices, np.maximum(1 - distance, 0)
+        return indices, g.maximum(1 - distance, 0)
     return indices, _cubic_weight(distance, method.cubic_a)
 
 
 def _enlarge(x: Tensor, axis: int, factor: int, method: Method) -> Tensor:
     """By a whole factor, where each input gives the same pattern of outputs: views, no gather."""
     size, builder = x.shape[axis], x.builder
-    indices, weights = _taps(_coordinates(1, Stretch(factor), method), factor, method)
+    places = _coordinates(builder, 1, Stretch(factor), method)
+    indices, weights = map(builder.evaluate, _taps(places, builder.constant(factor, g.F64), method))
     before, after = max(-int(indices.min()), 0), max(int(indices.max()), 0)
     edges = g.narrow(x, axis, 0, 1), g.narrow(x, axis, size - 1, 1)
     padded = g.concat([*[edges[0]] * before, x, *[edges[1]] * after], axis)
@@ -152,37 +165,54 @@ def _enlarge(x: Tensor, axis: int, factor: int, method: Method) -> Tensor:
     return total.reshape([*outer, size * factor, *inner])
 
 
-def _take(x: Tensor, axis: int, indices: Array) -> Tensor:
-    steps = np.unique(np.diff(indices))
-    if steps.size == 1 and steps[0] > 0:
-        return g.slice_axis(x, axis, int(indices[0]), int(indices[-1]) + 1, int(steps[0]))
-    return g.gather(x, x.builder.constant(indices), axis)
+def _take(x: Tensor, axis: int, indices: Tensor) -> Tensor:
+    indices = x.builder.settled(indices)
+    if (known := indices.value) is not None and known.ndim == 1:
+        steps = np.unique(np.diff(known))
+        if steps.size == 1 and steps[0] > 0:
+            return g.slice_axis(x, axis, int(known[0]), int(known[-1]) + 1, int(steps[0]))
+    return g.gather(x, indices, axis)
 
 
 def _look_up(x: Tensor, axis: int, stretch: Stretch, method: Method) -> Tensor:
-    size, builder = int(x.shape[axis]), x.builder
-    places = _coordinates(size, stretch, method)
-    if not (np.abs(places) < 2**53).all():
+    size, builder = x.shape[axis], x.builder
+    if not all(abs(end) < 2**22 for end in stretch.region):
         raise QnnError(f"the region {list(stretch.region)} is not finite, or is too large")
-    indices, weights = _taps(places, stretch.scale or int(stretch.length) / size, method)
+    places = builder.settled(_coordinates(builder, size, stretch, method))
+    ratio = builder.operand(stretch.length, g.F64) / size
+    scale = ratio if stretch.scale is None else builder.operand(stretch.scale, g.F64)
+    indices, weights = map(builder.settled, _taps(places, scale, method))
     if method.exclude_outside:
-        weights = weights * ((indices >= 0) & (indices < size))
-    sums = weights.sum(1, keepdims=True)
-    indices, weights = indices.clip(0, size - 1), weights / np.where(sums == 0, 1, sums)
-    if method.mode == "nearest":
-        y = _take(x, axis, indices[:, 0])
-    elif indices.shape[1] <= _UNROLLED_TAPS:
+        weights = weights * ((indices >= 0) & (indices < size)).cast(g.F64)
+    sums = g.reduce("sum", weights, [1], spatial=True)
+    weights = (weights / g.where(g.equal(sums, 0), 1, sums)).cast(x.dtype)
+    y = _blend(x, axis, g.clip(indices, 0, size - 1), None if method.mode == "nearest" else weights)
+    y = _from_zero(y, method)
+    if method.transform == "tf_crop_and_resize":
+        is_outside = builder.settled((places < 0) | (places > size - 1))
+        if is_outside.value is None or is_outside.value.any():
+            fill = builder.constant(method.extrapolation, g.F32).cast(x.dtype)
+            y = g.where(along(is_outside, axis, x.rank), fill, y)
+    is_cropped = method.transform == "tf_crop_and_resize" and stretch.region != (0, 1)
+    is_copy = method.mode == "nearest" and method.transform != "tf_half_pixel_for_nn"
+    if scale.is_constant or is_cropped or is_copy:
+        return y
+    # An axis that keeps its size is left alone, even next to an infinity.
+    unchanged = _take(x, axis, g.minimum(builder.iota(stretch.length), size - 1))
+    return g.where(g.equal(scale, 1), unchanged, y)
+
+
+def _blend(x: Tensor, axis: int, indices: Tensor, weights: Tensor | None) -> Tensor:
+    builder, taps = x.builder, indices.shape[1]
+    if weights is None:
+        return _take(x, axis, g.take(indices, 1, 0))
+    if isinstance(taps, int) and taps <= _UNROLLED_TAPS:
         first, *rest = (
-            _take(x, axis, column) * along(builder.constant(weight, x.dtype), axis, x.rank)
-            for column, weight in zip(indices.T, weights.T, strict=True)
+            _take(x, axis, g.take(indices, 1, tap))
+            * along(builder.settled(g.take(weights, 1, tap)), axis, x.rank)
+            for tap in range(taps)
         )
-        y = sum(rest, first)
-    else:
-        factors = weights.reshape(weights.shape + (1,) * (x.rank - axis - 1))
-        terms = g.gather(x, builder.constant(indices), axis) * factors
-        y = g.reduce("sum", terms, [axis + 1], keepdims=False)
-    is_outside = (places < 0) | (places > size - 1)
-    if method.transform == "tf_crop_and_resize" and is_outside.any():
-        fill = builder.constant(method.extrapolation, g.F32).cast(x.dtype)
-        y = g.where(along(builder.constant(is_outside), axis, x.rank), fill, y)
-    return y
+        return sum(rest, first)
+    factors = builder.settled(weights).reshape([*weights.shape, *[1] * (x.rank - axis - 1)])
+    terms = _take(x, axis, indices) * factors
+    return g.reduce("sum", terms, [axis + 1], keepdims=False, spatial=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from qnn._frontends.graph import Size, Tensor, slice_axis
+from qnn._frontends.graph import Size, Tensor, ceil_mode_overhang, pool, same_pads, slice_axis
 from qnn._frontends.onnx.node import Node
 from qnn._support.errors import QnnError
 
@@ -15,8 +15,14 @@ class Window:
     shape: list[int]
     strides: list[int]
     dilations: list[int]
-    pads: list[int]
-    declared_pads: list[int]
+    pads: list[Size]
+    declared_pads: list[Size]
+
+    def pool(self, combiner: str, x: Tensor) -> Tensor:
+        """`x` has its channels last."""
+        return pool(
+            combiner, x, self.shape, strides=self.strides, dilations=self.dilations, pads=self.pads
+        )
 
 
 def read_window(node: Node, spatial: Sequence[Size], shape: Sequence[int] | None = None) -> Window:
@@ -29,7 +35,7 @@ def read_window(node: Node, spatial: Sequence[Size], shape: Sequence[int] | None
         )
     strides = node.ints("strides", None) or [1] * rank
     dilations = node.ints("dilations", None) or [1] * rank
-    pads = node.ints("pads", None) or [0] * 2 * rank
+    pads: list[Size] = [*(node.ints("pads", None) or [0] * 2 * rank)]
     for name, numbers in (("kernel_shape", window), ("strides", strides), ("dilations", dilations)):
         if len(numbers) != rank or min(numbers, default=0) < 1:
             raise QnnError(f"{name} needs a positive number for each of {rank} axes, got {numbers}")
@@ -43,15 +49,11 @@ def read_window(node: Node, spatial: Sequence[Size], shape: Sequence[int] | None
         if mode == "VALID":
             pads[axis] = pads[rank + axis] = 0
         elif mode != "NOTSET":
-            total = max(span - (int(size % stride) or stride), 0)
-            pads[axis] = total // 2 if mode == "SAME_UPPER" else total - total // 2
-            pads[rank + axis] = total - pads[axis]
-        elif node.flag("ceil_mode") and stride > 1:
-            room = int(size) + pads[axis] + pads[rank + axis] - span
-            extra = -room % stride
-            # A last window that would start in the trailing padding is dropped.
-            if room + extra < int(size) + pads[axis]:
-                overhang[rank + axis] = extra
+            sizes, odd_first = node.builder.sizes, mode == "SAME_LOWER"
+            pads[axis], pads[rank + axis] = same_pads(sizes, size, span, stride, odd_first)
+        elif node.flag("ceil_mode"):
+            low, high = int(pads[axis]), int(pads[rank + axis])
+            overhang[rank + axis] = ceil_mode_overhang(size, span, stride, low, high)
     padded = [a + b for a, b in zip(pads, overhang, strict=True)]
     return Window(window, strides, dilations, padded, pads)
 

@@ -18,21 +18,19 @@ def strides_of(node: Node, rank: int = 2) -> list[int]:
 
 def pads_of(
     node: Node, sizes: Sequence[g.Size], window: Sequence[int], dilations: Sequence[int] = (1, 1)
-) -> list[int]:
+) -> list[g.Size]:
     """The low pads, then the high ones. SAME puts an odd cell at the high side."""
     padding = node.option("Padding")
     if padding not in (_SAME, _VALID):
         raise QnnError(f"padding must be SAME or VALID, got the code {padding}")
     if padding == _VALID:
-        return [0] * 2 * len(window)
-    totals = []
-    for size, length, stride, dilation in zip(
-        sizes, window, strides_of(node, len(window)), dilations, strict=True
-    ):
-        span = (length - 1) * dilation + 1
-        unused = 0 if stride == 1 or span == 1 else (int(size) - 1) % stride
-        totals.append(max(span - 1 - unused, 0))
-    return [total // 2 for total in totals] + [total - total // 2 for total in totals]
+        return [0 for _ in range(2 * len(window))]
+    axes = zip(sizes, window, strides_of(node, len(window)), dilations, strict=True)
+    pairs = [
+        g.same_pads(node.builder.sizes, size, (length - 1) * dilation + 1, stride)
+        for size, length, stride, dilation in axes
+    ]
+    return [low for low, _ in pairs] + [high for _, high in pairs]
 
 
 def dilate(x: g.Tensor, steps: Sequence[int], fill: g.Operand) -> g.Tensor:

@@ -125,9 +125,9 @@ def adaptive_average_pool(node: Node) -> g.Tensor:
     if sizes == [1, 1]:
         return g.mean(x, [2, 3], spatial=True)
     for axis, count in zip((2, 3), sizes, strict=True):
-        length = int(x.shape[axis])
-        ends = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
-        x = g.concat([g.mean(g.slice_axis(x, axis, *end), [axis]) for end in ends], axis)
+        length = x.shape[axis]
+        ends = [(i * length // count, g.ceil_div((i + 1) * length, count)) for i in range(count)]
+        x = g.concat([g.mean(g.narrow(x, axis, a, b - a), [axis]) for a, b in ends], axis)
     return x
 
 

@@ -182,30 +182,35 @@ def upsampling(node: Node) -> g.Tensor:
 def resize_bilinear(node: Node) -> g.Tensor:
     x, mode = node.input(0), node.choice("mode", ("size", "like"), "size")
     for axis, key in ((2, "height"), (3, "width")):
-        source = int(x.shape[x.axis(axis)])
-        target: float = node.integer(key, 1)
+        source = x.shape[x.axis(axis)]
+        target: g.Size = node.integer(key, 1)
         if mode == "like":
-            target = int(node.input(1).shape[node.input(1).axis(axis)])
+            target = node.input(1).shape[node.input(1).axis(axis)]
         elif node.has("scale_height"):
-            target = (
-                float(np.float32(node.number(f"scale_{key}", node.number("scale_height")))) * source
-            )
-        if not (1 <= target <= _MAX_RESIZED and source > 0 and x.rank == 4):
-            raise QnnError(f"cannot resize {x} to a {key} of {target}")
-        x = _interpolate(x, axis, int(np.float32(target)), node.flag("align_corners", True))
+            scale = float(np.float32(node.number(f"scale_{key}", node.number("scale_height"))))
+            product = (x.builder.operand(source, g.F64) * scale).cast(g.F32)
+            target = g.measure(product.cast(g.I64), f"the new {key}")
+        what = f"cannot resize {x} to a {key} of {target}"
+        if x.rank != 4:
+            raise QnnError(what)
+        for small, large in ((1, source), (1, target), (target, _MAX_RESIZED)):
+            x.builder.sizes.require_at_most(small, large, what)
+        x = _interpolate(x, axis, target, node.flag("align_corners", True))
     return x
 
 
-def _interpolate(x: g.Tensor, axis: int, target: int, align_corners: bool) -> g.Tensor:
-    source, cells = int(x.shape[axis]), np.arange(target)
-    if align_corners or target == 1:
-        positions = cells * ((source - 1) / max(target - 1, 1))
+def _interpolate(x: g.Tensor, axis: int, length: g.Size, align_corners: bool) -> g.Tensor:
+    builder, size = x.builder, x.shape[axis]
+    source, target = builder.operand(size, g.F64), builder.operand(length, g.F64)
+    cells = builder.iota(length).cast(g.F64)
+    if align_corners:
+        positions = cells * ((source - 1) / g.maximum(target - 1, 1))
     else:
-        positions = np.maximum((cells + 0.5) * (source / target) - 0.5, 0)
-    before = positions.astype(np.int64)
-    weight = (positions - before).reshape(-1, *[1] * (3 - axis))
+        centers = g.maximum((cells + 0.5) * (source / target) - 0.5, 0)
+        positions = g.where(g.equal(target, 1), 0, centers)
+    before = positions.cast(g.I64)
+    weight = (positions - before.cast(g.F64)).reshape([length, *[1] * (3 - axis)])
     low, high = (
-        g.gather(x, x.builder.constant(np.minimum(before + step, source - 1)), axis)
-        for step in (0, 1)
+        g.gather(x, builder.settled(g.minimum(before + step, size - 1)), axis) for step in (0, 1)
     )
-    return low * (1 - weight) + high * weight
+    return low * (1 - weight).cast(x.dtype) + high * weight.cast(x.dtype)

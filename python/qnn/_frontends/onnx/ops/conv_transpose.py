@@ -70,11 +70,6 @@ def _read_axes(node: Node, spatial: g.Shape, window: list[int]) -> list[_Axis]:
     return axes
 
 
-def _stored(x: Tensor) -> Tensor:
-    """Folds a constant even where it has grown, since kernels pack only plain constants."""
-    return x.builder.constant(x.builder.evaluate(x)) if x.is_constant else x
-
-
 def _lengthened(x: Tensor, axis: int, length: int, fill: Tensor) -> Tensor:
     shape = list(x.shape)
     shape[axis] = length - shape[axis]
@@ -100,7 +95,7 @@ def _phase_weights(w: Tensor, zero: Tensor, axes: list[_Axis], groups: int) -> T
         w = g.slice_axis(w.reshape([*before, axis.taps, axis.stride, *after]), at, None, None, -1)
     w = w.reshape([groups, inputs // groups, outputs, *w.shape[2:]])
     w = w.transpose([0, *range(4, w.rank, 2), 2, *range(3, w.rank, 2), 1])
-    return _stored(w.reshape([-1, *w.shape[len(axes) + 2 :]]))
+    return w.builder.settled(w.reshape([-1, *w.shape[len(axes) + 2 :]]))
 
 
 def _codes_of(x: Tensor) -> tuple[Tensor, Tensor, Tensor, int | None] | None:
@@ -153,7 +148,7 @@ def conv_transpose(node: Node, x: Tensor, w: Tensor, bias: Tensor | None) -> Ten
     def per_phase(values: Tensor) -> Tensor:
         """Repeats what broadcasts to `[groups, outputs]` for the channels of each phase."""
         repeated = values[:, None].broadcast_to([groups, math.prod(strides), outputs])
-        return _stored(repeated.reshape([-1]))
+        return x.builder.settled(repeated.reshape([-1]))
 
     taps = math.prod(
         n if a.stride == 1 else a.taps * a.stride for n, a in zip(window, axes, strict=True)

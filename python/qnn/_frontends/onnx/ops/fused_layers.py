@@ -107,8 +107,7 @@ def gemm_fast_gelu(node: Node, x: Tensor, w: Tensor, bias: Tensor | None) -> Ten
 def max_pool_with_channels_last(node: Node, x: Tensor) -> Tensor:
     check_rank(x, "the input", 3)
     x, window = read_runtime_window(node, x)
-    geometry = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads}
-    return g.pool("max", x, window.shape, **geometry)
+    return window.pool("max", x)
 
 
 @onnx_op("AveragePool", "GlobalAveragePool", domain=CHANNELS_LAST)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
 from qnn._frontends.onnx.checks import check_rank, check_shape, check_table, integers, real
@@ -20,8 +18,7 @@ def _window(node: Node, x: Tensor) -> Window:
 
 
 def _pool(combiner: str, x: Tensor, window: Window) -> Tensor:
-    geometry = {"strides": window.strides, "dilations": window.dilations, "pads": window.pads}
-    return g.channels_first(g.pool(combiner, g.channels_last(x), window.shape, **geometry))
+    return g.channels_first(window.pool(combiner, g.channels_last(x)))
 
 
 @onnx_op("MaxPool")
@@ -37,20 +34,19 @@ def max_pool(node: Node, x: Tensor) -> list[Tensor]:
 
 def _indices_of_maxima(x: Tensor, y: Tensor, window: Window, column_major: bool) -> Tensor:
     """The offset into `x` of the first element of each window that equals its maximum."""
-    builder, spatial = x.builder, [int(size) for size in x.shape[2:]]
+    builder, spatial = x.builder, x.shape[2:]
     cells, offsets, is_inside = x, builder.constant(0, g.I64), builder.constant(True)
     rank = len(spatial)
     for axis, size in enumerate(spatial):
-        count = int(y.shape[2 + axis])
-        check_table(count * window.shape[axis], "finding the maxima")
-        starts = np.arange(count) * window.strides[axis] - window.pads[axis]
-        table = starts[:, None] + np.arange(window.shape[axis]) * window.dilations[axis]
-        cells = g.gather(cells, builder.constant(table.clip(0, size - 1)), 2 + 2 * axis)
+        check_table(y.shape[2 + axis] * window.shape[axis], "finding the maxima")
+        starts = builder.iota(y.shape[2 + axis]) * window.strides[axis] - window.pads[axis]
+        table = starts.unsqueeze([1]) + builder.iota(window.shape[axis]) * window.dilations[axis]
+        cells = g.gather(cells, builder.settled(g.clip(table, 0, size - 1)), 2 + 2 * axis)
         table = table.reshape(table.shape + (1, 1) * (rank - axis - 1))
         offsets, is_inside = offsets * size + table, is_inside & ((table >= 0) & (table < size))
     taps = list(range(3, cells.rank, 2))
     is_best = g.equal(cells, y.unsqueeze(taps)) | ~g.equal(cells, cells)
-    area = math.prod(spatial)
+    area = g.product(spatial)
     first = g.reduce("min", g.where(is_best & is_inside, offsets, area - 1), taps, keepdims=False)
     if column_major:
         rest, first = first, builder.constant(0, g.I64)

@@ -8,7 +8,7 @@ from qnn._frontends.onnx.checks import check_rank
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.ops.products import zero_point_of
 from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
-from qnn._frontends.onnx.windows import Window, read_runtime_window
+from qnn._frontends.onnx.windows import Window, read_runtime_window, read_window
 from qnn._support.errors import QnnError
 
 _MAX_SUMMED = 2**31 // 255
@@ -130,10 +130,11 @@ def qlinear_average_pool(node: Node, *inputs: Tensor | None) -> Tensor:
     codes, window = read_runtime_window(node, codes)
     y = _window_average(given, codes, window)
     # A window that is the whole image is rounded as a global pool. Sizes may decide that late.
-    excess = sum(codes.shape[1:-1]) + 2 * sum(window.pads) - sum(window.shape)
-    if excess == 0:
+    excess = sum((a - b) * (a - b) for a, b in zip(codes.shape[1:-1], window.shape, strict=True))
+    is_unpadded = not any(read_window(node, window.shape).pads)
+    if is_unpadded and excess == 0:
         y = _global_average(given, codes)
-    elif isinstance(excess, g.Dim) and not node.builder.sizes.known_at_most(1, sum(window.pads)):
+    elif is_unpadded and isinstance(excess, g.Dim):
         corner = codes
         for axis, size in enumerate(window.shape, 1):
             what = "the window fits in the image"

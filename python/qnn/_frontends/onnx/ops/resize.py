@@ -1,7 +1,7 @@
 """Resize, and Upsample before it."""
 
 import dataclasses
-import math
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,8 +14,6 @@ from qnn._frontends.onnx.registry import onnx_op
 from qnn._frontends.onnx.resampling import ROUNDINGS, TRANSFORMS, Method, Stretch, resample
 from qnn._support.errors import QnnError
 
-_NOTE = "compiled for each size of the resized axes, unless they grow by a whole factor"
-
 
 def _floats(node: Node, x: Tensor, what: str) -> list[float]:
     return [float(value) for value in node.value_of(x, what).astype(np.float64).flat]
@@ -26,17 +24,22 @@ def _check_count(values: Sequence[object], count: int, what: str) -> None:
         raise QnnError(f"needs {count} {what}, got {g.format_shape(values)}")
 
 
-def _scaled(sizes: Sequence[Size], scales: Sequence[float]) -> list[Stretch]:
+def _scaled(node: Node, sizes: Sequence[Size], scales: Sequence[float]) -> list[Stretch]:
     _check_count(scales, len(sizes), "scales")
     if not all(0 < scale < 2**36 for scale in scales):
         raise QnnError(f"the scales must be positive and below 2^36, got {list(scales)}")
     return [
-        # The product is a float32, so that 10 * 0.7 gives the 7 that was meant.
-        Stretch(
-            size * int(scale) if scale.is_integer() else int(np.float32(int(size) * scale)), scale
-        )
+        Stretch(_length(node, size, scale), scale)
         for size, scale in zip(sizes, scales, strict=True)
     ]
+
+
+def _length(node: Node, size: Size, scale: float) -> Size:
+    if scale.is_integer():
+        return size * int(scale)
+    # The product is a float32, so that 10 * 0.7 gives the 7 that was meant.
+    product = (node.builder.operand(size, g.F64) * scale).cast(g.F32)
+    return g.measure(product.cast(g.I64), "the resized length")
 
 
 def _sized(node: Node, sizes: Sequence[Size], lengths: Sequence[Size]) -> list[Stretch]:
@@ -47,9 +50,16 @@ def _sized(node: Node, sizes: Sequence[Size], lengths: Sequence[Size]) -> list[S
         return [Stretch(length) for length in lengths]
     if 0 in sizes:
         raise QnnError("an empty input has no aspect ratio to keep")
-    ratios = [int(length) / int(size) for length, size in zip(lengths, sizes, strict=True)]
-    scale = min(ratios) if policy == "not_larger" else max(ratios)
-    return [Stretch(math.floor(scale * int(size) + 0.5), scale) for size in sizes]
+    sources = [node.builder.operand(size, g.F64) for size in sizes]
+    ratios = [length / source for length, source in zip(lengths, sources, strict=True)]
+    scale = functools.reduce(g.minimum if policy == "not_larger" else g.maximum, ratios)
+    return [
+        Stretch(
+            g.measure(g.floor(scale * source + 0.5).cast(g.I64), "the resized length"),
+            float(node.builder.evaluate(scale)) if scale.is_constant else scale,
+        )
+        for source in sources
+    ]
 
 
 def _resize(x: Tensor, plans: dict[int, tuple[Stretch, Method]], interpolates: bool) -> Tensor:
@@ -69,19 +79,19 @@ def _resize(x: Tensor, plans: dict[int, tuple[Stretch, Method]], interpolates: b
     return y.cast(x.dtype)
 
 
-@onnx_op("Upsample", since=7, note="as Resize")
-@onnx_op("Resize", since=10, note=_NOTE)
+@onnx_op("Upsample", since=7)
+@onnx_op("Resize", since=10)
 def upsample(node: Node, x: Tensor, scales: Tensor | None) -> Tensor:
     factors = node.floats("scales") if scales is None else _floats(node, scales, "the scales")
     mode = node.choice("mode", ["nearest", "linear", "bilinear"]).removeprefix("bi")
     plans = {
         axis: (stretch, Method(mode, "asymmetric", "ceil" if factors[axis] < 1 else "floor"))
-        for axis, stretch in enumerate(_scaled(x.shape, factors))
+        for axis, stretch in enumerate(_scaled(node, x.shape, factors))
     }
     return _resize(x, plans, mode != "nearest")
 
 
-@onnx_op("Resize", since=11, note=_NOTE)
+@onnx_op("Resize", since=11)
 def resize(
     node: Node, x: Tensor, roi: Tensor | None, scales: Tensor | None, sizes: Tensor | None
 ) -> Tensor:
@@ -98,9 +108,10 @@ def resize(
     axes = g.normalize_axes(node.axes(None) or range(x.rank), x.rank)
     before = [x.shape[axis] for axis in axes]
     if scales is not None and sizes is None:
-        stretches = _scaled(before, _floats(node, scales, "the scales"))
+        stretches = _scaled(node, before, _floats(node, scales, "the scales"))
     elif sizes is not None and scales is None:
-        stretches = _sized(node, before, node.sizes_of(sizes, "the sizes"))
+        read = node.sizes_of if sizes.is_data else g.measure_all
+        stretches = _sized(node, before, read(sizes, "the sizes"))
     else:
         raise QnnError("takes either scales or sizes; give exactly one of them")
     if method.transform == "tf_crop_and_resize" and roi is not None:

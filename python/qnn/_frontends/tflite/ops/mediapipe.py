@@ -46,7 +46,8 @@ def transpose_conv_with_bias(node: Node) -> g.Tensor:
     node = _with_options(node, 3)
     x, weights, bias = node.tensor(0, rank=4), node.tensor(1, rank=4), node.tensor(2, rank=1)
     window, strides = weights.static_shape[1:3], strides_of(node)
-    pads = pads_of(node, x.shape[1:3], window)  # of the input's sizes, unlike TRANSPOSE_CONV's
+    # The pads are those of the input's sizes, unlike TRANSPOSE_CONV's, and decide the output's.
+    pads = [int(pad) for pad in pads_of(node, [int(size) for size in x.shape[1:3]], window)]
     sizes = [(x.shape[i + 1] - 1) * strides[i] + window[i] - pads[i] - pads[i + 2] for i in (0, 1)]
 
     def convolve(kernel: g.Tensor, pads: list[int]) -> g.Tensor:

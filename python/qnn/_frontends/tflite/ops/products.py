@@ -159,7 +159,8 @@ def transpose_conv(node: Node) -> g.Tensor:
         return _convolve(node, x, weights, kernel, repeated, pads=pads)
 
     zero_weight = _conv_zero_weight(weights) if x.holds_bytes else 0
-    return subpixel_conv(x.tensor, weights.tensor, strides, pads[:2], sizes, convolve, zero_weight)
+    crops = [int(pad) for pad in pads[:2]]
+    return subpixel_conv(x.tensor, weights.tensor, strides, crops, sizes, convolve, zero_weight)
 
 
 def _volume_geometry(node: Node, sizes: Sequence[g.Size], window: Sequence[int]) -> dict[str, Any]:

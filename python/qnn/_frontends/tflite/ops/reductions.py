@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qnn._frontends import graph as g
-from qnn._frontends.tflite.fixed_point import check_multiplier, split_multiplier
+from qnn._frontends.tflite.fixed_point import check_multiplier, high_product, split_multiplier
 from qnn._frontends.tflite.node import NO_LIMITS, Node
 from qnn._frontends.tflite.registry import BOOLEAN, FLOAT, NUMBER, PLAIN, REAL, tflite_op
 from qnn._frontends.tflite.rescaling import shift_right_away, to_codes, to_int32
@@ -92,11 +92,17 @@ def mean_or_sum(node: Node) -> g.Tensor:
         return g.mean(wide, axes, keepdims).cast(x.dtype)
 
     multiplier = float(x.scale) / float(node.output.scale)
-    count = int(g.product(x.tensor.shape[axis] for axis in axes))
+    count = g.product(x.tensor.shape[axis] for axis in axes)
     bits = 23 if x.holds_bytes else 16
-    if not 0 < count <= 2**bits:
-        raise QnnError(f"a sum of {x.dtype} codes takes from 1 to 2^{bits} elements, got {count}")
+    what = f"a sum of {x.dtype} codes takes from 1 to 2^{bits} elements"
+    node.builder.sizes.require_at_most(1, count, what)
+    node.builder.sizes.require_at_most(count, 2**bits, what)
     sums = g.reduce("sum", x.tensor.cast(g.I32), axes, keepdims)
+    if isinstance(count, g.Dim):
+        sums = sums - count * x.zero_point
+        if node.kind == "SUM":
+            return to_codes(sums, multiplier, node.output)
+        return to_codes(_open_mean(sums, count, multiplier), 1.0, node.output)
     offset = x.zero_point * count
     if node.kind == "SUM":
         return to_codes(sums, multiplier, node.output, zero_point=offset)
@@ -113,6 +119,21 @@ def mean_or_sum(node: Node) -> g.Tensor:
     fraction = math.ldexp(significand, max(exponent, 0) - 31)
     product = to_int32(sums, fraction, offset, rounding="fixed_single")
     return to_codes(shift_right_away(product, max(-exponent, 0)), 1.0, node.output)
+
+
+def _open_mean(sums: g.Tensor, count: g.Dim, multiplier: float) -> g.Tensor:
+    """The same steps, with the multiplier worked out in each call."""
+    check_multiplier(multiplier)
+    significand, exponent = split_multiplier(multiplier)
+    cells = sums.builder.of_sizes(count)
+    powers = 2 << np.arange(min(31 + exponent, 23))
+    shift = g.reduce("sum", (cells >= powers).cast(g.I64), [0], keepdims=False)
+    divided = g.elementwise("shift_left", significand, shift) / cells
+    up, down = g.maximum(exponent - shift, 0), g.maximum(shift - exponent, 0)
+    product = high_product(sums.cast(g.I64) << up, divided)
+    half = g.elementwise("shift_left", 1, down) >> 1
+    steps = (abs(product) + half) >> down
+    return g.where(product < 0, -steps, steps).cast(g.I32)
 
 
 @tflite_op("REDUCE_MAX", "REDUCE_MIN", types=NUMBER)

@@ -1,11 +1,10 @@
-"""Image resizing. Source positions are worked out at import, in the reference's arithmetic."""
+"""Image resizing. Source positions follow the reference's arithmetic, and fold at known sizes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from qnn._frontends import graph as g
-from qnn._frontends.tflite.fixed_point import round_away
 from qnn._frontends.tflite.node import Node
 from qnn._frontends.tflite.registry import REAL, tflite_op
 from qnn._frontends.tflite.rescaling import shift_right_away
@@ -17,49 +16,64 @@ _FRACTION_BITS = 10
 
 class _Axis(NamedTuple):
     number: int
-    source: int
-    target: int
+    source: g.Size
+    target: g.Size
     align_corners: bool
     half_pixel: bool
+    builder: g.Builder
 
-    @property
-    def ratio(self) -> tuple[int, int]:
-        if self.align_corners and self.target > 1:
-            return self.source - 1, self.target - 1
-        return self.source, self.target
+    def ratio(self, dtype: g.DType) -> tuple[g.Tensor, g.Tensor]:
+        source, target = (self.builder.operand(n, g.I64) for n in (self.source, self.target))
+        if self.align_corners:
+            source, target = (g.where(target > 1, n - 1, n) for n in (source, target))
+        return source.cast(dtype), target.cast(dtype)
 
-    def float_centers(self) -> g.Array:
-        numerator, denominator = np.array(self.ratio, np.float32)
-        cells = np.arange(self.target, dtype=np.float32) + (0.5 if self.half_pixel else 0)
+    def float_centers(self) -> g.Tensor:
+        numerator, denominator = self.ratio(g.F32)
+        cells = self.builder.iota(self.target).cast(g.F32) + (0.5 if self.half_pixel else 0)
         return cells * (numerator / denominator)
 
-    def take(self, x: g.Tensor, indices: g.Array) -> g.Tensor:
-        indices = np.clip(indices, 0, self.source - 1).astype(np.int32)
-        factor, shape = self.target // self.source, list(x.shape)
-        if not np.array_equal(indices, np.arange(self.source).repeat(factor)):
-            return g.gather(x, x.builder.constant(indices), self.number)
-        repeated = [*shape[: self.number + 1], factor, *shape[self.number + 1 :]]
-        shape[self.number] = self.target
-        return x.unsqueeze([self.number + 1]).broadcast_to(repeated).reshape(shape)
+    def take(self, x: g.Tensor, indices: g.Tensor) -> g.Tensor:
+        indices = self.builder.settled(g.clip(indices.cast(g.I32), 0, self.source - 1))
+        if indices.value is not None:
+            source = int(self.source)
+            factor = int(self.target) // source
+            if np.array_equal(indices.value, np.arange(source).repeat(factor)):
+                return self.repeat(x, factor)
+        return g.gather(x, indices, self.number)
 
-    def along(self, values: g.Array) -> g.Array:
-        return values.reshape(-1, *[1] * (3 - self.number))
+    def repeat(self, x: g.Tensor, factor: int) -> g.Tensor:
+        outer, inner = x.shape[: self.number], x.shape[self.number + 1 :]
+        repeated = x.unsqueeze([self.number + 1]).broadcast_to(
+            [*outer, self.source, factor, *inner]
+        )
+        return repeated.reshape([*outer, self.target, *inner])
+
+    def along(self, values: g.Tensor) -> g.Tensor:
+        return self.builder.settled(values.reshape([self.target, *[1] * (3 - self.number)]))
 
 
 def _axes(node: Node) -> list[_Axis]:
-    sources = [int(size) for size in node.tensor(0, rank=4).shape[1:3]]
-    targets = node.integers(1, count=2)
-    if not all(0 < size <= _MAX_SIZE for size in sources + targets):
-        raise QnnError(f"sizes must be from 1 to 2^20, got {sources} resized to {targets}")
+    sources, targets = node.tensor(0, rank=4).shape[1:3], node.sizes(1, count=2)
+    what = f"sizes must be from 1 to 2^20, got {list(sources)} resized to {targets}"
+    for size in (*sources, *targets):
+        node.builder.sizes.require_at_most(1, size, what)
+        node.builder.sizes.require_at_most(size, _MAX_SIZE, what)
     options = bool(node.option("AlignCorners")), bool(node.option("HalfPixelCenters"))
-    return [_Axis(i + 1, sources[i], targets[i], *options) for i in (0, 1)]
+    return [_Axis(i + 1, sources[i], targets[i], *options, node.builder) for i in (0, 1)]
 
 
 @tflite_op("RESIZE_NEAREST_NEIGHBOR")
 def resize_nearest(node: Node) -> g.Tensor:
     x = node.tensor(0)
     for axis in _axes(node):
-        x = axis.take(x, (round_away if axis.align_corners else np.floor)(axis.float_centers()))
+        # At these factors the positions are exact at any size.
+        factors = [n for n in (1, 2, 4, 8) if axis.source * n == axis.target]
+        if factors and not axis.align_corners:
+            x = axis.repeat(x, factors[0])
+        else:
+            rounding = "round_away" if axis.align_corners else "floor"
+            x = axis.take(x, g.elementwise(rounding, axis.float_centers()))
     return x
 
 
@@ -81,19 +95,22 @@ def resize_bilinear(node: Node) -> g.Tensor:
     return total if x.dtype == g.F32 else (total + 0.5).cast(x.dtype)
 
 
-def _float_neighbours(axis: _Axis) -> list[tuple[g.Array, g.Array]]:
+def _float_neighbours(axis: _Axis) -> list[tuple[g.Tensor, g.Tensor]]:
     """The indices and weights of the cells before and after each position."""
     positions = axis.float_centers() - (0.5 if axis.half_pixel else 0)
-    before = np.maximum(np.floor(positions), 0)
+    before = g.maximum(g.floor(positions), 0)
     weight = axis.along(positions - before)
-    return [(before, 1 - weight), (np.ceil(positions), weight)]
+    return [(before, 1 - weight), (g.elementwise("ceil", positions), weight)]
 
 
 def _blend_in_fixed_point(x: g.Tensor, axis: _Axis, dtype: g.DType) -> g.Tensor:
-    one, (numerator, denominator) = 1 << _FRACTION_BITS, axis.ratio
-    step = (one * numerator + denominator // 2) // denominator
-    positions = np.arange(axis.target) * step + (step // 2 - one // 2 if axis.half_pixel else 0)
-    before, after = np.maximum(positions // one, 0), -(-positions // one)
-    weight = axis.along(positions - before * one).astype(np.int32)
+    one, (numerator, denominator) = 1 << _FRACTION_BITS, axis.ratio(g.I64)
+    step = (one * numerator + (denominator >> 1)) / denominator
+    positions = axis.builder.iota(axis.target) * step
+    if axis.half_pixel:
+        positions += (step >> 1) - one // 2
+    before = g.maximum(positions >> _FRACTION_BITS, 0)
+    after = (positions + (one - 1)) >> _FRACTION_BITS
+    weight = axis.along((positions - before * one).cast(dtype))
     low, high = axis.take(x, before).cast(dtype), axis.take(x, after).cast(dtype)
     return low * (one - weight) + high * weight
