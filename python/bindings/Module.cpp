@@ -1,5 +1,6 @@
 // The extension behind qnn._native.
 
+#include "mlir-c/Pass.h"
 #include "mlir/Bindings/Python/Nanobind.h"
 #include "mlir/Bindings/Python/NanobindAdaptors.h"
 #include "python/bindings/CApi.h"
@@ -32,6 +33,12 @@ nb::list emit(MlirModule module, const std::string &target, int parts, bool asse
   return result;
 }
 
+/// Unlike `PassManager.run`, this lets Python's other threads run meanwhile.
+bool runPasses(MlirPassManager passes, MlirModule module) {
+  nb::gil_scoped_release unlocked;
+  return mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, mlirModuleGetOperation(module)));
+}
+
 MlirAttribute makeConstant(const nb::ndarray<const uint8_t, nb::c_contig> &bytes, MlirType type) {
   MlirAttribute value =
       qnnMakeConstant(type, {reinterpret_cast<const char *>(bytes.data()), bytes.size()});
@@ -56,6 +63,7 @@ NB_MODULE(_qnn, module) {
   module.def("make_constant", makeConstant);
   module.def("constant_bytes", constantBytes);
   module.def("emit", emit);
+  module.def("run_passes", runPasses);
   module.def("target_fields", [] {
     Strings fields;
     qnnListTargets(append, &fields);

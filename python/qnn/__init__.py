@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from qnn._api.sessions.replacing import replace_onnxruntime
     from qnn._api.sessions.session import InferenceSession
     from qnn._api.sessions.values import OrtValue
+    from qnn._api.stream import Stream
     from qnn._frontends.formats import import_model
     from qnn._support.errors import QnnError
     from qnn._tools.quantize import quantize
@@ -50,6 +51,7 @@ __all__ = [
     "QnnError",
     "RunOptions",
     "SessionOptions",
+    "Stream",
     "backend",
     "compile",
     "dialect",
@@ -70,6 +72,7 @@ _SUBMODULES = ("backend", "dialect")
 _HOMES = {
     "Model": "_api.model",
     "QnnError": "_support.errors",
+    "Stream": "_api.stream",
     "compile": "_api.compile",
     "import_model": "_frontends.formats",
     "load": "_api.model",

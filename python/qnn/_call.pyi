@@ -1,24 +1,46 @@
-from typing import Any
+"""The run-time, which runtime/abi.h declares. Its objects are opaque capsules."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-def run(
-    addresses: tuple[int, int, int],
-    sizes: NDArray[np.int64],
-    inputs: list[NDArray[Any]],
-    outputs: list[NDArray[Any]],
-    timestamps: NDArray[np.int64] | None,
-    /,
-) -> tuple[int, int, int] | None:
-    """Call the run-time's `run`, given its address, the executor's and the program's.
+_Make: TypeAlias = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
+# The status, the step and the message.
+_Failure: TypeAlias = tuple[int, int, int]
 
-    Returns None, or the status, step and detail of a failure.
+def executor(threads: int, /) -> object:
+    """A thread pool and arenas. Threads start at the first step that is worth sharing."""
+
+def program(
+    executor: object,
+    addresses: tuple[int, int, int, int],
+    owners: object,
+    memory_limit: int,
+    output_dtypes: tuple[np.dtype[Any], ...],
+    allocators: tuple[_Make, _Make, int],
+    /,
+) -> object:
+    """`addresses` are a qnn_program, whose memory `owners` keep.
+
+    The first allocator makes the outputs below that many bytes, and the second the others.
     """
 
+def check(program: object, inputs: list[Any], cache: object, /) -> _Failure | None:
+    """Whether the inputs' shapes suit the program."""
+
+def run(
+    program: object, inputs: list[Any], cache: object, profile: NDArray[np.int64] | None, /
+) -> list[Any] | _Failure:
+    """Returns the outputs. With a `cache`, the ports that it keeps take and give shapes."""
+
+def cache(program: object, /) -> object: ...
+def copy_cache(cache: object, /) -> object: ...
 def owner(function: int, address: int, size: int, dependency: object, /) -> object:
     """An object that calls the C `function(address, size)` when freed, then drops `dependency`."""
 
+def physical_memory() -> int: ...
 def cpu_words() -> tuple[int, ...]:
     """The words in which the CPU reports its features; `qnn._support.host` decodes them."""
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = [ROOT / name for name in ("dialect", "lowering", "python", "tools")]
+FOLDERS = [ROOT / name for name in ("dialect", "lowering", "runtime", "python", "tools")]
 # Whether these are unused is checked only in a main file, so a file with one is also tidied alone.
 USING_OR_ALIAS = re.compile(r"\busing\s+[\w:]*::\w+\s*;|\bnamespace\s+\w+\s*=")
 

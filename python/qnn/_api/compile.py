@@ -81,7 +81,7 @@ def compile_model(
         return Model(None, Recipe(Snapshot(origin), options, Needs.of(need, options)), threads)
     recipe = None
     description = artifact.description
-    may_vary = description.overridable or description.assumptions or _shares_names(description)
+    may_vary = description.overridable or description.has_assumptions or _shares_names(description)
     if may_vary and not is_module(source):
         if digests is None:
             raise driver.rewritten(origin)

@@ -1,15 +1,16 @@
 """`qnn.Model` and `qnn.load`."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qnn import _call
+from qnn._api.stream import Stream, Streamed
 from qnn._runtime import file_format
 from qnn._runtime.artifact import Artifact
-from qnn._runtime.executor import Executor
 from qnn._runtime.feeds import Array
-from qnn._runtime.pages import Pages
 from qnn._runtime.program import Program
 from qnn._runtime.target import Target
 from qnn._support import containers, host
@@ -71,7 +72,8 @@ class Model:
         self._program: Program | None = None
         self._specializer: Specializer | None = None
         if self._target.obstacle() is None:
-            load_program = _program_loader(self.threads)
+            # All variants share one thread pool and one set of arenas.
+            load_program = functools.partial(Program, executor=_call.executor(self.threads))
             if artifact is not None:
                 self._program = load_program(artifact)
             if recipe is not None:
@@ -90,13 +92,32 @@ class Model:
             QnnError: A feed is missing, unknown or of the wrong type or shape, or holds a value
                 that the model cannot take, such as an index out of range.
         """
-        if self._program is not None and not self._overridable:
-            try:
-                return self._program.run(feeds)
-            except UnmetAssumption:
-                pass
-        program, arguments = self._select(feeds)
-        return containers.gather(self.outputs, program.run(arguments))
+        program = self._program
+        arguments = feeds
+        if program is None or self._overridable:
+            program, arguments = self._select(feeds)
+        try:
+            results = program.run(arguments)
+            if program is self._program:
+                return results
+        except UnmetAssumption as unmet:
+            program, arguments = self._select_pinned(feeds, unmet)
+            results = program.run(arguments)
+        return containers.gather(self.outputs, results)
+
+    def stream(self, pairs: Mapping[str, str] | None = None) -> Stream:
+        """Start a stream, which carries state from each call to the next.
+
+        Args:
+            pairs: For each input that is state, the output that gives its next value. By default,
+                past* inputs are paired with present* outputs. Variables are always state.
+        """
+        self._require_runnable("the model")
+        variables = self._artifact.description.variables if self._artifact else []
+        model = Streamed(
+            self.inputs, self.outputs, variables, self._overridable, self._program, self.run
+        )
+        return Stream(model, pairs)
 
     def save(self, path: str | os.PathLike[str], name: str | None = None) -> list[Path]:
         """Write the model in the format that the suffix of `path` names, and list the files.
@@ -136,12 +157,7 @@ class Model:
                 self._program.prepare(feeds)
                 return self._program, feeds
             except UnmetAssumption as unmet:
-                if self._specializer is None:
-                    raise QnnError(
-                        f"{unmet}. If the source model allows these sizes, compile it with shapes= "
-                        "pinning them"
-                    ) from None
-                return self._specializer.select_pinned(feeds, unmet)
+                return self._select_pinned(feeds, unmet)
         if self._specializer is not None:
             return self._specializer.select(feeds)
         self._require_runnable("the model")
@@ -149,6 +165,16 @@ class Model:
             f"cannot override the initializer {overridden[0]!r}: it was compiled in as a constant, "
             "and this model does not have its source; use qnn.compile on the original file"
         )
+
+    def _select_pinned(
+        self, feeds: Mapping[str, Any], unmet: UnmetAssumption
+    ) -> tuple[Program, Mapping[str, Any]]:
+        if self._specializer is None:
+            raise QnnError(
+                f"{unmet}. If the source model allows these sizes, compile it with shapes= "
+                "pinning them"
+            ) from None
+        return self._specializer.select_pinned(feeds, unmet)
 
     def _require_runnable(self, name: str) -> None:
         if obstacle := self._target.obstacle():
@@ -188,27 +214,14 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
 
 def load_for_any_cpu(path: str | os.PathLike[str], threads: int | None = None) -> Model:
     name = _check_path(path)
-    artifact, _ = file_format.decode(file_format.map_file(name), name)
+    artifact, _ = file_format.read(name)
     return Model(artifact, None, threads)
 
 
 def _unpickle(data: bytes | None, recipe: "Recipe | None", threads: int | None) -> Model:
     if data is None:
         return Model(None, recipe, threads)
-    artifact, _ = file_format.decode(Pages.copy_of(data), "the pickled model")
-    return Model(artifact, recipe, threads)
-
-
-def _program_loader(threads: int) -> Callable[[Artifact], Program]:
-    """Loads programs that share one thread pool and one set of arenas."""
-    executors: dict[bytes, Executor] = {}
-
-    def load_program(artifact: Artifact) -> Program:
-        if artifact.runtime not in executors:
-            executors[artifact.runtime] = Executor(artifact.runtime, threads)
-        return Program(artifact, executors[artifact.runtime])
-
-    return load_program
+    return Model(file_format.from_bytes(data, "the pickled model"), recipe, threads)
 
 
 def _check_path(path: Any) -> str:

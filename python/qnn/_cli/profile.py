@@ -61,7 +61,7 @@ def _table(profile: Profile, top: int | None) -> str:
     lines += [
         "",
         f"{profile.total_ms:.3f} ms in {len(profile.kernels)} steps (medians of "
-        f"{len(profile.timeline)} runs), target {profile.target}, threads {profile.threads}",
+        f"{len(profile.durations)} runs), target {profile.target}, threads {profile.threads}",
     ]
     if shares:
         lines.append("time: " + ", ".join(f"{label} {share:.0%}" for label, share in by_share))

@@ -40,7 +40,7 @@ def lookup(key: str) -> tuple[Artifact, Any] | None:
     try:
         if path.stat().st_uid not in (os.geteuid(), 0):
             return None  # an entry is native code, so another user's is not to be trusted
-        found = file_format.decode(file_format.map_file(path), str(path))
+        found = file_format.read(path)
     except (OSError, QnnError):
         return None
     with contextlib.suppress(OSError):

@@ -1,18 +1,17 @@
 """From a module in the qnn dialect to an artifact. This is where the compiler's libraries load."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from qnn._compiler import installation, targets
+from qnn._compiler import assemble, signature
 from qnn._ir import reading
 from qnn._ir.metadata import metadata_of
 from qnn._ir.native import PassManager, constant_bytes, emit_assembly, emit_objects, ir
-from qnn._runtime.artifact import Artifact, Description, Port, StepInfo
+from qnn._runtime import version_1
+from qnn._runtime.artifact import Artifact
 from qnn._runtime.pages import Pages
-from qnn._runtime.sizes import Size
 from qnn._runtime.target import Target
 from qnn._support import host
 from qnn._support.errors import QnnError
@@ -25,14 +24,6 @@ Tuning = Mapping[str, Sequence[int]]
 T = TypeVar("T")
 
 _MOST_PARTS = 16
-_RUNTIME_PARTS = ("interface", "entry", "arena", "pool", "waiting", "executor")
-_OPERATIONS = {
-    ir.AffineAddExpr: "+",
-    ir.AffineMulExpr: "*",
-    ir.AffineFloorDivExpr: "floordiv",
-    ir.AffineCeilDivExpr: "ceildiv",
-    ir.AffineModExpr: "mod",
-}
 # Roughly how much of a compilation is over when each stage is reached.
 _PROGRESS = {"qnn": 0.15, "fused": 0.2, "linalg": 0.3, "vector": 0.35, "llvm": 0.5}
 
@@ -65,28 +56,39 @@ def build(
 ) -> Artifact:
     """Compiles `module`, which is used up."""
     function = reading.main_function(module)
-    inputs, outputs = _read_ports(function)
-    symbols = _name_symbols(_strings(function.attributes, "qnn.symbols"), inputs)
-    overridable = _strings(function.attributes, "qnn.overridable")
-    assumptions = _strings(function.attributes, "qnn.assumptions")
+    inputs, outputs = signature.read_ports(function)
+    symbols = signature.strings_of(function.attributes, "qnn.symbols")
+    model = {
+        "symbols": signature.name_symbols(symbols, inputs),
+        "inputs": list(map(dataclasses.asdict, inputs)),
+        "outputs": list(map(dataclasses.asdict, outputs)),
+        "overridable": signature.strings_of(function.attributes, "qnn.overridable"),
+        "assumptions": signature.strings_of(function.attributes, "qnn.assumptions"),
+    }
     metadata = metadata_of(function)
+    variables = signature.read_variables(function.attributes, inputs, outputs)
     lower_in_place(module, "llvm", target, tuning, portable, progress)
     progress.update(_PROGRESS["llvm"], "generating code")
-    artifact = package(module, target, symbols, inputs, outputs, overridable, assumptions)
-    description = dataclasses.replace(artifact.description, metadata=metadata)
+    if assemble.find_program(module) is not None:
+        return package(module, target)
+    artifact = _package_version_1(module, target, model)
+    description = dataclasses.replace(artifact.description, metadata=metadata, variables=variables)
     return dataclasses.replace(artifact, description=description)
 
 
-def package(
-    module: ir.Module,
-    target: Target,
-    symbols: list[str],
-    inputs: list[Port],
-    outputs: list[Port],
-    overridable: list[str],
-    assumptions: list[str],
-) -> Artifact:
-    """The artifact of a module at the llvm stage."""
+def package(module: ir.Module, target: Target) -> Artifact:
+    """The artifact of a module at the llvm stage, which is used up."""
+    program = assemble.find_program(module)
+    description, table, weights = assemble.assemble(program, target)
+    program.operation.erase()
+    return Artifact(description, table, machine_code(module, target), weights)
+
+
+def machine_code(module: ir.Module, target: Target) -> list[bytes]:
+    return _interruptibly(emit_objects, module, target.name, min(host.cores(), _MOST_PARTS))
+
+
+def _package_version_1(module: ir.Module, target: Target, model: dict[str, Any]) -> Artifact:
     attributes = module.operation.attributes
     weights = Pages.allocate(attributes["qnn.weight_bytes"].value)
     view = weights.view()
@@ -95,38 +97,21 @@ def package(
         offset, data = entry["offset"].value, constant_bytes(entry["value"])
         view[offset : offset + len(data)] = data
         offsets.add(offset)
-    requirements = _strings(attributes, "qnn.requirements")
-    description = Description(
-        target,
-        symbols,
-        inputs,
-        outputs,
-        overridable,
-        requirements,
-        [message for message in requirements if message in assumptions],
-        [_read_step(step) for step in attributes["qnn.steps"]],
-        sorted(offsets),
-    )
-    objects = _interruptibly(emit_objects, module, target.name, min(host.cores(), _MOST_PARTS))
-    return Artifact(description, runtime_object(target.architecture), objects, weights)
+    model |= {
+        "target": dataclasses.asdict(target),
+        "requirements": signature.strings_of(attributes, "qnn.requirements"),
+        "weight_offsets": sorted(offsets),
+        "steps": [
+            dataclasses.asdict(assemble.describe_step(step))
+            | {"macs": signature.read_size(step["macs"].value.results[0]) if "macs" in step else 0}
+            for step in attributes["qnn.steps"]
+        ],
+    }
+    return version_1.migrate(model, machine_code(module, target), weights)
 
 
 def assembly(module: ir.Module, target: Target) -> str:
     return _interruptibly(emit_assembly, module, target.name)
-
-
-def compile_support(parts: Sequence[str], architecture: str, generated: str = "") -> bytes:
-    """An object that any CPU of `architecture` runs, from files of the run-time's source."""
-    folder = installation.runtime_folder()
-    texts = [(folder / f"{part}.mlir").read_text("utf-8") for part in parts]
-    module = ir.Module.parse("\n".join([*texts, generated]), ir.Context())
-    _run_passes(module, "convert-qnn-to-llvm")
-    return emit_objects(module, targets.plainest(architecture).name)[0]
-
-
-@functools.cache
-def runtime_object(architecture: str) -> bytes:
-    return compile_support([*_RUNTIME_PARTS, architecture], architecture)
 
 
 def diagnose(error: ir.MLIRError) -> QnnError:
@@ -162,82 +147,3 @@ def _run_passes(module: ir.Module, pipeline: str) -> None:
         PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
     except ir.MLIRError as error:
         raise diagnose(error) from None
-
-
-def _read_ports(function: ir.OpView) -> tuple[list[Port], list[Port]]:
-    signature = function.attributes["function_type"].value
-    inputs = _ports(function, "arg_attrs", signature.inputs, "input")
-    names = [port.name for port in inputs]
-    for name in names:
-        if names.count(name) > 1:
-            raise QnnError(f"two inputs are named {name!r}; rename one")
-    return inputs, _ports(function, "res_attrs", signature.results, "output")
-
-
-def _ports(function: ir.OpView, key: str, types: Sequence[ir.Type], role: str) -> list[Port]:
-    listed = list(function.attributes[key]) if key in function.attributes else [{}] * len(types)
-    ports = []
-    for index, (attributes, type_) in enumerate(zip(listed, types, strict=True)):
-        name = f"{role}{index}"
-        if "qnn.name" in attributes:
-            name = _text(attributes["qnn.name"], "qnn.name")
-        if not isinstance(type_, ir.RankedTensorType) or not (
-            type_.has_static_shape or isinstance(type_.encoding, ir.AffineMapAttr)
-        ):
-            raise QnnError(
-                f"{role} {name!r} has type {type_}; it must be a tensor whose shape is static or "
-                "spelled out in its encoding"
-            )
-        shape = [_read_size(dimension) for dimension in reading.dimensions(type_)]
-        ports.append(Port(name, reading.dtype_of(type_).name, shape))
-    return ports
-
-
-def _read_size(expression: ir.AffineExpr) -> Size:
-    if isinstance(expression, ir.AffineConstantExpr):
-        return int(expression.value)
-    if isinstance(expression, ir.AffineSymbolExpr):
-        return ["symbol", int(expression.position)]
-    if type(expression) not in _OPERATIONS:
-        raise QnnError(f"the size {expression} is not an expression in the model's symbols")
-    return [_OPERATIONS[type(expression)], _read_size(expression.lhs), _read_size(expression.rhs)]
-
-
-def _read_step(step: ir.DictAttr) -> StepInfo:
-    return StepInfo(
-        step["kernel"].value,
-        step["kind"].value,
-        _strings(step, "nodes"),
-        _strings(step, "errors"),
-        _read_size(step["macs"].value.results[0]) if "macs" in step else 0,
-        bool(step["integer"].value) if "integer" in step else None,
-        step["signature"].value if "signature" in step else None,
-        [getattr(entry, "value", entry) for entry in step["tile"]] if "tile" in step else None,
-    )
-
-
-def _strings(attributes: Any, key: str) -> list[str]:
-    if key not in attributes:
-        return []
-    if not isinstance(attributes[key], ir.ArrayAttr):
-        raise QnnError(f"{key} must be an array of strings, not {attributes[key]}")
-    return [_text(item, key) for item in attributes[key]]
-
-
-def _text(attribute: ir.Attribute, key: str) -> str:
-    if not isinstance(attribute, ir.StringAttr):
-        raise QnnError(f"{key} holds {attribute} where a string belongs")
-    data: bytes = attribute.value_bytes
-    return data.decode(errors="replace")
-
-
-def _name_symbols(listed: list[str], inputs: list[Port]) -> list[str]:
-    """A different name for each symbol, because feeds are checked by these names."""
-    sizes = [size for port in inputs for size in port.shape if isinstance(size, list)]
-    count = max((size[1] + 1 for size in sizes if size[0] == "symbol"), default=0)
-    names: list[str] = []
-    for name in [*listed, *(f"s{index}" for index in range(len(listed), count))]:
-        while name in names:
-            name += "'"
-        names.append(name)
-    return names

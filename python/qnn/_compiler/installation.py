@@ -12,17 +12,16 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _ELF_HEADERS_BYTES = 4096
 
 
-def runtime_folder() -> Path:
-    """The run-time's MLIR source: inside an installed package, or beside it in a checkout."""
-    installed = _PACKAGE / "_runtime" / "source"
-    return installed if installed.is_dir() else _PACKAGE.parents[1] / "lowering" / "runtime"
+def runtime_object(architecture: str) -> bytes:
+    """The run-time and the C API, as the build compiled them for exported models."""
+    return (_PACKAGE / "_objects" / f"{architecture}.o").read_bytes()
 
 
 @functools.cache
 def fingerprint() -> str:
     """Changes whenever anything that shapes compiled code does. Imports neither MLIR nor onnx."""
     state = xxhash.xxh3_128(np.__version__.encode())
-    for path in (*_files(_PACKAGE), *sorted(runtime_folder().glob("*.mlir")), *_onnx_version()):
+    for path in (*_files(_PACKAGE), *_onnx_version()):
         try:
             with open(path, "rb") as file:
                 status = os.fstat(file.fileno())

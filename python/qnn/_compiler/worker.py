@@ -88,10 +88,10 @@ def _follow(
             progress.update(*message)
         if isinstance(message, BaseException):
             raise message
-        description, runtime, objects, size, notes = message
+        description, table, objects, size, notes = message
         weights = Pages.allocate(size)
         if answers.readinto(weights.view()) == size:
-            return Artifact(description, runtime, objects, weights), notes
+            return Artifact(description, table, objects, weights), notes
     if (status := child.wait()) >= 0:
         return None  # an unforeseen exception, which is best raised here with its traceback
     remedy = "it may need more memory" if status == -signal.SIGKILL else "please report this"
@@ -129,7 +129,7 @@ def serve() -> None:
         except (QnnError, MemoryError) as error:
             pickle.dump(error, answers)
         else:
-            code = artifact.description, artifact.runtime, artifact.objects
+            code = artifact.description, artifact.table, artifact.objects
             pickle.dump((*code, artifact.weights.size, notes), answers)
             answers.write(artifact.weights.view())
 

@@ -1,10 +1,12 @@
 """A compiled model as plain data: what the compiler produces and a .qnn file holds."""
 
+import base64
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qnn._runtime import sizes
 from qnn._runtime.pages import Pages
@@ -33,17 +35,29 @@ class StepInfo:
     kind: str
     nodes: list[str]
     errors: list[str]
-    macs: Size = 0
     integer: bool | None = None
     signature: str | None = None
     tile: list[int] | None = None
 
     def message(self, index: int) -> str:
-        """One of the step's errors, led by its nodes unless it names one itself."""
-        error = self.errors[index]
-        if not self.nodes or any(f"'{node}'" in error for node in self.nodes):
-            return error
-        return f"node {' or '.join(map(repr, self.nodes))}: {error}"
+        """One of the step's errors."""
+        return led_by(self.nodes, self.errors[index])
+
+
+@dataclass(frozen=True)
+class Variable:
+    """State that the model itself declares: an input of static shape, and its next value."""
+
+    input: str
+    output: str
+    # In base 64, or None for zeros.
+    initial: str | None
+
+    def initial_value(self, spec: TensorSpec) -> NDArray[Any]:
+        shape = cast(tuple[int, ...], spec.shape)
+        if self.initial is None:
+            return np.zeros(shape, spec.dtype)
+        return np.frombuffer(base64.b64decode(self.initial), spec.dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -53,10 +67,14 @@ class Description:
     inputs: list[Port]
     outputs: list[Port]
     overridable: list[str]
-    requirements: list[str]
-    assumptions: list[str]
+    # What the table's instructions fail with.
+    messages: list[str]
+    has_assumptions: bool
     steps: list[StepInfo]
     weight_offsets: list[int]
+    variables: list[Variable] = dataclasses.field(default_factory=list)
+    # The symbols that get their values only while the model runs.
+    measured_symbols: list[str] = dataclasses.field(default_factory=list)
     metadata: Metadata = dataclasses.field(default_factory=Metadata)
 
     def to_json(self) -> dict[str, Any]:
@@ -71,10 +89,12 @@ class Description:
             [Port(**port) for port in data["inputs"]],
             [Port(**port) for port in data["outputs"]],
             data["overridable"],
-            data["requirements"],
-            data["assumptions"],
+            data["messages"],
+            data["has_assumptions"],
             [StepInfo(**step) for step in data["steps"]],
             data["weight_offsets"],
+            [Variable(**variable) for variable in data["variables"]],
+            data["measured_symbols"],
             Metadata.from_json(data.get("metadata", {})),
         )
 
@@ -82,9 +102,16 @@ class Description:
 @dataclass(frozen=True)
 class Artifact:
     description: Description
-    runtime: bytes
+    table: bytes
     objects: list[bytes]
     weights: Pages
+
+
+def led_by(nodes: list[str], message: str) -> str:
+    """The message after the names of its nodes, unless it names one itself."""
+    if not nodes or any(f"'{node}'" in message or repr(node) in message for node in nodes):
+        return message
+    return f"node {' or '.join(map(repr, nodes))}: {message}"
 
 
 def dtype_named(name: str) -> np.dtype[Any]:

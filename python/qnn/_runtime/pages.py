@@ -1,7 +1,6 @@
 """Memory straight from the kernel.
 
-Python's mmap can neither align a mapping nor change its protection, and holds a file descriptor
-for as long as a mapping lives.
+Python's mmap can neither align a mapping nor change its protection.
 """
 
 import ctypes
@@ -27,14 +26,6 @@ def round_up(value: int, alignment: int) -> int:
     return -(-value // alignment) * alignment
 
 
-def _map(size: int, protection: int, flags: int, descriptor: int) -> tuple[object, int]:
-    """An object that owns a new mapping, and the mapping's address."""
-    address = libc.mmap(None, size, protection, flags, descriptor, 0)
-    if address == _MAP_FAILED:
-        raise _last_error()
-    return _call.owner(_MUNMAP, address, size, None), address
-
-
 class Pages:
     """A range of mapped memory, which stays mapped while it, a part or a view of it lives."""
 
@@ -47,24 +38,15 @@ class Pages:
     def allocate(cls, size: int) -> Self:
         """Zeroed memory. As much of it as fills huge pages is on them, if the system has any."""
         alignment = HUGE_PAGE if size >= HUGE_PAGE else mmap.PAGESIZE
-        try:
-            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-            mapping, address = _map(size + alignment, _READ_WRITE, flags, -1)
-        except OSError:
-            raise MemoryError(f"cannot allocate {size} bytes") from None
-        return cls(mapping, round_up(address, alignment), size)._prefer_huge_pages()
-
-    @classmethod
-    def copy_of(cls, data: bytes | memoryview) -> Self:
-        pages = cls.allocate(len(data))
-        pages.view()[:] = data
-        return pages
-
-    @classmethod
-    def map_file(cls, descriptor: int, size: int) -> Self:
-        """The first `size` bytes of an open file, which must have them. Not for writing."""
-        mapping, address = _map(max(size, 1), mmap.PROT_READ, mmap.MAP_PRIVATE, descriptor)
-        return cls(mapping, address, size)._prefer_huge_pages()
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        start = libc.mmap(None, size + alignment, _READ_WRITE, flags, -1, 0)
+        if start == _MAP_FAILED:
+            raise MemoryError(f"cannot allocate {size} bytes")
+        mapping = _call.owner(_MUNMAP, start, size + alignment, None)
+        address = round_up(start, alignment)
+        if size >= HUGE_PAGE:
+            libc.madvise(address, size, mmap.MADV_HUGEPAGE)
+        return cls(mapping, address, size)
 
     def part(self, offset: int, size: int) -> "Pages":
         if not 0 <= offset <= offset + size <= self.size:
@@ -84,11 +66,6 @@ class Pages:
     def offer_back(self) -> None:
         """Lets the system take the memory, and with it the content, if it runs short."""
         libc.madvise(self.address, self.size, mmap.MADV_FREE)
-
-    def _prefer_huge_pages(self) -> Self:
-        if self.size >= HUGE_PAGE:
-            libc.madvise(self.address, self.size, mmap.MADV_HUGEPAGE)
-        return self
 
 
 class _Window(ctypes.Array[ctypes.c_ubyte]):

@@ -1,79 +1,117 @@
 """One compiled program in memory, and the path of a call through it."""
 
-import ctypes
-import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnn import _call
 from qnn._runtime import feeds as feeding
-from qnn._runtime import loader, sizes
+from qnn._runtime import loader
 from qnn._runtime.artifact import Artifact
-from qnn._runtime.executor import REQUIREMENT_FAILED, STEP_FAILED, Executor, Failure
 from qnn._runtime.feeds import Array, format_shape
 from qnn._runtime.outputs import SMALLEST_REUSED, OutputMemory
 from qnn._runtime.pages import Pages
+from qnn._runtime.table import Status, Table
+from qnn._support import host
 from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
 
 Shape = tuple[int, ...]
-
-TABLE_HEADER_WORDS = 6
-_REMEMBERED_SHAPES = 512
-
-
-class Geometry(NamedTuple):
-    """What follows from the shapes of the inputs."""
-
-    sizes: NDArray[np.int64]
-    outputs: list[tuple[Shape, np.dtype[Any]]]
-    empty: Callable[[Shape, np.dtype[Any]], Array]
+# A status other than OK, the step, and the index of the message or of the step's error.
+Failure = tuple[int, int, int]
 
 
 class Program:
-    def __init__(self, artifact: Artifact, executor: Executor) -> None:
+    """Calls take a `cache` from `new_cache`, or None.
+
+    With one, the inputs and outputs in `kept` stay inside it, and only their shapes come and go.
+    """
+
+    def __init__(self, artifact: Artifact, executor: object) -> None:
         self.description = description = artifact.description
         self.inputs = tuple(port.spec(description.symbols) for port in description.inputs)
         self.outputs = tuple(port.spec(description.symbols) for port in description.outputs)
         self._input_types = {spec.name: spec.dtype for spec in self.inputs}
         self._output_names = [spec.name for spec in self.outputs]
-        self._geometries: dict[tuple[Shape, ...], Geometry] = {}
-        self._output_memory = OutputMemory(len(self.outputs))
 
-        self._executor = executor
-        self._image = loader.load(artifact.objects)
-        self.kernels_address = self._image.symbols["qnn_kernels"]
-        self.plan_address = self._image.symbols["qnn_plan"]
-        self.table = _copy_table(self._image.symbols["qnn_program"])
-        self._weights: object = artifact.weights
+        self.table = Table(artifact.table)
+        self.kept = {
+            spec.name: self._output_names[port.kept - len(self.inputs)]
+            for spec, port in zip(self.inputs, self.table.ports(), strict=False)
+            if port.kept >= 0
+        }
+        image = loader.load(artifact.objects)
+        self.kernels_address = image.symbols["qnn_kernels"]
+        self.plan_address = image.symbols.get("qnn_plan", 0)
         self.weights_address = artifact.weights.address
-        self._struct = (ctypes.c_void_p * 4)(
-            self.table.ctypes.data, self.kernels_address, self.plan_address, self.weights_address
-        )
-        self._addresses = (executor.run_address, executor.address, ctypes.addressof(self._struct))
+        self._weights = [artifact.weights]
+        table_address = self.table.words.ctypes.data
+        try:
+            self._native = _call.program(
+                executor,
+                (table_address, self.kernels_address, self.plan_address, self.weights_address),
+                (self.table, image, self._weights),
+                host.memory_bytes(),
+                tuple(spec.dtype for spec in self.outputs),
+                (np.empty, OutputMemory(len(self.outputs)).empty, SMALLEST_REUSED),
+            )
+        except ValueError as error:
+            raise QnnError(f"cannot load the model: {error}") from None
 
     def run(
-        self, feeds: Mapping[str, object], timestamps: NDArray[np.int64] | None = None
+        self,
+        feeds: Mapping[str, object],
+        cache: object = None,
+        profile: NDArray[np.int64] | None = None,
     ) -> dict[str, Array]:
-        inputs, geometry = self.prepare(feeds)
-        try:
-            outputs = [geometry.empty(shape, dtype) for shape, dtype in geometry.outputs]
-        except (MemoryError, ValueError):
-            raise self._out_of_memory([array.shape for array in inputs]) from None
-        failure = _call.run(self._addresses, geometry.sizes, inputs, outputs, timestamps)
-        if failure is not None:
-            raise self.explain(failure, [array.shape for array in inputs])
-        return dict(zip(self._output_names, outputs))  # noqa: B905 (a keyword is slow here)
+        """Each step adds its nanoseconds, runs and multiply-accumulates to a row of `profile`."""
+        inputs = self._gather(feeds, cache)
+        outcome = _call.run(self._native, inputs, cache, profile)
+        if isinstance(outcome, tuple):
+            raise self.explain(outcome, inputs)
+        return dict(zip(self._output_names, outcome))  # noqa: B905 (a keyword is slow here)
 
-    def prepare(self, feeds: Mapping[str, object]) -> tuple[list[Array], Geometry]:
-        """The checked inputs, in order, and their geometry."""
+    def prepare(self, feeds: Mapping[str, object], cache: object = None) -> list[Array]:
+        """The inputs in order, once they have passed all checks that precede the first step."""
+        inputs = self._gather(feeds, cache)
+        if failure := _call.check(self._native, inputs, cache):
+            raise self.explain(failure, inputs)
+        return inputs
+
+    def new_cache(self) -> object:
+        return _call.cache(self._native)
+
+    def move_weights(self, pieces: list[Pages]) -> None:
+        """Read each constant from the matching piece instead of the artifact. Before any call."""
+        if pieces:
+            starts = np.array(self.description.weight_offsets, np.int64)
+            moves = np.array([piece.address - self.weights_address for piece in pieces]) - starts
+            bindings = self.table.bindings()
+            is_weight = bindings[:, 0] == 0
+            piece_of = np.searchsorted(starts, bindings[is_weight, 1], "right") - 1
+            bindings[is_weight, 1] += moves[piece_of]
+        self._weights[:] = pieces
+
+    def explain(self, failure: Failure, inputs: list[Any]) -> QnnError:
+        status, step, message = failure
+        if status == Status.STEP_FAILED:
+            return QnnError(self.description.steps[step].message(message))
+        shapes = [value if isinstance(value, tuple) else value.shape for value in inputs]
+        try:
+            listing = _list_inputs(self.inputs, shapes)
+        except QnnError as wrong_shape:
+            return wrong_shape
+        if status == Status.OUT_OF_MEMORY:
+            return QnnError(f"not enough memory to run with {listing}")
+        kind = UnmetAssumption if status == Status.UNMET_ASSUMPTION else QnnError
+        return kind(f"{self.description.messages[message]}; got {listing}")
+
+    def _gather(self, feeds: Mapping[str, object], cache: object) -> list[Any]:
         types = self._input_types
         if type(feeds) is not dict or feeds.keys() != types.keys():
-            feeding.check_names(feeds, types)
+            self._check_names(feeds)
         inputs = []
-        shapes = []
         for name, dtype in types.items():
             array = feeds[name]
             if not (
@@ -81,74 +119,24 @@ class Program:
                 and array.dtype == dtype
                 and (flags := array.flags).c_contiguous
                 and flags.aligned
-            ):
+            ) and (cache is None or name not in self.kept):
                 array = feeding.convert(name, array, dtype)
             inputs.append(array)
-            shapes.append(array.shape)
-        return inputs, self._geometries.get(tuple(shapes)) or self._work_out_geometry(shapes)
+        return inputs
 
-    def steps(self) -> list[tuple[int, NDArray[np.int64]]]:
-        """Each step's kernel, and its (base, offset) bindings as a view of the table."""
-        steps = []
-        position = TABLE_HEADER_WORDS
-        for _ in self.description.steps:
-            kernel, count = self.table[position : position + 2].tolist()
-            steps.append((kernel, self.table[position + 2 :][: 2 * count].reshape(count, 2)))
-            position += 2 + 2 * count
-        return steps
-
-    def move_weights(self, pieces: list[Pages]) -> None:
-        """Read each constant from the matching piece instead of the artifact. Before any call."""
-        starts = np.array(self.description.weight_offsets, np.int64)
-        moves = np.array([piece.address - self.weights_address for piece in pieces]) - starts
-        for _, bindings in self.steps() if pieces else ():
-            is_weight = bindings[:, 0] == 0
-            offsets = bindings[is_weight, 1]
-            bindings[is_weight, 1] += moves[np.searchsorted(starts, offsets, "right") - 1]
-        self._weights = pieces
-
-    def explain(self, failure: Failure, shapes: list[Shape]) -> QnnError:
-        status, step_index, detail = failure
-        if status == REQUIREMENT_FAILED:
-            requirement = self.description.requirements[detail - 1]
-            kind = UnmetAssumption if requirement in self.description.assumptions else QnnError
-            return kind(f"{requirement}; got {_list_inputs(self.inputs, shapes)}")
-        if status == STEP_FAILED:
-            return QnnError(self.description.steps[step_index].message(detail - 1))
-        return self._out_of_memory(shapes)
-
-    def _out_of_memory(self, shapes: list[Shape]) -> QnnError:
-        return QnnError(f"not enough memory to run with {_list_inputs(self.inputs, shapes)}")
-
-    def _work_out_geometry(self, shapes: list[Shape]) -> Geometry:
-        bound = feeding.bind_symbols(self.inputs, shapes)
-        values = [bound.get(symbol, 0) for symbol in self.description.symbols]
-        size_array = np.array(values, np.int64)
-        failure = self._executor.check(ctypes.addressof(self._struct), size_array)
-        if failure is not None:
-            raise self.explain(failure, shapes)
-        outputs = [
-            (tuple(sizes.evaluate(size, values) for size in port.shape), spec.dtype)
-            for port, spec in zip(self.description.outputs, self.outputs, strict=True)
-        ]
-        if len(self._geometries) >= _REMEMBERED_SHAPES:
-            self._geometries.clear()
-        large = any(math.prod(shape) * kind.itemsize >= SMALLEST_REUSED for shape, kind in outputs)
-        empty = self._output_memory.empty if large else np.empty
-        geometry = self._geometries[tuple(shapes)] = Geometry(size_array, outputs, empty)
-        return geometry
-
-
-def _copy_table(address: int) -> NDArray[np.int64]:
-    words = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
-    length = TABLE_HEADER_WORDS
-    for _ in range(words[4]):
-        length += 2 + 2 * words[length + 1]
-    return np.frombuffer(bytearray(ctypes.string_at(address, 8 * length)), np.int64)
+    def _check_names(self, feeds: Mapping[str, object]) -> None:
+        for variable in self.description.variables if isinstance(feeds, Mapping) else ():
+            if variable.input not in feeds:
+                raise QnnError(
+                    f"the model keeps state from call to call in the variable {variable.input!r}; "
+                    "run it through model.stream(), or feed each variable as an input"
+                )
+        feeding.check_names(feeds, self._input_types)
 
 
 def _list_inputs(specs: tuple[TensorSpec, ...], shapes: list[Shape]) -> str:
     """The inputs whose shapes vary, and the sizes that they give to the symbols."""
+    symbols = feeding.bind_symbols(specs, shapes)
     varying = [
         f"{spec.name!r} of shape {format_shape(shape)}"
         for spec, shape in zip(specs, shapes, strict=True)
@@ -156,6 +144,5 @@ def _list_inputs(specs: tuple[TensorSpec, ...], shapes: list[Shape]) -> str:
     ]
     if not varying:
         return "the shapes that the model was compiled for"
-    symbols = feeding.bind_symbols(specs, shapes)
     values = ", ".join(f"{symbol} = {size}" for symbol, size in symbols.items())
     return f"{', '.join(varying)}, so {values}"

@@ -1,27 +1,10 @@
-"""Sizes that depend on a model's symbols, in the form that .qnn files store."""
+"""Sizes that depend on a model's symbols, as descriptions show them. The run-time computes them."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 # A number, ["symbol", index], or [operation, left, right].
 Size: TypeAlias = int | list[Any]
-
-_OPERATIONS: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add,
-    "*": operator.mul,
-    "floordiv": operator.floordiv,
-    "ceildiv": lambda left, right: -(-left // right),
-    "mod": operator.mod,
-}
-
-
-def evaluate(size: Size, values: Sequence[int]) -> int:
-    if isinstance(size, int):
-        return size
-    if size[0] == "symbol":
-        return values[int(size[1])]
-    return _OPERATIONS[size[0]](evaluate(size[1], values), evaluate(size[2], values))
 
 
 def describe(size: Size, symbols: Sequence[str]) -> int | str:

@@ -7,7 +7,7 @@ import operator
 import os
 
 from qnn import _call
-from qnn._support.cgroups import cpu_quota
+from qnn._support.cgroups import cpu_quota, memory_limit
 from qnn._support.errors import QnnError
 
 MAX_THREADS = 1024
@@ -64,6 +64,12 @@ def cores() -> int:
     """The cores this process may use, given its affinity and its container's quota."""
     allowed = len(os.sched_getaffinity(0))
     return max(1, math.ceil(min(allowed, cpu_quota(), MAX_THREADS)))
+
+
+@functools.cache
+def memory_bytes() -> int:
+    """The most that a call may ask for: the machine's memory, or its container's limit."""
+    return int(min(_call.physical_memory(), memory_limit()))
 
 
 def thread_count(threads: int | None) -> int:

@@ -29,6 +29,8 @@ class KernelTime:
     kernel: str
     kind: str
     nodes: tuple[str, ...]
+    # How often the step ran in one call. The figures below are totals over those runs.
+    runs: int
     ms: float
     share: float
     # The rest is None for kernels that are no convolution or matmul.
@@ -45,8 +47,8 @@ class Profile:
     # In GMAC/s, for each kind of arithmetic that the model uses: "integer" and "float".
     peaks: dict[str, float]
     kernels: list[KernelTime]
-    # Nanoseconds at which each step began and the last one ended, one row for each run.
-    timeline: NDArray[np.int64]
+    # The nanoseconds of each step, with one row for each call.
+    durations: NDArray[np.int64]
 
     @property
     def total_ms(self) -> float:
@@ -56,17 +58,17 @@ class Profile:
         return {
             "target": self.target,
             "threads": self.threads,
-            "runs": len(self.timeline),
+            "runs": len(self.durations),
             "total_ms": self.total_ms,
             "peak_gmacs_per_second": self.peaks,
             "kernels": [dataclasses.asdict(kernel) for kernel in self.kernels],
         }
 
     def as_chrome_trace(self) -> dict[str, Any]:
-        """The run of median length, in the Trace Event Format."""
-        lengths = self.timeline[:, -1] - self.timeline[:, 0]
-        marks = self.timeline[np.argsort(lengths)[len(lengths) // 2]]
-        microseconds = ((marks - marks[0]) / 1e3).tolist()
+        """The run of median length, in the Trace Event Format. A step that repeats is one event."""
+        lengths = self.durations.sum(axis=1)
+        median = self.durations[np.argsort(lengths)[len(lengths) // 2]]
+        microseconds = (np.cumsum([0, *median]) / 1e3).tolist()
         events = [
             {
                 "name": kernel.nodes[0] if kernel.nodes else kernel.kernel,
@@ -81,13 +83,14 @@ class Profile:
             for kernel, start, end in zip(
                 self.kernels, microseconds[:-1], microseconds[1:], strict=True
             )
+            if kernel.runs
         ]
         return {"traceEvents": events, "displayTimeUnit": "ms"}
 
 
 def profile(model: Model, feeds: Feeds, seconds: float = 1.0) -> Profile:
-    steps, timeline = timing.steps(model, feeds), _timeline(model, feeds, seconds)
-    nanoseconds = np.median(np.diff(timeline), axis=0).clip(min=1).tolist()
+    steps, durations = timing.steps(model, feeds), _durations(model, feeds, seconds)
+    nanoseconds = np.median(durations, axis=0).clip(min=1).tolist()
     total = sum(nanoseconds)
     kinds = [("integer" if step.integer else "float") if step.macs else None for step in steps]
     peaks = {
@@ -100,6 +103,7 @@ def profile(model: Model, feeds: Feeds, seconds: float = 1.0) -> Profile:
             kernel=step.kernel,
             kind=step.kind,
             nodes=tuple(step.nodes),
+            runs=step.runs,
             ms=ns / 1e6,
             share=ns / total,
             arithmetic=kind,
@@ -109,7 +113,7 @@ def profile(model: Model, feeds: Feeds, seconds: float = 1.0) -> Profile:
         )
         for index, (step, ns, kind) in enumerate(zip(steps, nanoseconds, kinds, strict=True))
     ]
-    return Profile(model.target, model.threads, peaks, kernels, timeline)
+    return Profile(model.target, model.threads, peaks, kernels, durations)
 
 
 def measure_peak(target: str, threads: int, integer: bool) -> float:
@@ -120,7 +124,7 @@ def measure_peak(target: str, threads: int, integer: bool) -> float:
         model = compile_model(source, target=target, threads=threads, tuning={})
         macs = [step.macs for step in timing.steps(model, feeds)]
         product = int(np.argmax(macs))
-        fastest = np.diff(_timeline(model, feeds, _PEAK_SECONDS))[:, product].min()
+        fastest = _durations(model, feeds, _PEAK_SECONDS)[:, product].min()
         rates.append(macs[product] / max(int(fastest), 1))
     return max(rates)
 
@@ -143,7 +147,7 @@ def _ideal_matmul(
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), {"x": x}
 
 
-def _timeline(model: Model, feeds: Feeds, seconds: float) -> NDArray[np.int64]:
+def _durations(model: Model, feeds: Feeds, seconds: float) -> NDArray[np.int64]:
     model.run(feeds)  # touches the weights and the arena, and wakes the threads
     runs: list[NDArray[np.int64]] = []
     deadline = time.monotonic() + seconds

@@ -191,7 +191,7 @@ def _time_in_turns(old: Model, new: Model, feeds: Feeds) -> list[NDArray[np.int6
             break
         for model, runs in zip((old, new), times, strict=True):
             model.run(feeds)
-            runs.append(np.diff(timing.time_steps(model, feeds)))
+            runs.append(timing.time_steps(model, feeds))
     return [np.stack(runs) for runs in times]
 
 

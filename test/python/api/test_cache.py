@@ -76,9 +76,7 @@ def test_the_key_covers_external_data_even_with_the_same_size_and_time(compiles,
         qnn.compile(path)
 
 
-@pytest.mark.parametrize(
-    "file", ["_frontends/onnx/ops.py", "_mlir/libQnn.so", "_runtime/source/pool.mlir"]
-)
+@pytest.mark.parametrize("file", ["_frontends/onnx/ops.py", "_mlir/libQnn.so"])
 def test_the_build_fingerprint_covers_sources_and_libraries(tmp_path, monkeypatch, file):
     monkeypatch.setattr(installation, "_PACKAGE", tmp_path)
     (tmp_path / file).parent.mkdir(parents=True)

@@ -11,8 +11,9 @@ import pytest
 import qnn
 from qnn._api.model import Model
 from qnn._compiler import export
-from qnn._runtime import elf, loader, sizes
+from qnn._runtime import elf, loader
 from qnn._runtime.artifact import Port
+from qnn._runtime.feeds import format_shape
 from qnn._runtime.pages import round_up
 from support import handwritten, models, toolchains
 from support.onnx_text import codes, floats, model
@@ -107,14 +108,15 @@ def test_an_old_cpu_gets_a_status_not_an_illegal_instruction(require_tool, tmp_p
 
 def test_shapes_in_c_round_as_in_python(require_tool, tmp_path):
     toolchains.native(require_tool)
-    shifted = ["+", ["symbol", 0], -7]
-    shape = [[kind, shifted, 3] for kind in ("floordiv", "ceildiv", "mod", "*")]
-    artifact = with_ports(handwritten.artifact(), outputs=[Port("y", "int32", shape)])
+    shape = [f"(s0 - 7) {kind} 3 + 21" for kind in ("floordiv", "ceildiv", "mod", "*")]
+    ports = {"x": handwritten.tensor("s0")}, {"y": handwritten.tensor(*shape)}
+    artifact = handwritten.assemble(["n"], *ports, "")
     library = ctypes.CDLL(str(export.export(artifact, tmp_path / "m.so", "m")[0]))
     for n in range(14):
         got = (ctypes.c_int64 * 4)()
         assert library.m_output_shape(ctypes.byref(ctypes.c_int64(n)), 0, got) == 0
-        assert list(got) == [sizes.evaluate(size, [n]) for size in shape]
+        shifted = n - 7
+        assert [x - 21 for x in got] == [shifted // 3, -(-shifted // 3), shifted % 3, shifted * 3]
 
 
 def test_names_stay_text_in_the_header(require_tool, tmp_path):
@@ -125,7 +127,7 @@ def test_names_stay_text_in_the_header(require_tool, tmp_path):
     feeds = {name: handwritten.vector(3)}
     program = example_command(toolchains.native(require_tool), exported, feeds, tmp_path)[0]
     usage = subprocess.run([program], capture_output=True).stderr.decode()
-    assert f"THREADS {name} <{name}: int32 ({name},)>" in usage
+    assert f"THREADS {name} <{name}: int32 {format_shape([name])}>" in usage
     run([require_tool("c++", "g++"), "-fsyntax-only", "-Werror", "-xc++", tmp_path / "model.h"])
 
 
@@ -164,14 +166,18 @@ def test_a_model_that_needs_specializing_asks_for_shapes():
 
 @pytest.mark.parametrize("target", ["aarch64", "neon-i8mm"])
 def test_the_loader_links_arm_code(require_tool, tmp_path, target):
-    host = toolchains.arm(require_tool).build(tmp_path / "host", HERE / "run_image.c")
+    sources = [HERE / "run_image.c", *toolchains.RUNTIME_FLAGS, *toolchains.RUNTIME_CORE]
+    host = toolchains.arm(require_tool).build(tmp_path / "host", *sources)
     libc = {name: int(at, 16) for name, at in map(str.split, run(host).decode().splitlines())}
     artifact = qnn.compile(network(), target=target)._whole_artifact("load")
-    linker = loader.Linker([elf.parse(data) for data in (artifact.runtime, *artifact.objects)])
+    linker = loader.Linker([elf.parse(data) for data in artifact.objects])
     base, image = 0x20_0000_0000, bytearray(round_up(linker.size, 64))
     symbols = linker.link(memoryview(image), base, libc.__getitem__)
-    (tmp_path / "image").write_bytes(image + artifact.weights.view())
-    entries = [symbols[f"qnn_{name}"] for name in ("runtime", "program", "kernels", "plan")]
+    weights = base + len(image)
+    image += artifact.weights.view()
+    image += bytes(-len(image) % 8)
+    (tmp_path / "image").write_bytes(image + artifact.table)
+    program = [base + len(image), symbols["qnn_kernels"], symbols.get("qnn_plan", 0), weights]
     x = floats(16, 1, 8, 8)
-    got = run([*host, tmp_path / "image", base, *entries, base + len(image), 16], input=x.tobytes())
+    got = run([*host, tmp_path / "image", base, *program], input=x.tobytes())
     assert [got] == bytes_of(qnn.compile(network()).run({"x": x}))

@@ -37,7 +37,7 @@ def test_a_loaded_model_keeps_symbols_limits_and_bits(tmp_path):
         loaded.run(models.embedding_feeds(1, 33))
 
 
-def test_loading_imports_no_compiler_and_maps_the_file(saved):
+def test_loading_imports_no_compiler_and_lets_go_of_the_file(saved):
     code = """
         import json, qnn
         model = qnn.load(sys.argv[1])
@@ -46,7 +46,7 @@ def test_loading_imports_no_compiler_and_maps_the_file(saved):
         y = model.run({"x": [1, 2]})["y"].tolist()
         print(json.dumps([y, heavy, "LLVM" in maps, sys.argv[1] in maps]))
     """
-    assert json.loads(run_python(code, saved)) == [[22, 23], [], False, True]
+    assert json.loads(run_python(code, saved)) == [[22, 23], [], False, False]
 
 
 @pytest.mark.parametrize("version", range(1, file_format.VERSION + 1))

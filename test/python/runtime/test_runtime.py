@@ -93,7 +93,7 @@ def test_an_unmet_requirement_names_the_input_and_its_size():
 @pytest.mark.parametrize("slot_bytes", [1 << 46, 1 << 62])
 def test_an_impossible_arena_is_an_error(slot_bytes):
     model = handwritten.model(2, slot_bytes=slot_bytes)
-    with pytest.raises(qnn.QnnError, match=r"not enough memory to run with 'x' of shape \(3,\)"):
+    with pytest.raises(qnn.QnnError, match=r"'step 0': .* more memory .* shape \(3,\)"):
         model.run({"x": vector(3)})
     check(model, 0)
 
@@ -124,7 +124,6 @@ def test_a_model_in_a_cycle_works_in_a_finalizer_and_at_exit():
     code = """
         import gc
         from support import handwritten
-        from qnn._runtime import executor
 
         class Holder:
             def __init__(self, model):
@@ -135,7 +134,6 @@ def test_a_model_in_a_cycle_works_in_a_finalizer_and_at_exit():
 
         feeds = {"x": handwritten.vector(1000) * 0}
         Holder(handwritten.model(2))
-        executor._load_runtime.cache_clear()
         handwritten.artifact.cache_clear()
         gc.collect()
         kept = Holder(handwritten.model(2))
@@ -153,14 +151,14 @@ def test_the_arena_is_reused_as_sizes_vary():
     assert resident_bytes() - before < 4 << 20
 
 
-def test_timestamps_bracket_every_step():
-    model, feeds = handwritten.model(2), {"x": vector(1000)}
+def test_the_steps_durations_add_up_to_no_more_than_the_call():
+    model, feeds = handwritten.model(2), {"x": vector(100_000)}
     start = time.monotonic_ns()
-    stamps = timing.time_steps(model, feeds).tolist()
-    assert [start, *stamps, (end := time.monotonic_ns())] == sorted([start, *stamps, end])
+    durations = timing.time_steps(model, feeds)
+    assert durations.min() > 0 and durations.sum() <= time.monotonic_ns() - start
     steps = timing.steps(model, feeds)
     assert [step.kernel for step in steps] == ["mirror", "add"] * 3 + ["mirror"]
-    assert len(stamps) == len(steps) + 1
+    assert len(durations) == len(steps)
 
 
 def test_guard_regions_pass_a_sound_program_and_catch_stray_writes():

@@ -12,6 +12,10 @@ from support.processes import run
 
 HERE = Path(__file__).resolve().parent
 EXAMPLE = HERE.parents[2] / "docs/examples/run_model.c"
+RUNTIME = HERE.parents[2] / "runtime"
+RUNTIME_FLAGS = ["-D_GNU_SOURCE", f"-I{RUNTIME.parent}"]
+RUNTIME_C_API = [RUNTIME / "c_api.c", RUNTIME / "stream.c"]
+RUNTIME_CORE = sorted(set(RUNTIME.glob("*.c")) - set(RUNTIME_C_API))
 WARNINGS = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
 # valgrind has no AVX-512.
 VALGRIND_TARGET = "avx2" if "avx2" in targets.runnable() else "generic"
@@ -50,7 +54,7 @@ def example_command(toolchain, model, feeds, folder, threads=2, suffix=".o"):
     library, _ = export.export(artifact, folder / f"model{suffix}", "model")
     command = toolchain.build(folder / "run_model", EXAMPLE, library)
     bound = feeding.bind_symbols(model.inputs, [feeds[spec.name].shape for spec in model.inputs])
-    command += [str(threads), *(str(bound[symbol]) for symbol in artifact.description.symbols)]
+    command += [str(threads), *(str(bound[x]) for x in artifact.description.symbols if x in bound)]
     for index, spec in enumerate(model.inputs):
         np.asarray(feeds[spec.name], spec.dtype, order="C").tofile(folder / f"input{index}")
         command.append(str(folder / f"input{index}"))

@@ -46,8 +46,8 @@ def test_figures_follow_from_the_step_times(source, monkeypatch):
     model, feeds = qnn.compile(source, threads=1), {"x": np.ones((24, 64), np.uint8)}
     count = len(timing.steps(model, feeds))
     # Step i takes (i + 1) microseconds, except in one slow run that a median ignores.
-    marks = np.cumsum(np.arange(count + 1) * 1000)
-    runs = iter([marks * 50, marks + 7, marks + 9])
+    usual = (np.arange(count) + 1) * 1000
+    runs = iter([usual * 50, usual, usual])
     monkeypatch.setattr(timing, "time_steps", lambda *_: next(runs))
     monkeypatch.setattr(profile, "measure_peak", lambda *_, integer: 400.0 if integer else 50.0)
 
@@ -62,12 +62,12 @@ def test_figures_follow_from_the_step_times(source, monkeypatch):
         kernel = step_of(kernels, node)
         nanoseconds = (kernel["step"] + 1) * 1000
         assert kernel["macs"] == macs
-        assert kernel["share"] == pytest.approx(nanoseconds / marks[-1])
+        assert kernel["share"] == pytest.approx(nanoseconds / usual.sum())
         assert kernel["gmacs_per_second"] == pytest.approx(macs / nanoseconds)
         assert kernel["fraction_of_peak"] == pytest.approx(macs / nanoseconds / peak)
     events = result.as_chrome_trace()["traceEvents"]
     assert [(event["ts"], event["dur"]) for event in events] == [
-        (marks[i] / 1000, i + 1) for i in range(count)
+        (usual[:i].sum() / 1000, i + 1) for i in range(count)
     ]
 
 

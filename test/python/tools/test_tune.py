@@ -49,7 +49,7 @@ def clock(monkeypatch):
     def install(cost):
         def time_steps(model, feeds):
             tile = tuple(product(model).tile)
-            return np.cumsum([0, *(cost(step, tile) for step in timing.steps(model, feeds))])
+            return np.array([cost(step, tile) for step in timing.steps(model, feeds)])
 
         monkeypatch.setattr(timing, "time_steps", time_steps)
         monkeypatch.setattr(tune, "_RACE_SECONDS", 0)

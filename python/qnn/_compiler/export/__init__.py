@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from qnn._compiler import installation
 from qnn._compiler.export import c_api, header, merge
 from qnn._runtime import elf
 from qnn._runtime.artifact import Artifact
@@ -54,12 +55,10 @@ def export(artifact: Artifact, path: Path, name: str) -> list[Path]:
 
 def object_file(artifact: Artifact, name: str) -> list[Chunk]:
     """One object with the run-time, kernels and weights. Only the C API is visible in it."""
-    code = [c_api.compile_for(artifact.description), artifact.runtime, *artifact.objects]
-    objects = [elf.parse(data) for data in code]
-    section = elf.Section(".rodata.qnn_weights", elf.ALLOC, 64, artifact.weights.view())
-    symbol = elf.Symbol("qnn_weights", elf.GLOBAL, elf.OBJECT, 1, 0, artifact.weights.size)
-    objects.append(elf.ObjectFile(objects[0].machine, {1: section}, [symbol]))
-    return merge.merge(objects, {function: f"{name}_{function}" for function in c_api.FUNCTIONS})
+    runtime = installation.runtime_object(artifact.description.target.architecture)
+    code = [elf.parse(data) for data in (runtime, *artifact.objects)]
+    exports = {f"qnn_api_{function}": f"{name}_{function}" for function in c_api.FUNCTIONS}
+    return merge.merge([*code, c_api.data_object(artifact, code)], exports)
 
 
 def _stem(path: Path) -> str:

@@ -1,111 +1,135 @@
-"""Generates the model's half of the C API. The fixed half is the run-time's c_api.mlir."""
+"""The model's half of the C API: the `qnn_export` of runtime/abi.h, as an object of data alone."""
 
 import itertools
+import struct
+from collections.abc import Sequence
 
-from qnn._runtime.artifact import Description
-from qnn._runtime.sizes import Size
+from qnn._runtime import elf, state
+from qnn._runtime.artifact import Artifact, Description
+from qnn._runtime.table import Table
 from qnn._support import host
 
-FUNCTIONS = ("create", "destroy", "input_shape", "output_shape", "run", "status_message")
+FUNCTIONS = (
+    "create",
+    "destroy",
+    "input_shape",
+    "output_shape",
+    "run",
+    "run_into",
+    "status_message",
+    "stream_copy",
+    "stream_create",
+    "stream_destroy",
+    "stream_reset",
+    "stream_run",
+)
 FIRST_SIZE_ERROR = 4
 
 _CPU_WORDS = 8
-_OPERATIONS = {"+": "addi", "*": "muli"}
+_POINTERS, _CONSTANTS, _WEIGHTS = 1, 2, 3
+_ABSOLUTE_64 = {elf.X86_64: 1, elf.AARCH64: 257}
 
 
-def compile_for(description: Description) -> bytes:
-    from qnn._compiler.codegen import compile_support
+def size_symbols(description: Description) -> list[int]:
+    """The symbols whose values a caller gives: those of the inputs."""
+    sizes = (size for port in description.inputs for size in port.shape)
+    return sorted({size[1] for size in sizes if isinstance(size, list)})
 
-    architecture = description.target.architecture
-    generated = "\n".join([*_tables(description), *_shape_function(description)])
-    return compile_support(["interface", "c_api", f"c_api_{architecture}"], architecture, generated)
+
+def max_rank(description: Description) -> int:
+    return max([1, *(len(port.shape) for port in (*description.inputs, *description.outputs))])
 
 
 def first_value_error(description: Description) -> int:
-    return FIRST_SIZE_ERROR + len(description.requirements)
+    return FIRST_SIZE_ERROR + len(description.messages)
 
 
-def _messages(description: Description) -> list[str]:
-    target = description.target
+def data_object(artifact: Artifact, code: Sequence[elf.ObjectFile]) -> elf.ObjectFile:
+    """Defines `qnn_exported` for the artifact, whose parsed objects are `code`."""
+    description, machine = artifact.description, code[0].machine
+    constants, blob = bytearray(artifact.table), bytearray()
+
+    def words(values: Sequence[int]) -> tuple[str, int]:
+        constants.extend(struct.pack(f"<{len(values)}q", *values))
+        return "qnn_constants", len(constants) - 8 * len(values)
+
+    def place(data: bytes) -> int:
+        blob.extend(data)
+        return len(blob) - len(data)
+
+    inputs = [port.spec(description.symbols) for port in description.inputs]
+    outputs = [port.spec(description.symbols) for port in description.outputs]
+    numbers = {spec.name: index for index, spec in enumerate(outputs)}
+    pairs = state.usual_pairs(inputs, outputs, description.variables)
+    variables = {variable.input: variable for variable in description.variables}
+    initial = [
+        place(variables[x.name].initial_value(x).tobytes()) if x.name in variables else -1
+        for x in inputs
+    ]
+    texts = _status_texts(artifact)
+    places = {text: place(text.encode(errors="replace") + b"\0") for text in dict.fromkeys(texts)}
+    error_counts = (len(step.errors) for step in description.steps)
+    first_step_error = first_value_error(description) + len(description.messages)
+    has_plan = any(symbol.name == "qnn_plan" for file in code for symbol in file.symbols)
+    sizes = size_symbols(description)
+
+    pointers = [
+        ("qnn_constants", 0),
+        ("qnn_kernels", 0),
+        ("qnn_plan", 0) if has_plan else None,
+        ("qnn_weights", 0),
+        words(_cpu_masks(description)),
+        words(sizes),
+        words(list(itertools.accumulate(error_counts, initial=first_step_error))),
+        words([numbers[pairs[x.name]] if x.name in pairs else -1 for x in inputs]),
+        words(initial),
+        words([places[text] for text in texts]),
+        ("qnn_constants", len(constants)),
+    ]
+    counts = (len(sizes), len(texts), first_value_error(description), max_rank(description))
+    record = bytes(8 * len(pointers)) + struct.pack(f"<{len(counts)}q", *counts)
+
+    sections = {
+        _POINTERS: elf.Section(".data.rel.ro", elf.ALLOC | elf.WRITE, 8, record),
+        _CONSTANTS: elf.Section(".rodata", elf.ALLOC, 8, bytes(constants + blob)),
+        _WEIGHTS: elf.Section(".rodata.qnn_weights", elf.ALLOC, 64, artifact.weights.view()),
+    }
+    homes = {"qnn_exported": _POINTERS, "qnn_constants": _CONSTANTS, "qnn_weights": _WEIGHTS}
+    symbols = [
+        elf.Symbol(name, elf.GLOBAL, elf.OBJECT, home, 0, len(sections[home].data))
+        for name, home in homes.items()
+    ]
+    imported = ["qnn_kernels", *["qnn_plan"] * has_plan]
+    symbols += [elf.Symbol(name, elf.GLOBAL, 0, elf.UNDEFINED, 0, 0) for name in imported]
+    names = [*homes, *imported]
+    sections[_POINTERS].relocations = [
+        elf.Relocation(8 * index, _ABSOLUTE_64[machine], names.index(pointer[0]), pointer[1])
+        for index, pointer in enumerate(pointers)
+        if pointer
+    ]
+    return elf.ObjectFile(machine, sections, symbols)
+
+
+def _status_texts(artifact: Artifact) -> list[str]:
+    description, target = artifact.description, artifact.description.target
+    invalid = "an argument is null or out of range"
+    if any(port.late for port in Table(artifact.table).ports()):
+        invalid += ", or the call needs run_into because sizes of outputs depend on the data"
     return [
         "success",
-        "an argument is null or out of range",
+        invalid,
         "not enough memory",
         f"this CPU cannot run the target {target.name}, which needs {', '.join(target.features)}",
-        *description.requirements,
+        # Once as a size error, and once as a value error.
+        *description.messages * 2,
         *(step.message(index) for step in description.steps for index in range(len(step.errors))),
         "unknown status",
     ]
 
 
-def _tables(description: Description) -> list[str]:
-    messages = _messages(description)
-    lists = (description.symbols, description.inputs, description.outputs, messages)
-    error_counts = (len(step.errors) for step in description.steps)
-    first_errors = list(itertools.accumulate(error_counts, initial=first_value_error(description)))
+def _cpu_masks(description: Description) -> list[int]:
     masks = [0] * _CPU_WORDS
     for feature in description.target.features:
         for word, mask in host.FEATURE_BITS[description.target.architecture][feature].items():
             masks[word] |= mask
-    lines = [
-        _array("counts", [len(items) for items in lists], "i64"),
-        _array("first_error_of_step", first_errors, "i32"),
-        _array("cpu_masks", masks, "i32"),
-    ]
-    for index, message in enumerate(messages):
-        escaped = "".join(f"\\{byte:02x}" for byte in message.encode(errors="replace") + b"\0")
-        lines.append(f'llvm.mlir.global private constant @message_{index}("{escaped}")')
-    array = f"!llvm.array<{len(messages)} x ptr>"
-    lines += [f"llvm.mlir.global internal constant @messages() : {array} {{"]
-    lines += [f"%0 = llvm.mlir.zero : {array}"]
-    for index in range(len(messages)):
-        lines += [
-            f"%text_{index} = llvm.mlir.addressof @message_{index} : !llvm.ptr",
-            f"%{index + 1} = llvm.insertvalue %text_{index}, %{index}[{index}] : {array}",
-        ]
-    return [*lines, f"llvm.return %{len(messages)} : {array}", "}"]
-
-
-def _array(name: str, values: list[int], type_: str) -> str:
-    value = f"dense<{values}> : tensor<{len(values)}x{type_}>"
-    array = f"!llvm.array<{len(values)} x {type_}>"
-    return f"llvm.mlir.global internal constant @{name}({value}) : {array}"
-
-
-def _shape_function(description: Description) -> list[str]:
-    lines = [
-        "llvm.func internal @write_shape(%sizes: !llvm.ptr, %tensor: i64, %shape: !llvm.ptr) {"
-    ]
-
-    def emit(operation: str) -> str:
-        lines.append(f"%{len(lines)} = {operation}")
-        return f"%{len(lines) - 1}"
-
-    def element(array: str, index: int) -> str:
-        return emit(f"llvm.getelementptr {array}[{index}] : (!llvm.ptr) -> !llvm.ptr, i64")
-
-    def evaluate(size: Size) -> str:
-        if isinstance(size, int):
-            return emit(f"arith.constant {size} : i64")
-        if size[0] == "symbol":
-            return emit(f"llvm.load {element('%sizes', size[1])} : !llvm.ptr -> i64")
-        kind, left, right = size
-        if kind == "mod":
-            return evaluate(["+", left, ["*", ["*", ["floordiv", left, right], right], -1]])
-        if kind == "ceildiv":
-            return evaluate(["*", ["floordiv", ["*", left, -1], right], -1])
-        if kind == "floordiv":  # by a positive number
-            operands = f"{evaluate(left)}, {evaluate(right)} : i64"
-            truncated, remainder = emit(f"arith.divsi {operands}"), emit(f"arith.remsi {operands}")
-            borrow = emit(f"arith.shrsi {remainder}, {evaluate(63)} : i64")
-            return emit(f"arith.addi {truncated}, {borrow} : i64")
-        return emit(f"arith.{_OPERATIONS[kind]} {evaluate(left)}, {evaluate(right)} : i64")
-
-    for index, port in enumerate([*description.inputs, *description.outputs]):
-        is_wanted = emit(f"arith.cmpi eq, %tensor, {evaluate(index)} : i64")
-        lines.append(f"scf.if {is_wanted} {{")
-        for axis, size in enumerate(port.shape):
-            store = f"llvm.store {evaluate(size)}, {element('%shape', axis)} : i64, !llvm.ptr"
-            lines.append(store)
-        lines.append("}")
-    return [*lines, "llvm.return", "}"]
+    return masks

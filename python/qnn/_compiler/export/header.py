@@ -12,6 +12,7 @@ _TEMPLATE = """\
 #ifndef QNN_MODEL_{name}_H
 #define QNN_MODEL_{name}_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -66,7 +67,7 @@ int {name}_create(int threads, {name}_model **model);
 void {name}_destroy({name}_model *model);
 
 /* `sizes` has a value for each of {name}_size_names, and may be null if there are none.
-   These two write a tensor's `rank` dimensions to `shape`. */
+   These two write a tensor's `rank` dimensions to `shape`. One that depends on the data is -1. */
 int {name}_input_shape(const int64_t *sizes, int index, int64_t *shape);
 int {name}_output_shape(const int64_t *sizes, int index, int64_t *shape);
 
@@ -74,6 +75,44 @@ int {name}_output_shape(const int64_t *sizes, int index, int64_t *shape);
    Any number of threads may call this at once, on one model too. */
 int {name}_run({name}_model *model, const int64_t *sizes, const void *const *inputs,
     void *const *outputs);
+
+/* An output whose memory the library allocates. Start with all zeros. A call sets `shape`, and
+   replaces `data` if it has fewer bytes of `capacity` than needed. In the end, free(data). */
+typedef struct {{
+  void *data;
+  size_t capacity;
+  int64_t shape[{NAME}_MAX_RANK];
+}} {name}_buffer;
+
+/* Like {name}_run, which cannot serve a model whose outputs have sizes that depend on the data. */
+int {name}_run_into({name}_model *model, const int64_t *sizes, const void *const *inputs,
+    {name}_buffer *outputs);
+
+/* A stream carries state from each call to the next, and serves one thread at a time. */
+typedef struct {name}_stream {name}_stream;
+
+/* An input that is state, and the output of the same type that gives its next value. */
+typedef struct {{
+  int input, output;
+}} {name}_pair;
+
+/* With a `count` of 0, past* inputs are paired with present* outputs. The model's variables are
+   always state, and need no pair. `model` must outlive the stream. */
+int {name}_stream_create({name}_model *model, const {name}_pair *pairs, int count,
+    {name}_stream **stream);
+
+/* Like {name}_run_into, but the state's entries in `inputs` and `outputs` are not used. Sizes that
+   only the state has count at the first step alone, where they shape its zeros: give 0 for the
+   length of a cache. A failure leaves the state as it was. */
+int {name}_stream_run({name}_stream *stream, const int64_t *sizes, const void *const *inputs,
+    {name}_buffer *outputs);
+
+/* The copy goes on from the same state, independently. */
+int {name}_stream_copy(const {name}_stream *stream, {name}_stream **copy);
+
+/* Null is allowed for both. */
+void {name}_stream_reset({name}_stream *stream);
+void {name}_stream_destroy({name}_stream *stream);
 
 /* A constant string, never null. */
 const char *{name}_status_message(int status);
@@ -87,19 +126,19 @@ const char *{name}_status_message(int status);
 
 
 def render(description: Description, name: str) -> str:
-    ports = [*description.inputs, *description.outputs]
+    sizes = [description.symbols[symbol] for symbol in c_api.size_symbols(description)]
     return _TEMPLATE.format(
         mark=MARK,
         target=description.target.name,
         name=name,
         NAME=name.upper(),
-        size_count=len(description.symbols),
+        size_count=len(sizes),
         input_count=len(description.inputs),
         output_count=len(description.outputs),
-        max_rank=max([1, *(len(port.shape) for port in ports)]),
+        max_rank=c_api.max_rank(description),
         first_size_error=c_api.FIRST_SIZE_ERROR,
         first_value_error=c_api.first_value_error(description),
-        size_names="".join(f"{_literal(symbol)}, " for symbol in description.symbols),
+        size_names="".join(f"{_literal(symbol)}, " for symbol in sizes),
         inputs="".join(_row(port, description.symbols) for port in description.inputs),
         outputs="".join(_row(port, description.symbols) for port in description.outputs),
     )

@@ -45,5 +45,5 @@ def _median_milliseconds(model: Model, feeds: Mapping[str, Array]) -> list[float
     runs: list[Array] = []
     deadline = time.monotonic() + _SECONDS
     while len(runs) < _LEAST_RUNS or (len(runs) < _MOST_RUNS and time.monotonic() < deadline):
-        runs.append(np.diff(timing.time_steps(model, feeds)))
+        runs.append(timing.time_steps(model, feeds))
     return [float(nanoseconds) / 1e6 for nanoseconds in np.median(runs, axis=0)]
