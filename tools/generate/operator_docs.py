@@ -12,7 +12,7 @@ from pathlib import Path
 import onnx
 
 from qnn._frontends import mxnet, tflite
-from qnn._frontends.onnx.registry import MICROSOFT, converters
+from qnn._frontends.onnx.registry import converters
 from qnn._frontends.onnx.schemas import has_body
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -90,8 +90,9 @@ def onnx_section() -> Iterator[str]:
     yield listing(expanded)
     yield "These are refused:"
     yield listing({schema.name for schema in others} - expanded)
-    yield f"### {MICROSOFT}"
-    yield by_note(converted(MICROSOFT))
+    for domain in sorted({domain for domain, _ in converters() if domain}):
+        yield f"### {domain}"
+        yield by_note(converted(domain))
 
 
 def node_test_section() -> Iterator[str]:

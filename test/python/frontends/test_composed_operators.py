@@ -154,3 +154,40 @@ def test_a_spelled_out_log_sum_exp_keeps_small_terms():
     rows = np.float32([[0, -20, -30], [0, 0, 1], [-50, -60, -70], [-np.inf] * 3, [0, np.inf, 0]])
     (y,) = run([Op("Log", Op("ReduceSum", Op("Exp", Given(rows)), [1], keepdims=0))])
     np.testing.assert_allclose(y, np.logaddexp.reduce(rows.astype(np.float64), 1), 1e-6)
+
+
+def test_weighted_n_grams_of_open_rows():
+    pool = {
+        "pool_int64s": [3, -1, 0, 1, 1, 1, 2, 0, 1, 0, 2, 0, 0, 1],
+        "ngram_counts": [0, 2, 8],
+        "ngram_indexes": range(7),
+        "weights": [0.5, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0],
+    }
+    options = {"min_gram_length": 1, "max_gram_length": 3, "max_skip_count": 1, **pool}
+    tokens = Fed("batch", "length", dtype=np.int64, range=(-2, 4))
+    cases = [Op("TfIdfVectorizer", tokens, mode=mode, **options) for mode in ("IDF", "TFIDF")]
+    check(cases, sizes=[{"batch": 3, "length": 90}, {"batch": 4, "length": 2}])
+
+
+def test_trees_with_every_comparison_and_missing_values():
+    x = Given([[a, b] for a in (0, 1, 2, np.nan) for b in (0, 1, 2, np.nan)], np.float32)
+    trees = {
+        "n_targets": 3,
+        "tree_roots": [0, 3],
+        "nodes_modes": onnx.numpy_helper.from_array(np.uint8([0, 1, 2, 3, 4, 5])),
+        "nodes_splits": onnx.numpy_helper.from_array(np.ones(6, np.float32)),
+        "nodes_featureids": [0, 1, 1, 1, 0, 0],
+        "nodes_missing_value_tracks_true": [1, 0, 1, 0, 0, 1],
+        "nodes_trueleafs": [0, 1, 1, 0, 1, 1],
+        "nodes_falseleafs": [0, 1, 1, 0, 1, 1],
+        "nodes_truenodeids": [1, 0, 2, 4, 4, 6],
+        "nodes_falsenodeids": [2, 1, 3, 5, 5, 7],
+        "leaf_targetids": [0, 1, 0, 1, 1, 0, 2, 0],
+        "leaf_weights": onnx.numpy_helper.from_array(floats(8)),
+    }
+    kind = "ai.onnx.ml.TreeEnsemble"
+    check([Op(kind, x, aggregate_function=n, **trees) for n in range(4)])
+    # ONNX Runtime numbers the transforms otherwise than the schema does.
+    plain, softmax, logistic = run([Op(kind, x, post_transform=n, **trees) for n in range(3)])
+    np.testing.assert_allclose(softmax, np.exp(plain) / np.exp(plain).sum(1, keepdims=True), 1e-5)
+    np.testing.assert_allclose(logistic, 1 / (1 + np.exp(-plain)), 1e-5)

@@ -77,6 +77,8 @@ class Graph:
             self.cases |= dict.fromkeys(filter(None, self._add(case)), case)
         self._graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.cases)
         imports = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+        if any(node.domain == "ai.onnx.ml" for node in self._graph.node):
+            imports.append(helper.make_opsetid("ai.onnx.ml", 5))
         self.model = helper.make_model(self._graph, opset_imports=imports, ir_version=10)
 
     def _add(self, x):
