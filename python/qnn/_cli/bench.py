@@ -33,8 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    given = next(options.read_calls(args)) if args.inputs else None
     start = time.perf_counter()
-    model, feeds = options.model_and_feeds(args)
+    model, feeds = options.model_and_feeds(args, given)
     model.run(feeds)
     first_result = time.perf_counter() - start
 

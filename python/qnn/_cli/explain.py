@@ -15,7 +15,7 @@ from qnn._support.suffixes import check_output
 from qnn._tools.explain import explain
 from qnn._tools.explain.page import render_html
 from qnn._tools.explain.terminal import render_text
-from qnn._tools.samples import Samples, data_files
+from qnn._tools.samples import Preparation, Samples, data_files
 
 HELP = "show each layer's types, time and error, and what to change"
 
@@ -28,12 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="the model before quantization, to measure each layer's error against",
     )
-    parser.add_argument(
-        "--inputs",
-        metavar="DATA",
-        type=Path,
-        help="samples: an .npz or .npy file, or a folder of them (default: random)",
-    )
+    options.add_inputs(parser)
     parser.add_argument(
         "--json",
         metavar="FILE",
@@ -63,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
     specs = input_specs(args.model, shapes)
     report = explain(
         args.model,
-        Samples(args.inputs, specs, whole_batches=True)
+        Samples(args.inputs, specs, Preparation.of(args.model, vars(args)))
         if args.inputs
         else options.random_feeds(specs, shapes),
         args.float,

@@ -1,8 +1,6 @@
 """Options and inputs that several commands share."""
 
 import argparse
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +11,9 @@ from numpy.typing import NDArray
 import qnn
 from qnn._api.model import Model
 from qnn._frontends.formats import read_inputs, source_files
-from qnn._runtime.feeds import check_names
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError, TensorSpec
+from qnn._tools.samples import Preparation, Samples, data_files
 
 Feeds = dict[str, NDArray[Any]]
 Shapes = dict[str, tuple[int | None, ...]]
@@ -39,15 +37,20 @@ def add_shape(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_inputs(parser: argparse.ArgumentParser, required: bool = False) -> None:
-    """Add `args.inputs`; read it with `read_feeds`."""
-    parser.add_argument(
-        "--inputs",
-        metavar="IN.npz",
-        type=Path,
-        required=required,
-        help="arrays named after the model's inputs" + ("" if required else " (default: random)"),
-    )
+def add_inputs(parser: argparse.ArgumentParser, flag: str = "--inputs") -> None:
+    """Add the samples' path, and what turns images and text into feeds."""
+    group = parser.add_argument_group("samples")
+    add = group.add_argument
+    forms = "an .npz, .npy, image or text file, or a folder of them"
+    add(flag, metavar="DATA", type=Path, help=forms + " (default: random)" * (flag == "--inputs"))
+    add("--resize", metavar="SIZE", type=_numbers, help="of images: the shorter side, or HxW")
+    add("--crop", metavar="SIZE", type=_numbers, help="the centre to keep: a side, or HxW")
+    add("--rescale", metavar="F", type=positive_float, help="factor for pixels (default: 1/255)")
+    add("--mean", metavar="R,G,B", type=_numbers, help="subtracted from the rescaled pixels")
+    add("--std", metavar="R,G,B", type=_numbers, help="then divides them")
+    add("--bgr", action="store_true", default=None, help="the model takes blue first")
+    add("--preprocessor", metavar="FILE", type=Path, help="a preprocessor_config.json for these")
+    add("--tokenizer", metavar="FILE", type=Path, help="a tokenizer.json, for text")
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -107,22 +110,19 @@ def model_files(*models: Path | None) -> Iterator[Path]:
 def files_read(args: argparse.Namespace) -> Iterator[Path]:
     yield from model_files(args.model)
     if args.inputs:
-        yield args.inputs
+        yield from data_files(args.inputs)
 
 
-def read_feeds(path: Path) -> Feeds:
-    advice = "write it with numpy.savez(path, NAME=array, ...)"
-    try:
-        with open(path, "rb") as file:
-            if not zipfile.is_zipfile(file):
-                raise QnnError(f"{path} is not a complete .npz file; {advice}")
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as archive:
-                return {name: np.asarray(archive[name]) for name in archive.files}
-    except OSError as error:
-        raise QnnError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise QnnError(f"cannot read {path}: {error}; {advice}") from None
+def read_calls(args: argparse.Namespace) -> Iterator[Feeds]:
+    """The feeds of each call that --inputs holds."""
+    if is_compiled_file(args.model):
+        model = qnn.load(args.model, 1)
+        inputs, overridable = model.inputs, tuple(model._overridable)
+    else:
+        inputs, overridable = read_inputs(args.model, shapes(args), args.cut, args.signature)
+    preparation = Preparation.of(args.model, vars(args))
+    samples = Samples(args.inputs, inputs, preparation, as_calls=True, overridable=overridable)
+    return (sample.feeds for sample in samples)
 
 
 def random_feeds(
@@ -143,37 +143,46 @@ def random_feeds(
     }
 
 
-def model_and_feeds(args: argparse.Namespace) -> tuple[Model, Feeds]:
-    """Load `args.model`, or compile it for the shapes of its feeds: --inputs, or random ones."""
-    feeds = read_feeds(args.inputs) if args.inputs else None
-    cut = getattr(args, "cut", None)
-    if is_compiled_file(args.model):
-        if cut or args.target != "host":
-            raise QnnError(f"{args.model} is already compiled, so --target and --cut do not apply")
-        if getattr(args, "signature", None):
-            raise QnnError(f"{args.model} is already compiled, so --signature does not apply")
-        model = qnn.load(args.model, args.threads)
-    else:
-        model = _compile_for(args, feeds or {}, cut)
+def model_and_feeds(args: argparse.Namespace, feeds: Feeds | None = None) -> tuple[Model, Feeds]:
+    """The model and one call's feeds: those given, the first of --inputs, or random ones."""
+    if feeds is None and args.inputs:
+        feeds = next(read_calls(args))
+    model = model_for(args, feeds or {})
     return model, random_feeds(model.inputs, shapes(args)) if feeds is None else feeds
 
 
-def _compile_for(args: argparse.Namespace, feeds: Feeds, cut: list[str] | None) -> Model:
-    signature = getattr(args, "signature", None)
+def model_for(args: argparse.Namespace, feeds: Feeds) -> Model:
+    """Load `args.model`, or compile it for the shapes of `feeds`."""
+    if is_compiled_file(args.model):
+        if args.cut or args.target != "host":
+            raise QnnError(f"{args.model} is already compiled, so --target and --cut do not apply")
+        if args.signature:
+            raise QnnError(f"{args.model} is already compiled, so --signature does not apply")
+        return qnn.load(args.model, args.threads)
     try:
         return qnn.compile(
-            args.model, shapes(args, feeds), args.target, args.threads, cut, signature=signature
+            args.model,
+            shapes(args, feeds),
+            args.target,
+            args.threads,
+            args.cut,
+            signature=args.signature,
         )
     except QnnError:
         if not feeds:
             raise
-        # Only inputs can be pinned: a feed may also be misnamed, or override an initializer.
-        specs, overridable = read_inputs(args.model, shapes(args), cut, signature)
-        inputs = [spec.name for spec in specs]
-        check_names(feeds, inputs, overridable)
-        if len(inputs) == len(feeds):
+        # Only inputs can be pinned, and a feed may also override an initializer.
+        overridable = read_inputs(args.model, shapes(args), args.cut, args.signature)[1]
+        if feeds.keys().isdisjoint(overridable):
             raise
-    return _compile_for(args, {name: feeds[name] for name in inputs}, cut)
+    return model_for(args, {name: feed for name, feed in feeds.items() if name not in overridable})
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace("x", ",").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers between commas, got {text!r}") from None
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:

@@ -1,6 +1,7 @@
 """`qnn run`."""
 
 import argparse
+import itertools
 import zipfile
 from pathlib import Path
 
@@ -9,10 +10,11 @@ import numpy as np
 from qnn._cli import options
 from qnn._runtime.feeds import format_shape
 from qnn._support.files import replacing
+from qnn._support.progress import track
 from qnn._support.suffixes import check_output
 from qnn._support.text import printable
 
-HELP = "run a model on the arrays in an .npz file"
+HELP = "run a model on samples from files"
 
 _SHOWN_VALUES = 6
 
@@ -30,8 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.outputs:
         check_output(args.outputs, ".npz", options.files_read(args))
-    model, feeds = options.model_and_feeds(args)
-    outputs = model.run(feeds)
+    if args.inputs:
+        outputs = _run_all(args)
+    else:
+        model, feeds = options.model_and_feeds(args)
+        outputs = model.run(feeds)
     if args.outputs:
         _write_npz(args.outputs, outputs)
     if not args.inputs and feeds:
@@ -41,6 +46,24 @@ def main(args: argparse.Namespace) -> int:
         more = " ..." if array.size > _SHOWN_VALUES else ""
         print(f"{printable(name)}: {array.dtype} {format_shape(array.shape)} [{values}{more}]")
     return 0
+
+
+def _run_all(args: argparse.Namespace) -> options.Feeds:
+    """The outputs of several calls are joined along their first axis."""
+    calls = options.read_calls(args)
+    leading = list(itertools.islice(calls, 2))
+    model = options.model_for(args, leading[0] if len(leading) == 1 else {})
+    results = [model.run(feeds) for feeds in track(itertools.chain(leading, calls), "running")]
+    if len(results) == 1:
+        return results[0]
+    joined = {}
+    for name in results[0]:
+        arrays = [np.atleast_1d(outputs[name]) for outputs in results]
+        if len({array.shape[1:] for array in arrays}) == 1:
+            joined[name] = np.concatenate(arrays)
+        else:
+            joined |= {f"{name}.{index}": array for index, array in enumerate(arrays)}
+    return joined
 
 
 def _write_npz(path: Path, arrays: options.Feeds) -> None:

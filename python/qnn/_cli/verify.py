@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} is already compiled; verify the model that it came from")
-    feeds = options.read_feeds(args.inputs) if args.inputs else _random_feeds(args)
+    feeds = next(options.read_calls(args)) if args.inputs else _random_feeds(args)
     module, remaining = import_for_feeds(
         args.model, feeds, options.shapes(args) or None, args.cut, args.signature
     )

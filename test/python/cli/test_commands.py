@@ -139,7 +139,7 @@ def test_compile_exports_a_source_or_a_compiled_file(command):
         ("run absent.onnx", 1, "absent.onnx: there is no such file"),
         ("run m.onnx --inputs absent.npz", 1, "cannot read absent.npz"),
         ("run m.onnx --inputs m.onnx", 1, "m.onnx is not a complete .npz file"),
-        ("run dense.onnx --inputs in.npz", 1, "unknown input 'mask'; input 'x' is missing"),
+        ("run dense.onnx --inputs in.npz", 1, "in.npz lacks the model's input 'x'"),
         ("run m.onnx --inputs in.npz --outputs in.npz", 1, "in.npz is also an input"),
         ("run m.onnx --inputs in.npz --outputs absent/out.npz", 1, "cannot write absent/out.npz"),
         ("run m.onnx --threads 0", 2, "positive whole number"),

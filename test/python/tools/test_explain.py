@@ -187,7 +187,7 @@ def test_dynamic_quantization_on_samples_of_several_lengths(explain, tmp_path):
     for length in (5, 9):
         np.savez(f"data/{length}.npz", **samples(1, (2, length, 16))[0])
     report, layers = explain("ort.onnx", "--inputs", "data", "--float", "float.onnx")
-    assert report["samples"] == 2
+    assert report["samples"] == 4
     assert layers["query"]["inputs"][0]["granularity"] == "run time"
     assert (layers["query"]["arithmetic"], layers["scores"]["arithmetic"]) == ("integer", "float")
     assert min(layer["snr_alone"] for layer in report["layers"]) > 30
@@ -224,7 +224,7 @@ def test_the_table_keeps_names_from_steering_the_terminal(capsys):
     assert main(["explain", "model.onnx", *MEASURED, "--json", "report.json"]) == 0
     text = capsys.readouterr().out
     assert "\x1b" not in text and "\\x1b[2Jstem\\n层" in text
-    for part in ("dB alone", "u8*i8>u8", "in float: neither", "4 of 5", "most worth making"):
+    for part in ("dB alone", "u8*u8>u8", "in float: neither", "4 of 5", "most worth making"):
         assert part in text
     with open("report.json") as file:
         assert net.nodes[0].name in json.load(file)["ranking"]

@@ -1,9 +1,11 @@
 """What `qnn.quantize` writes. ONNX Runtime is the judge of what those models compute."""
 
 import json
+import re
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper
 
@@ -139,7 +141,7 @@ def test_every_form_of_product():
     graph = quantized(net, tolerance=0.06)
     assert graph.float_products() == []
     assert "BatchNormalization" not in graph.types
-    assert graph.coding("computed", 1)[0].dtype == np.int8
+    assert graph.coding("computed", 1)[0].dtype == np.uint8
 
 
 @pytest.mark.parametrize("method", ["minmax", "dynamic"])
@@ -298,3 +300,25 @@ def test_a_zoo_model_is_closer_to_float_than_onnx_runtimes(zoo):
     assert Inspector(result).float_products() == []
     moved = [{"input": np.roll(photo, 11, axis=3)}]
     assert error(result, original, moved) < 0.8 * error(peer, original, moved)
+
+
+@pytest.mark.parametrize("options", [{}, {"activations": "int8"}, {"weights": "int7"}], ids=str)
+def test_products_do_not_saturate_in_onnx_runtimes_default_settings(options):
+    net = Network((1, 16, 6, 6))
+    net.conv("last", net.op("Conv", "bright", "x", 1 + net.normal(4, 16, 1, 1) / 20), 4, 4)
+    data = [{"x": 1 - np.abs(feeds["x"]) / 10} for feeds in samples(shape=(1, 16, 6, 6))]
+    model = qnn.quantize(net.model(), data, **options)
+    (output,) = ort.InferenceSession(model.SerializeToString()).run(None, data[0])
+    assert distance(output, ort_outputs(net.model(), data[:1])) < 0.02
+    # Only x86 without VNNI would show it, where it adds two products with int8 weights in 16 bits.
+    codes = Inspector(model).coding("bright", 1)[0]
+    assert codes.dtype == np.uint8 or 2 * 255 * int(np.abs(codes).max()) < 2**15
+
+
+def test_unsigned_weights_cost_qnn_nothing():
+    def code(weights):
+        model = qnn.quantize(residual_network().model(), samples(2), weights=weights)
+        lowered = qnn.lower(qnn.import_model(model), to="vector", target="avx2")
+        return re.sub(r"blob_\d+", "blob", str(lowered))
+
+    assert code("uint8") == code("int8")

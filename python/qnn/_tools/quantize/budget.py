@@ -4,7 +4,6 @@ import bisect
 import copy
 import functools
 import itertools
-import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from qnn._api.model import Model
 from qnn._support.errors import QnnError
 from qnn._support.progress import Progress, track
 from qnn._tools.quantize.calibration import Calibration
+from qnn._tools.quantize.distances import relative_error
 from qnn._tools.quantize.graph import Array, Graph, op_of
 from qnn._tools.quantize.layers import PRODUCTS
 from qnn._tools.quantize.options import Options
@@ -36,33 +36,14 @@ class Outcome:
     float_layers: list[str]  # most sensitive first
 
 
-class Budget:
-    def __init__(
-        self,
-        graph: Graph,
-        excluded: Collection[str],
-        calibration: Calibration,
-        samples: Samples,
-        options: Options,
-    ) -> None:
-        assert options.max_error is not None
-        self._limit = options.max_error
-        self._graph = graph
-        self._excluded = excluded
-        self._calibration = calibration
+class Yardstick:
+    """Measures models against the float one, whose outputs it keeps in `spool`."""
+
+    def __init__(self, original: Graph, samples: Samples, spool: Spool) -> None:
         self._samples = samples
-        self._options = options
-        self._expected = Spool()
-
-    def meet(self, placement: Placement) -> Outcome:
-        with self._expected:
-            self._record_float_outputs()
-            outcome = self._build([])
-            return outcome if outcome.error <= self._limit else self._search(placement, outcome)
-
-    def _record_float_outputs(self) -> None:
-        model = compile_graph(self._graph)
-        for sample in track(self._samples, "running the float model", self._samples.count):
+        self._expected = spool
+        model = compile_graph(original)
+        for sample in track(samples, "running the float model", samples.count):
             outputs = run_sample(model, sample)
             for name, value in outputs.items():
                 if not np.isfinite(value).all():
@@ -70,7 +51,37 @@ class Budget:
                         f"the float model's output {name!r} is NaN or infinite on {sample.label}, "
                         "so its error cannot be measured; remove that sample"
                     )
-            self._expected.append(outputs)
+            spool.append(outputs)
+
+    def error(self, model: Model, count: int | None = None, **extra_feeds: Array) -> float:
+        """Over the first `count` samples."""
+        pairs = itertools.islice(zip(self._expected, self._samples, strict=True), count)
+        return relative_error(
+            (expected, run_sample(model, Sample(sample.label, sample.feeds | extra_feeds)))
+            for expected, sample in pairs
+        )
+
+
+class Budget:
+    def __init__(
+        self,
+        graph: Graph,
+        excluded: Collection[str],
+        calibration: Calibration,
+        yardstick: Yardstick,
+        options: Options,
+    ) -> None:
+        assert options.max_error is not None
+        self._limit = options.max_error
+        self._graph = graph
+        self._excluded = excluded
+        self._calibration = calibration
+        self._yardstick = yardstick
+        self._options = options
+
+    def meet(self, placement: Placement) -> Outcome:
+        outcome = self._build([])
+        return outcome if outcome.error <= self._limit else self._search(placement, outcome)
 
     def _search(self, placement: Placement, closest: Outcome) -> Outcome:
         names = [layer.name for layer in placement.layers]
@@ -81,7 +92,7 @@ class Budget:
 
         def estimate(quantized: Collection[str], count: int | None = None) -> float:
             setting = {switches: np.array([name in quantized for name in names])}
-            return self._error(model, count, setting)
+            return self._yardstick.error(model, count, **setting)
 
         alone = {n: estimate([n], _RANKING_SAMPLES) for n in track(names, "ranking layers")}
         ranking = sorted(names, key=lambda name: -alone[name])
@@ -123,22 +134,7 @@ class Budget:
     def _build(self, in_float: list[str]) -> Outcome:
         placement = place(self._graph, self._options, {*self._excluded, *in_float})
         graph = quantized_graph(self._graph, placement, self._calibration, self._options)
-        return Outcome(graph, self._error(compile_graph(graph), None, {}), in_float)
-
-    def _error(self, model: Model, count: int | None, extra_feeds: dict[str, Array]) -> float:
-        """The relative L2 distance over the first `count` samples, of the worst output."""
-        noise = dict.fromkeys(self._graph.output_names, 0.0)
-        signal = dict(noise)
-        pairs = zip(self._samples, self._expected, strict=True)
-        for sample, expected in itertools.islice(pairs, count):
-            actual = run_sample(model, Sample(sample.label, sample.feeds | extra_feeds))
-            for name in noise:
-                wanted = expected[name].astype(np.float64)
-                noise[name] += float(np.sum((actual[name] - wanted) ** 2))
-                signal[name] += float(np.sum(wanted**2))
-        if not all(math.isfinite(noise[n]) and (signal[n] or not noise[n]) for n in noise):
-            return math.inf
-        return max(math.sqrt(noise[name] / (signal[name] or 1)) for name in noise)
+        return Outcome(graph, self._yardstick.error(compile_graph(graph)), in_float)
 
 
 def _fewest(ranking: list[str], fits: Callable[[frozenset[str]], bool]) -> frozenset[str]:

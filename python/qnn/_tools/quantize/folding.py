@@ -20,6 +20,9 @@ def fold_constants(graph: Graph) -> None:
             graph.constants[node.output[0]] = numpy_helper.to_array(value)
         elif op_of(node) == "Identity" and node.input[0] in graph.constants:
             graph.constants[node.output[0]] = graph.constants[node.input[0]]
+        elif op_of(node) == "Transpose" and node.input[0] in graph.constants:
+            order = attribute(node, "perm", None)
+            graph.constants[node.output[0]] = graph.constants[node.input[0]].transpose(order)
         elif all(name in graph.constants or name in computed for name in reads(node)):
             computed.update(node.output)
             constant_nodes.append(node)

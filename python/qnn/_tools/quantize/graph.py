@@ -15,6 +15,8 @@ from qnn._frontends.onnx.structure import node_name, subgraphs
 
 Array = NDArray[Any]
 
+_FIELD_BYTES = 6  # at most, for a field's tag and length
+
 
 class Graph:
     """Nodes in execution order, each with a name of its own, and constants as arrays."""
@@ -87,16 +89,27 @@ class Graph:
         name = self.fresh_name(f"{outputs[0]}/{op_type}")
         self.nodes.append(helper.make_node(op_type, inputs, outputs, name, **attributes))
 
-    def to_model(self) -> onnx.ModelProto:
-        """The model, without the nodes and constants that no output depends on."""
-        model = copy.deepcopy(self._header)
+    def import_domain(self, domain: str) -> None:
+        if all(entry.domain != domain for entry in self._header.opset_import):
+            self._header = copy.deepcopy(self._header)
+            self._header.opset_import.append(helper.make_opsetid(domain, 1))
+
+    def live_nodes(self) -> list[onnx.NodeProto]:
+        """The nodes that some output depends on."""
         needed = set(self.output_names)
         live = []
         for node in reversed(self.nodes):
             if needed.intersection(filter(None, node.output)):
                 live.append(node)
                 needed.update(reads(node))
-        model.graph.node.extend(reversed(live))
+        return live[::-1]
+
+    def to_model(self) -> onnx.ModelProto:
+        """The model, without the nodes and constants that no output depends on."""
+        model = copy.deepcopy(self._header)
+        live = self.live_nodes()
+        needed = {*self.output_names, *(name for node in live for name in reads(node))}
+        model.graph.node.extend(live)
         model.graph.input.extend(self.inputs)
         model.graph.output.extend(self.outputs)
         for name, array in self.constants.items():
@@ -107,6 +120,13 @@ class Graph:
         model.opset_import.extend(o for o in self._header.opset_import if o.domain in domains)
         helper.set_model_props(model, self.metadata)
         return model
+
+    def file_size(self) -> int:
+        """In bytes. It is summed in parts, because no message past 2 GB has a size."""
+        model = self.to_model()
+        sizes = [tensor.ByteSize() for tensor in model.graph.initializer]
+        del model.graph.initializer[:]
+        return int(model.ByteSize() + sum(sizes) + _FIELD_BYTES * (len(sizes) + 1))
 
     def float_tensors(self) -> set[str]:
         """The tensors that ONNX's inference shows to be float32."""

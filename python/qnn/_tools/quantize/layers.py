@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from qnn._support.errors import QnnError
 from qnn._tools.quantize.graph import Array, Graph, attribute, input_name, op_of
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -81,3 +82,11 @@ def _matmul_weights(
         if bias is not None and bias.shape == stored.shape[1:]:
             return Weights(stored, 1, 1, bias, reader)
     return Weights(stored, 1, 1, None)
+
+
+def require_finite(node: str, *weights: Array) -> None:
+    if not all(np.isfinite(array).all() for array in weights):
+        raise QnnError(
+            f"node {node!r} has weights or a bias that are NaN or infinite; "
+            "repair the model, or exclude the node"
+        )

@@ -102,7 +102,7 @@ class Writer:
 
     def _constant(self, hint: str, coded: Coded) -> str:
         graph = self.graph
-        zero_point = np.zeros(coded.scale.shape, coded.codes.dtype)
+        zero_point = np.full(coded.scale.shape, coded.zero_point, coded.codes.dtype)
         operands = [
             graph.add_constant(f"{hint}_codes", coded.codes),
             graph.add_constant(f"{hint}_scale", coded.scale),

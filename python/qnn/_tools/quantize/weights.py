@@ -1,17 +1,15 @@
-"""Rounds a layer's weights to int8 and its bias to int32."""
+"""Rounds a layer's weights to 8 bits and its bias to int32."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from qnn._support.errors import QnnError
 from qnn._tools.quantize.graph import Array
-from qnn._tools.quantize.layers import Weights
+from qnn._tools.quantize.layers import Weights, require_finite
 from qnn._tools.quantize.moments import Moments
 from qnn._tools.quantize.options import Options
 from qnn._tools.quantize.scales import SMALLEST_SCALE
 
-_LARGEST_CODE = 127
 # Leaves most of an int32 accumulator to the sum of products.
 _LARGEST_BIAS = 2.0**28
 # Added to the covariance's diagonal, relative to its mean, so that odd data cannot be overfitted.
@@ -20,11 +18,12 @@ _DAMPING = 0.02
 
 @dataclass(frozen=True)
 class Coded:
-    """A constant as codes with a zero point of 0. `scale` is a scalar or lies along `axis`."""
+    """A constant as codes. `scale` is a scalar or lies along `axis`."""
 
     codes: Array
     scale: Array
     axis: int
+    zero_point: int = 0
 
 
 def quantize_weights(
@@ -37,12 +36,10 @@ def quantize_weights(
     """The weights and the bias. Without an `input_scale`, the bias stays as it is."""
     filters = weights.filters.astype(np.float64)
     bias = None if weights.bias is None or input_scale is None else weights.bias.astype(np.float64)
-    if not np.isfinite(filters).all() or (bias is not None and not np.isfinite(bias).all()):
-        raise QnnError(
-            f"node {name!r} has weights or a bias that are NaN or infinite; "
-            "repair the model, or exclude the node"
-        )
-    least = np.maximum(np.abs(filters).max(axis=(1, 2)) / _LARGEST_CODE, SMALLEST_SCALE)
+    require_finite(name, filters, np.zeros(0) if bias is None else bias)
+    # Two products of 255 and 64 still fit the 16 bits in which x86 adds them before VNNI.
+    largest = 64 if options.weights == "int7" else 127
+    least = np.maximum(np.abs(filters).max(axis=(1, 2)) / largest, SMALLEST_SCALE)
     if bias is not None:
         least = np.maximum(least, np.abs(bias) / input_scale / _LARGEST_BIAS)
     least = np.minimum(least, np.finfo(np.float32).max).astype(np.float32)
@@ -54,8 +51,13 @@ def quantize_weights(
 
     exact = filters / scale[:, None, None]
     covariance = moments.covariance if moments and options.rounding == "compensated" else None
-    codes = _round(exact) if covariance is None else _round_compensated(exact, covariance)
-    coded = Coded(weights.to_stored(codes).astype(np.int8), stored_scale, weights.axis)
+    if covariance is None:
+        codes = _round(exact, largest)
+    else:
+        codes = _round_compensated(exact, covariance, largest)
+    zero_point = np.uint8(128) if options.weights == "uint8" else np.int8(0)
+    stored = weights.to_stored(codes + zero_point).astype(zero_point.dtype)
+    coded = Coded(stored, stored_scale, weights.axis, int(zero_point))
     if bias is None or input_scale is None:
         return coded, None
 
@@ -68,11 +70,11 @@ def quantize_weights(
     return coded, Coded(bias_codes, bias_scale if options.per_channel else bias_scale[0], 0)
 
 
-def _round(exact: Array) -> Array:
-    return np.clip(np.rint(exact), -_LARGEST_CODE, _LARGEST_CODE)
+def _round(exact: Array, largest: int) -> Array:
+    return np.clip(np.rint(exact), -largest, largest)
 
 
-def _round_compensated(exact: Array, covariance: Array) -> Array:
+def _round_compensated(exact: Array, covariance: Array, largest: int) -> Array:
     """Round a window's weights in turn, letting the later ones make up for each error.
 
     Neighbouring pixels are alike, so errors of opposite sign cancel in the output. Row `tap` of
@@ -83,7 +85,8 @@ def _round_compensated(exact: Array, covariance: Array) -> Array:
     spread = np.linalg.cholesky(np.linalg.inv(damped), upper=True)
     taps = np.moveaxis(exact, 2, 0).copy()
     for tap, row in enumerate(spread):
-        codes = np.where(exact[:, :, tap] == 0, 0, _round(taps[tap]))  # pruned weights stay zero
+        is_pruned = exact[:, :, tap] == 0
+        codes = np.where(is_pruned, 0, _round(taps[tap], largest))
         taps[tap + 1 :] += np.multiply.outer(row[tap + 1 :] / row[tap], codes - taps[tap])
         taps[tap] = codes
     return np.moveaxis(taps, 0, 2)

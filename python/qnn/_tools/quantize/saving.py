@@ -1,0 +1,131 @@
+"""Finds the model in a folder, and writes the quantized file or folder."""
+
+import copy
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx.external_data_helper import set_external_data
+
+from qnn._frontends.formats import Source, source_files
+from qnn._support.errors import QnnError
+from qnn._support.files import StrPath, refuse_overwrite, replacing, write_atomically
+from qnn._support.suffixes import check_output
+from qnn._tools.samples import data_files, read_config
+
+_MODEL_NAMES = ("model.onnx", "onnx/model.onnx")
+_COMPANION_SUFFIXES = (".json", ".jinja", ".model", ".tiktoken")
+_COMPANION_NAMES = ("merges.txt", "vocab.txt")
+_MOST_INLINE_BYTES = 2**31 - 2**26  # leaves room for the graph in ONNX's 2 GB
+_LEAST_EXTERNAL_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    model_name: str
+
+    @property
+    def model(self) -> Path:
+        return self.path / self.model_name
+
+    @property
+    def companions(self) -> list[Path]:
+        """The configurations and the tokenizer."""
+        files = (file for file in sorted(self.path.iterdir()) if file.is_file())
+        return [f for f in files if f.suffix in _COMPANION_SUFFIXES or f.name in _COMPANION_NAMES]
+
+    @classmethod
+    def at(cls, source: Source) -> "ModelFolder | None":
+        if not isinstance(source, str | os.PathLike) or not os.path.isdir(source):
+            return None
+        path = Path(source)
+        for name in _configured_names(path / "genai_config.json") or _MODEL_NAMES:
+            if (path / name).is_file():
+                return cls(path, name)
+        raise QnnError(
+            f"{path} holds no model.onnx; name the float .onnx file, or export a checkpoint with "
+            "python -m onnxruntime_genai.models.builder -i CHECKPOINT -o FOLDER -p fp32 -e cpu"
+        )
+
+
+def _configured_names(config: Path) -> list[str]:
+    name: Any = read_config(config) if config.is_file() else None
+    for key in ("model", "decoder", "filename"):
+        name = name.get(key) if isinstance(name, dict) else None
+    if isinstance(name, str) and (os.path.isabs(name) or ".." in Path(name).parts):
+        raise QnnError(f"{config} names the model {name!r}, which lies outside its folder")
+    return [name] if isinstance(name, str) else []
+
+
+def check_destination(
+    output: StrPath, source: Source, folder: ModelFolder | None, calibration: object
+) -> None:
+    """Say before the work what would keep its result from being written."""
+    paths = calibration if isinstance(calibration, list | tuple) else [calibration]
+    read = [f for p in paths if isinstance(p, str | os.PathLike) for f in data_files(Path(p))]
+    read += source_files(source)
+    path = Path(output)
+    if folder and _names_folder(path):
+        if path.is_file() or not path.parent.is_dir():
+            raise QnnError(f"cannot write {path}: name a folder within one that exists")
+        refuse_overwrite(path, folder.path)
+        path = path / folder.model_name
+    elif path.is_dir() or not path.parent.is_dir():
+        raise QnnError(f"cannot write {path}: name a file in a folder that exists")
+    check_output(path, ".onnx", read)
+    refuse_overwrite(_data_path(path), *read)
+
+
+def save(model: onnx.ModelProto, output: StrPath, folder: ModelFolder | None) -> None:
+    path = _model_path(output, folder)
+    if folder and _names_folder(Path(output)):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise QnnError(f"cannot write {output}: {error.strerror}") from None
+        for companion in folder.companions:
+            with replacing(Path(output, companion.name)) as partial:
+                shutil.copyfile(companion, partial)
+    if _needs_data_file(model):
+        model = copy.deepcopy(model)
+        write_atomically(_data_path(path), _moved_out(model, _data_path(path).name))
+    write_atomically(path, [model.SerializeToString()])
+
+
+def written_bytes(model: onnx.ModelProto, output: StrPath, folder: ModelFolder | None) -> int:
+    path = _model_path(output, folder)
+    return path.stat().st_size + (_data_path(path).stat().st_size if _needs_data_file(model) else 0)
+
+
+def _needs_data_file(model: onnx.ModelProto) -> bool:
+    return sum(tensor.ByteSize() for tensor in model.graph.initializer) > _MOST_INLINE_BYTES
+
+
+def _model_path(output: StrPath, folder: ModelFolder | None) -> Path:
+    return (
+        Path(output, folder.model_name) if folder and _names_folder(Path(output)) else Path(output)
+    )
+
+
+def _names_folder(path: Path) -> bool:
+    return path.suffix.lower() != ".onnx"
+
+
+def _data_path(model: Path) -> Path:
+    return model.with_name(f"{model.name}.data")
+
+
+def _moved_out(model: onnx.ModelProto, location: str) -> Iterator[bytes]:
+    offset = 0
+    for tensor in model.graph.initializer:
+        if len(data := tensor.raw_data) >= _LEAST_EXTERNAL_BYTES:
+            set_external_data(tensor, location, offset, len(data))
+            tensor.ClearField("raw_data")
+            padding = bytes(-len(data) % _LEAST_EXTERNAL_BYTES)  # lets runtimes map the next one
+            yield from (data, padding)
+            offset += len(data) + len(padding)
