@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import qnn
+from qnn import _reference
 from qnn._compiler import targets
 from qnn._frontends.mxnet import supported_ops
 from qnn._frontends.mxnet.params import read_params
@@ -76,6 +77,7 @@ def test_sample_runs_on_integer_kernels(shared, name):
         "quantized_operators",
         "float_operators",
         "float_fused",
+        "edge_cases",
     ],
 )
 def test_matches_mxnet(name):
@@ -99,9 +101,19 @@ def test_every_supported_operator_is_in_some_model():
     assert set(supported_ops()) - {node["op"] for g in graphs for node in g["nodes"]} == set()
 
 
-def test_the_network_before_a_detection_tail_runs():
-    path, feeds, expected, _ = load("detector")
-    message = r"'anchors': _contrib_MultiBoxPrior is not supported.*outputs=\[.*'scores_output'"
+@pytest.mark.parametrize("name", ["detector", "detection_operators"])
+def test_a_detection_tail_matches_mxnet(name):
+    path, feeds, expected, _ = load(name)
+    actual = _reference.run(qnn.import_model(path, {"data": feeds["data"].shape}), feeds)
+    assert {k: d for k, y in expected.items() if not (d := distance(actual[k], y)) < 1e-5} == {}
+
+
+def test_the_network_before_an_unsupported_operator_runs(tmp_path):
+    source, feeds, expected, _ = load("detector")
+    shutil.copy(MODELS / "detector-0000.params", tmp_path)
+    path = tmp_path / source.name
+    path.write_text(source.read_text().replace("MultiBoxPrior", "Proposal"))
+    message = r"'anchors': _contrib_Proposal is not supported.*outputs=\[.*'scores_output'"
     with pytest.raises(qnn.QnnError, match=message):
         qnn.compile(path)
     boxes = list(expected)[2]
@@ -259,7 +271,7 @@ def test_mutated_samples_import_or_are_refused(shared, tmp_path, name):
     assert any(refused) and not all(refused)
 
 
-@pytest.mark.parametrize("name", ["quantized_operators", "float_operators"])
+@pytest.mark.parametrize("name", ["quantized_operators", "float_operators", "detection_operators"])
 def test_mutated_operators_import_or_are_refused(tmp_path, name):
     source, feeds, _, _ = load(name)
     shapes = {"data": feeds["data"].shape}

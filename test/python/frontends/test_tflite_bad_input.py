@@ -91,6 +91,14 @@ def test_the_graph_before_an_unsupported_operator_runs(dense):
     np.testing.assert_array_equal(actual["t4"], expected["t4"])
 
 
+def test_a_subgraph_that_calls_itself_is_refused(dense):
+    fields = {"name": "again", "decompositionSubgraphIndex": 0}
+    dense.op("STABLEHLO_COMPOSITE", [], dense.tensor(I8), "StableHLOComposite", **fields)
+    dense.graph.operators[-1].inputs = [0]
+    with pytest.raises(qnn.QnnError, match="nested more than 32 deep"):
+        qnn.import_model(dense.to_bytes())
+
+
 def test_weights_after_the_flatbuffer(dense):
     expected = qnn.compile(dense.to_bytes()).run(dense.feeds)
     buffer = dense.buffers[1]

@@ -5,7 +5,7 @@ import pytest
 
 import qnn
 from qnn._frontends.tflite import supported_ops
-from support.tflite_cases.all_cases import CASES, STATELESS
+from support.tflite_cases.all_cases import CASES, CONTROL, STATELESS
 from support.tflite_cases.checks import assert_agree, check, check_import
 from support.tflite_cases.model import F32, I8, I32, RELU, SAME, U8, VALID, Model, Oracle
 
@@ -24,6 +24,13 @@ def test_operator(name):
         assert np.unique(values).size > 1 or kind in ("FILL", "RANK", "ZEROS_LIKE"), (
             f"{output} is saturated"
         )
+
+
+@pytest.mark.parametrize("name", CONTROL)
+def test_operator_that_branches_on_data(name):
+    build, kind, dtype = CONTROL[name]
+    build(model := Model(), kind, dtype)
+    check_import(model)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -102,6 +109,28 @@ def test_int4_weights():
     inputs, fields = [x, weights, model.bias(x, weights, 5)], {"strideH": 1, "strideW": 1}
     model.op("CONV_2D", inputs, model.tensor(I8, 0.2), "Conv2D", **fields)
     check(model)
+
+
+def test_weights_with_a_scale_for_each_block():
+    """Only LiteRT's optimized kernels multiply these."""
+    model = Model()
+    values, scales = model.rng.integers(-8, 8, 8 * 64), model.rng.uniform(0.01, 0.1, (8, 2))
+    packed = (values[::2] & 15 | values[1::2] << 4).astype(U8)
+    weights = model.tensor(I8, shape=(8, 64), data=packed)
+    entry, blocks = model.graph.tensors[weights.index], model.schema.BlockwiseQuantizationT()
+    blocks.scales, blocks.zeroPoints = model.constant(scales, np.float16).index, -1
+    blocks.blockSize, entry.type = 32, model.schema.TensorType.INT4
+    entry.quantization = model.schema.QuantizationParametersT()
+    entry.quantization.detailsType = model.schema.QuantizationDetails.BlockwiseQuantization
+    entry.quantization.details = blocks
+    inputs = [model.input(F32, (3, 64)), weights, model.weights(F32, 8)]
+    model.op("FULLY_CONNECTED", inputs, model.tensor(F32), "FullyConnected")
+    rows = model.input(I32, (3,), values=[7, 0, 2])
+    model.op("EMBEDDING_LOOKUP", [rows, weights], model.tensor(F32))
+    expected = Oracle(model.to_bytes(), resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES").run(
+        model.feeds
+    )
+    assert_agree(qnn.compile(model.to_bytes()).run(model.feeds), expected)
 
 
 def test_dynamic_range_of_zeros_gives_the_bias():

@@ -1,14 +1,19 @@
 """Variables, recurrent layers and signatures, against LiteRT's reference kernels."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import qnn
+from qnn import _reference
 from qnn._cli import main
 from qnn._ir import reading
+from support.tflite_cases import stateful
 from support.tflite_cases.all_cases import STATEFUL
 from support.tflite_cases.checks import assert_agree
-from support.tflite_cases.model import F32, Model, Oracle
+from support.tflite_cases.control import counting_loop
+from support.tflite_cases.model import F32, I8, I32, Model, Oracle
 from support.tflite_cases.stateful import ring_buffer
 
 
@@ -25,20 +30,62 @@ def variables_of(module):
     }
 
 
-@pytest.mark.parametrize("name", STATEFUL)
-def test_state_carries_over_calls(name):
-    build, kind, dtype = STATEFUL[name]
-    model = Model()
-    build(model, kind, dtype)
+def check_calls(model, count, compiled=True):
     oracle, module = Oracle(model.to_bytes()), qnn.import_model(model.to_bytes())
-    compiled, variables = qnn.compile(module, threads=1), variables_of(module)
+    run = qnn.compile(module, threads=1).run if compiled else partial(_reference.run, module)
+    variables = variables_of(module)
     state = {name: initial for name, (_, initial) in variables.items()}
-    for _ in range(20):
+    for _ in range(count):
         feeds = {name: model.random(x.dtype, x.shape) for name, x in model.feeds.items()}
-        actual, expected = compiled.run(feeds | state), oracle.run(feeds)
+        actual, expected = run(feeds | state), oracle.run(feeds)
         state = {name: actual.pop(output) for name, (output, _) in variables.items()}
         assert_agree(actual, expected)
     assert all(np.unique(values).size > 2 for values in expected.values())
+    return state, oracle
+
+
+@pytest.mark.parametrize("name", STATEFUL)
+def test_state_carries_over_calls(name):
+    build, kind, dtype = STATEFUL[name]
+    build(model := Model(), kind, dtype)
+    check_calls(model, 20)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "SVDF"])
+def test_the_multipliers_of_integer_states(monkeypatch, kind):
+    """About one int16 value in 10^5 tells a float32 multiplier from a double."""
+    monkeypatch.setattr(stateful, "BATCH", 4096)
+    monkeypatch.setattr(stateful, "UNITS", 64)
+    STATEFUL[f"{kind}-int8"][0](model := Model(), kind, I8)
+    state, oracle = check_calls(model, 2)
+    assert_agree(state, {name: oracle.tensor(name) for name in state})
+
+
+@pytest.mark.parametrize(
+    "name", ["UNIDIRECTIONAL_SEQUENCE_LSTM-int8", "BIDIRECTIONAL_SEQUENCE_RNN-float32"]
+)
+def test_a_long_sequence_is_a_loop(monkeypatch, name):
+    monkeypatch.setattr(stateful, "TIME", 65)
+    build, kind, dtype = STATEFUL[name]
+    build(model := Model(), kind, dtype)
+    assert "qnn.loop" in str(qnn.import_model(model.to_bytes()))
+    check_calls(model, 1, compiled=False)
+
+
+def test_a_loop_may_assign_a_variable():
+    def accumulate(body, _, x):
+        handle = body.handle("total")
+        before = body.op("READ_VARIABLE", [handle], body.tensor(F32, shape=x.shape))
+        total = body.op("ADD", [before, x], body.tensor(F32, shape=x.shape), "Add")
+        body.op("ASSIGN_VARIABLE", [handle, total], [])
+        return body.op("TANH", [total], body.tensor(F32, shape=x.shape))
+
+    model = Model()
+    start = model.subgraph()
+    start.op("ASSIGN_VARIABLE", [start.handle("total"), start.weights(F32, 9)], [])
+    model.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=start.index)
+    counting_loop(model, model.input(F32, (9,)), model.constant(3, I32), accumulate)
+    check_calls(model, 3, compiled=False)
 
 
 def test_a_variable_that_is_never_assigned_is_a_constant():

@@ -98,6 +98,8 @@ def _output_names(node: SymbolNode) -> list[str]:
         suffixes = [f"output{index}" for index in range(min(count, _MAX_PARTS))] or suffixes
     elif node.op in ("_contrib_quantize", "_contrib_quantize_v2", "_contrib_requantize"):
         suffixes = ["output0", "output1", "output2"]
+    elif node.op == "_contrib_box_nms":
+        suffixes = ["output0"]  # it has another, which is hidden
     elif _gives_range(node):
         stem = "output_{}" if node.op.startswith("_sg_") else "{}_output"
         suffixes = ["output", stem.format("min"), stem.format("max")]
@@ -200,9 +202,11 @@ def _output_specs(
 ) -> list[TensorSpec]:
     """The outputs, if it is plain without importing the graph that all are float32."""
     ends = [symbol.nodes[entry.node] for entry in wanted.values()]
+    operators = [symbol.nodes[index] for index in needed]
     is_plain = (
         all(spec.dtype == g.F32 for spec in inputs)
-        and all(symbol.nodes[index].op not in ("Cast", "amp_cast") for index in needed)
+        and all(node.op not in ("Cast", "amp_cast") for node in operators)
+        and all(n.attributes.get("dtype", "None") in ("None", "float32") for n in operators)
         and all(len(_output_names(node)) == 1 and node.op != VARIABLE for node in ends)
     )
     return [TensorSpec(name, g.F32, None) for name in wanted] if is_plain else []

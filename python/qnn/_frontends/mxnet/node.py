@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from qnn._frontends import graph as g
 from qnn._frontends.mxnet.symbol import Symbol
@@ -83,6 +84,16 @@ class Node:
         if None in values:
             raise self._invalid(key, "a tuple of integers")
         return [value for value in values if value is not None] or list(default)
+
+    def numbers(self, key: str, default: Sequence[float], count: int | None = None) -> list[Any]:
+        items = [item for item in self.text(key, "").strip("()[] ").split(",") if item.strip()]
+        try:
+            values = [float(item) for item in items] or list(default)
+        except ValueError:
+            values = [math.nan]
+        if not all(abs(value) < 1e30 for value in values) or count not in (None, len(values)):
+            raise self._invalid(key, f"a tuple of {count or 'finite'} numbers")
+        return values
 
     def _invalid(self, key: str, expected: str) -> QnnError:
         return QnnError(f"the attribute {key} must be {expected}, got {self.attributes[key]!r}")

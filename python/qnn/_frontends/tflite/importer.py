@@ -66,7 +66,8 @@ def _import(
         graph, operators, changing, [*wanted, *(s.name for s in specs)]
     )
 
-    program = Program(model, builder, {k: builder.constant(v) for k, v in resources.items()})
+    first = {resource: builder.constant(initial) for resource, initial in resources.items()}
+    program = Program(model, builder, first, list(changing))
     walker = Walker(program, entry.graph)
     sources = [*graph.inputs, *(variable.source for variable in variables)]
     specs = g.pin_shapes([*specs, *(variable.spec for variable in variables)], shapes)

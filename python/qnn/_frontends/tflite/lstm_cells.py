@@ -1,6 +1,5 @@
 """One step of TFLite's LSTM, in floats (with float or int8 weights) and in integers."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -131,7 +130,7 @@ class IntegerCell:
         }
         codes, constant = every_code(g.I16), node.builder.constant
         self._sigmoid = constant(curves.gate_sigmoid(codes), g.I16)
-        self._tanh = functools.cache(lambda bits: constant(curves.gate_tanh(codes, bits), g.I16))
+        self._tanh = {n: constant(curves.gate_tanh(codes, n), g.I16) for n in {3, 15 + power}}
 
     def from_inputs(self, x: Value) -> g.Tensor:
         bias = None if self._weights.norm else _joined_bias(self._weights)
@@ -160,13 +159,13 @@ class IntegerCell:
                 x = g.clip(x + to_int32(cell * peephole.tensor.cast(g.I32), factor), *_INT16)
             if weights.norm:
                 x = _layer_norm(x, weights.norm[which], weights.bias[which].tensor)
-            return entry_of(self._tanh(3) if which == CELL else self._sigmoid, x).cast(g.I32)
+            return entry_of(self._tanh[3] if which == CELL else self._sigmoid, x).cast(g.I32)
 
         kept = gate(FORGET, cell)
         fresh = gate(CELL, cell) * (gate(INPUT, cell) if INPUT in sums else _INT16[1] - kept)
         cell = shift_right_away(kept * cell, 15) + shift_right_away(fresh, 30 + self._power)
         cell = g.clip(cell, *self._limits("CellClip", self._cell.scale, _INT16))
-        curve = entry_of(self._tanh(15 + self._power), cell).cast(g.I32)
+        curve = entry_of(self._tanh[15 + self._power], cell).cast(g.I32)
         return [self._output(gate(OUTPUT, cell) * curve), cell.cast(g.I16)]
 
     def _output(self, products: g.Tensor) -> g.Tensor:

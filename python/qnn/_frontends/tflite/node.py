@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnn._frontends import graph as g
+from qnn._frontends.graph.measuring import measure_all
 from qnn._frontends.tflite.fixed_point import round_away
+from qnn._frontends.tflite.reader import Model
 from qnn._frontends.tflite.tensors import TensorInfo
-from qnn._support.errors import QnnError
+from qnn._support.errors import NeedsValues, QnnError
 
 NO_LIMITS = (None, None)
 RELU, RELU_N1_TO_1, RELU6 = (0.0, None), (-1.0, 1.0), (0.0, 6.0)
@@ -52,8 +54,11 @@ Result: TypeAlias = g.Tensor | Complex | Resource
 class Program(Protocol):
     """What a handler may ask of the model around its operator."""
 
+    model: Model
     builder: g.Builder
     variables: dict[Resource, g.Tensor]
+    changing: Sequence[Resource]
+    depth: int  # how many subgraphs are being called
 
     def call(self, index: int, arguments: Sequence[Result]) -> list[Result]: ...
 
@@ -201,13 +206,27 @@ class Node:
 
     def sizes(self, index: int, count: int | None = None) -> list[g.Size]:
         """The elements of an input that decides a shape. They may depend on symbolic sizes."""
+        tensor, what = self._integers(index, count), f"input {index}"
+        if self.program.depth and tensor.is_data:
+            return measure_all(tensor, what)
+        try:
+            return self.builder.evaluate_sizes(tensor, what)
+        except NeedsValues as need:
+            # A model is specialized for inputs that are sizes, but not for each image or state.
+            inputs = [self.builder.inputs[name] for name in need.names]
+            if not self.program.changing and all(x.dtype in (g.I32, g.I64) for x in inputs):
+                raise
+        return measure_all(tensor, what)
+
+    def integers(self, index: int, count: int | None = None) -> list[int]:
+        sizes = self.builder.evaluate_sizes(self._integers(index, count), f"input {index}")
+        return [int(size) for size in sizes]
+
+    def _integers(self, index: int, count: int | None) -> g.Tensor:
         tensor = self.tensor(index)
         if not g.is_integer(tensor.dtype) or count not in (None, tensor.size):
             raise QnnError(f"input {index} must hold {count or 'only'} integers, got {tensor}")
-        return self.builder.evaluate_sizes(tensor, f"input {index}")
-
-    def integers(self, index: int, count: int | None = None) -> list[int]:
-        return [int(size) for size in self.sizes(index, count)]
+        return tensor
 
     def option(self, name: str, default: Any = 0) -> Any:
         return self.options.get(name, default)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qnn._frontends import graph as g
-from qnn._frontends.tflite.dependencies import check_supported, handles_of
+from qnn._frontends.tflite.dependencies import called_graphs, check_supported, handles_of
 from qnn._frontends.tflite.node import Resource
 from qnn._frontends.tflite.reader import OMITTED, Graph, Model, Operator
 from qnn._frontends.tflite.tensors import TensorInfo
@@ -34,12 +34,13 @@ def initial_values(model: Model, graph: Graph) -> dict[Resource, g.Array]:
     for index in dict.fromkeys(index for call in calls for index in call.subgraphs):
         program.call(index, [])
     values = {name: program.builder.evaluate(x) for name, x in program.variables.items()}
-    handles = handles_of(graph)
-    for operator in graph.operators:
-        if operator.kind == "READ_VARIABLE" and operator.inputs and operator.outputs:
-            name = handles.get(operator.inputs[0])
-            if name is not None and name not in values:
-                values[name] = _zeros(graph.tensors[operator.outputs[0]])
+    for reader in (graph, *called_graphs(model, graph.operators)):
+        handles = handles_of(reader)
+        for operator in reader.operators:
+            if operator.kind == "READ_VARIABLE" and operator.inputs and operator.outputs:
+                name = handles.get(operator.inputs[0])
+                if name is not None and name not in values:
+                    values[name] = _zeros(reader.tensors[operator.outputs[0]])
     return values
 
 

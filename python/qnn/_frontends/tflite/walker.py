@@ -24,7 +24,8 @@ class Program:
     model: Model
     builder: g.Builder
     variables: dict[Resource, g.Tensor] = field(default_factory=dict)
-    _depth: int = 0
+    changing: Sequence[Resource] = ()
+    depth: int = 0
     _calls: int = 0
 
     def call(self, index: int, arguments: Sequence[Result]) -> list[Result]:
@@ -32,18 +33,20 @@ class Program:
         graph = self.model.graphs[index]
         if len(arguments) != len(graph.inputs):
             raise QnnError(f"subgraph {index} has {len(graph.inputs)} inputs, not {len(arguments)}")
-        self._depth, self._calls = self._depth + 1, self._calls + 1
-        if self._depth > _MAX_NESTING or self._calls > _MAX_CALLS:
+        self.depth, self._calls = self.depth + 1, self._calls + 1
+        if self.depth > _MAX_NESTING or self._calls > _MAX_CALLS:
             raise QnnError(
                 f"subgraphs are nested more than {_MAX_NESTING} deep or called from more than "
                 "2^16 places; one probably calls itself"
             )
         walker = Walker(self, index)
-        for port, argument in zip(graph.inputs, arguments, strict=True):
-            walker.define(port, argument)
-        for operator in graph.operators:
-            walker.add(operator)
-        self._depth -= 1
+        try:
+            for port, argument in zip(graph.inputs, arguments, strict=True):
+                walker.define(port, argument)
+            for operator in graph.operators:
+                walker.add(operator)
+        finally:  # a branch whose sizes do not fit fails only the calls that take it
+            self.depth -= 1
         return [walker.value(port).content for port in graph.outputs]
 
 

@@ -260,6 +260,58 @@ def detector():
     return sym.Group([sym.contrib.MultiBoxDetection(scores, boxes, anchors), scores, boxes])
 
 
+def detection_operators():
+    """The rows are a class, a score and a box, with whole coordinates and many equal scores."""
+    rows, contrib = sym.var("data"), sym.contrib
+    boxes, anchors = sym.slice_axis(rows, 2, 2, 6), sym.var("anchors", shape=(1, 60, 4))
+    scores = sym.softmax(sym.transpose(boxes, (0, 2, 1)), axis=1)
+    offsets, image = sym.flatten(sym.tanh(boxes - 2)), sym.reshape(rows, (0, 24, 3, 5))
+    priors = contrib.MultiBoxPrior(image, sizes=(0.3, 0.5), ratios=(0.8, 2, 0.5))
+    return sym.Group(
+        [
+            priors,
+            contrib.MultiBoxPrior(image, steps=(0.3, 0.2), offsets=(0.1, 0.4), clip=True),
+            contrib.box_decode(boxes / 4, anchors, 0.1, 0.2, 0.3, 0.4, clip=0.3),
+            contrib.box_decode(boxes / 4, anchors, format="corner"),
+            contrib.box_nms(rows),
+            contrib.box_nms(rows, overlap_thresh=0.25, valid_thresh=1, topk=40, id_index=0),
+            contrib.box_nms(rows, id_index=0, background_id=1, out_format="center"),
+            contrib.box_nms(rows, id_index=0, force_suppress=True, in_format="center"),
+            contrib.box_nms(rows, valid_thresh=99, id_index=0),
+            contrib.MultiBoxDetection(scores, offsets, priors, threshold=0.6, nms_threshold=0.2),
+            contrib.MultiBoxDetection(scores, offsets, priors, force_suppress=True, nms_topk=25),
+            contrib.MultiBoxDetection(scores, offsets, priors, threshold=0.6, nms_threshold=0),
+        ]
+    )
+
+
+def edge_cases():
+    x = sym.var("data")
+    window = {"kernel": (1, 1), "stride": (2, 2), "pooling_convention": "full"}
+    return sym.Group(
+        [
+            sym.SoftmaxActivation(x),
+            sym.softmax(x, dtype="float64"),
+            sym.log_softmax(sym.FullyConnected(x, num_hidden=4), dtype="float64"),
+            sym.softmax(sym.floor(x) * 1e37, temperature=0.01),
+            sym.Pooling(x, pool_type="max", **window) * 1e-38,
+            sym.cast(sym.cast(x * 200, "uint8"), "float32"),
+        ]
+    )
+
+
+def save_tails_and_edges():
+    own = np.random.default_rng(1)
+    corners = own.integers(0, 3, (2, 60, 2))
+    rows = [own.integers(-1, 3, (2, 60, 1)), own.integers(0, 20, (2, 60, 1)), corners]
+    rows = np.concatenate([*rows, corners + own.integers(1, 4, corners.shape)], -1)
+    anchors = {"anchors": mx.nd.array(own.uniform(0, 1, (1, 60, 4)))}
+    save("detection_operators", detection_operators(), anchors, {}, {"data": mx.nd.array(rows)})
+    symbol, feeds = edge_cases(), {"data": mx.nd.array(own.normal(size=(2, 3, 4, 4)))}
+    shapes = zip(symbol.list_arguments()[1:], [(4, 48), (4,)], strict=True)
+    save("edge_cases", symbol, {n: mx.nd.array(own.normal(size=s)) for n, s in shapes}, {}, feeds)
+
+
 def main():
     os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"  # run each graph as it is saved
     image = normal(2, 3, 10, 10)
@@ -279,6 +331,7 @@ def main():
         ("float_fused", mobile_network().get_backend_symbol("MKLDNN"), image),
     ]:
         save(name, symbol, *random_parameters(symbol, {"data": data}), {"data": data})
+    save_tails_and_edges()
 
 
 if __name__ == "__main__":

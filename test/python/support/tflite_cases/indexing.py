@@ -163,6 +163,14 @@ def complex_parts(m, kind, dtype):
     m.op("CAST", [given], m.tensor(dtype))
 
 
+@case("RFFT2D", (F32,))
+def fourier(m, kind, dtype):
+    for shape, lengths in [((3, 1, 400), (1, 512)), ((2, 5, 20), (8, 16)), ((6, 3), (4, 4))]:
+        spectrum = m.op(kind, [m.input(dtype, shape), lengths], m.tensor(COMPLEX))
+        for part in ("REAL", "IMAG"):
+            m.op(part, [spectrum], m.tensor(dtype))
+
+
 def sparse(m, dense, block, scale=None):
     """Rows of blocks, of which only those that are not zero are stored."""
     (rows, columns), schema = dense.shape, m.schema

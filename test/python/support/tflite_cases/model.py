@@ -216,12 +216,12 @@ _VERSIONS = {"BROADCAST_TO": 2}
 class Oracle:
     """LiteRT's reference kernels."""
 
-    def __init__(self, content, shapes=None, keep_tensors=False):
+    def __init__(self, content, shapes=None, keep_tensors=False, resolver="BUILTIN_REF"):
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         self.interpreter = Interpreter(
             model_content=content,
-            experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+            experimental_op_resolver_type=OpResolverType[resolver],
             experimental_preserve_all_tensors=keep_tensors,
             num_threads=1,
         )

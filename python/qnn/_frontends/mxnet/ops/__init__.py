@@ -2,6 +2,7 @@
 
 from qnn._frontends.mxnet.ops import (  # noqa: F401
     conversions,
+    detection,
     elementwise,
     fused,
     layers,

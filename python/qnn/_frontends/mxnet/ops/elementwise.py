@@ -133,7 +133,8 @@ def add_all(node: Node) -> g.Tensor:
 def cast(node: Node) -> g.Tensor:
     if node.op == "amp_cast" and not g.is_float(node.input(0).dtype):
         return node.input(0)
-    return node.input(0).cast(np.dtype(node.choice("dtype", _CAST_TYPES)))
+    x, dtype = node.input(0), np.dtype(node.choice("dtype", _CAST_TYPES))
+    return (x.cast(g.I32) if dtype in (g.I8, g.U8) else x).cast(dtype)  # so that floats wrap
 
 
 @mxnet_op("Dropout", "_copy", "BlockGrad")

@@ -1,5 +1,7 @@
 """Float layers."""
 
+import numpy as np
+
 from qnn._frontends import graph as g
 from qnn._frontends.graph.subpixel import subpixel_conv
 from qnn._frontends.mxnet.node import Node
@@ -108,7 +110,10 @@ def pooling(node: Node) -> g.Tensor:
         )
     window = window_of(node, image)
     if kind != "avg":
-        return g.channels_first(window.combine(kind, image))
+        pooled = window.combine(kind, image)
+        if kind == "max" and window.pads != window.declared_pads:  # a window may hold no cell
+            pooled = g.maximum(pooled, np.finfo(image.dtype).min)
+        return g.channels_first(pooled)
     counted = window.declared_pads if node.flag("count_include_pad", True) else None
     return g.channels_first(
         g.average_pool(
@@ -137,7 +142,11 @@ def softmax(node: Node) -> g.Tensor:
         raise QnnError("use_length is not supported; mask the input instead")
     x, temperature = _float_input(node), node.number("temperature", 1)
     function = g.softmax if node.op == "softmax" else g.log_softmax
-    return function(x if temperature == 1 else x / temperature, node.integer("axis", -1))
+    dtype = np.dtype(node.choice("dtype", ("float16", "float32", "float64"), x.dtype.name))
+    x, axis = g.widen(x.cast(np.promote_types(x.dtype, dtype))), node.integer("axis", -1)
+    if temperature != 1:  # the largest goes first, so that the quotient cannot overflow
+        x = (x - g.reduce("max", x, [axis])) / temperature
+    return function(x, axis).cast(dtype)
 
 
 @mxnet_op("SoftmaxOutput", "SoftmaxActivation", note="needs no label")
@@ -145,7 +154,7 @@ def softmax_layer(node: Node) -> g.Tensor:
     x = _float_input(node)
     if node.flag("multi_output") or node.text("mode", "instance") == "channel":
         return g.softmax(x, 1)
-    if node.flag("preserve_shape"):
+    if node.flag("preserve_shape") or node.op == "SoftmaxActivation":
         return g.softmax(x)
     return g.softmax(x.reshape([x.shape[x.axis(0)], g.product(x.shape[1:])])).reshape(x.shape)
 

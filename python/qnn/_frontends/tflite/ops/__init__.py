@@ -6,6 +6,7 @@ from qnn._frontends.tflite.ops import (  # noqa: F401
     control,
     conversions,
     creation,
+    detection,
     indexing,
     mediapipe,
     movement,

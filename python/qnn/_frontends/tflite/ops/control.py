@@ -1,6 +1,10 @@
 """Variables, and operators that call other subgraphs."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from qnn._frontends import graph as g
+from qnn._frontends.graph import control
 from qnn._frontends.tflite.node import Node, Resource, Result
 from qnn._frontends.tflite.registry import tflite_op
 from qnn._support.errors import QnnError
@@ -40,3 +44,65 @@ def call_once(node: Node) -> list[Result]:
 @tflite_op("STABLEHLO_COMPOSITE", data_input=None, note="runs its decomposition")
 def composite(node: Node) -> list[Result]:
     return node.program.call(node.subgraph("Decomposition"), [x.content for x in node.inputs])
+
+
+def _tensors(results: Sequence[Result]) -> list[g.Tensor]:
+    tensors = [x for x in results if isinstance(x, g.Tensor)]
+    if len(tensors) != len(results):
+        raise QnnError("a branch or loop can give only tensors of real numbers")
+    return tensors
+
+
+def _with_variables(node: Node, tensors: Sequence[g.Tensor]) -> list[g.Tensor]:
+    """What leaves a region: its results, and then the variables that may change."""
+    return [*tensors, *(node.program.variables[name] for name in node.program.changing)]
+
+
+def _take_variables(node: Node, tensors: Sequence[g.Tensor]) -> list[g.Tensor]:
+    """The reverse of `_with_variables`."""
+    count = len(tensors) - len(node.program.changing)
+    node.program.variables.update(zip(node.program.changing, tensors[count:], strict=True))
+    return list(tensors[:count])
+
+
+@tflite_op("IF")
+def branch(node: Node) -> list[g.Tensor]:
+    arguments, before = [x.content for x in node.inputs[1:]], _with_variables(node, [])
+
+    def run(role: str) -> list[g.Tensor]:
+        _take_variables(node, before)
+        return _with_variables(node, _tensors(node.program.call(node.subgraph(role), arguments)))
+
+    results = control.branch(node.tensor(0), partial(run, "Then"), partial(run, "Else"))
+    return _take_variables(node, results)
+
+
+@tflite_op("WHILE", data_input=None)
+def loop(node: Node) -> list[Result]:
+    """What the body hands on untouched, such as weights and handles, is not carried."""
+    program, body, given = node.program, node.subgraph("Body"), [x.content for x in node.inputs]
+    graph = program.model.graphs[body]
+    if not len(given) == len(graph.inputs) == len(graph.outputs):
+        raise QnnError(f"its body must take and give {len(given)} values; the file is corrupt")
+    places = [
+        place
+        for place, x in enumerate(given)
+        if graph.inputs[place] != graph.outputs[place] and not isinstance(x, Resource)
+    ]
+
+    def unpack(carried: Sequence[g.Tensor]) -> list[Result]:
+        changed = dict(zip(places, _take_variables(node, carried), strict=True))
+        return [changed.get(place, x) for place, x in enumerate(given)]
+
+    def check(values: Sequence[Result]) -> control.Step:
+        conditions = _tensors(program.call(node.subgraph("Cond"), values))
+        if len(conditions) != 1:
+            raise QnnError(f"its condition gives {len(conditions)} values; the file is corrupt")
+        carried = _with_variables(node, _tensors([values[place] for place in places]))
+        return control.Step(carried, condition=conditions[0])
+
+    def step(_: g.Size, carried: list[g.Tensor]) -> control.Step:
+        return check(program.call(body, unpack(carried)))
+
+    first = check(given)
+    return unpack(control.loop(node.builder, None, first.carried, step, first.condition).carried)

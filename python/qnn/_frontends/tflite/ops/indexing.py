@@ -3,6 +3,7 @@
 import numpy as np
 
 from qnn._frontends import graph as g
+from qnn._frontends.graph.selection import flat_nonzero, nonzero
 from qnn._frontends.onnx.positions import along, flat_index, gather_elements, positions
 from qnn._frontends.tflite.node import Node
 from qnn._frontends.tflite.registry import NUMBER, PLAIN, tflite_op
@@ -120,6 +121,24 @@ def top_k(node: Node) -> list[g.Tensor]:
     order = g.argsort(-x) if x.dtype == g.F32 else g.argsort(x, descending=True)
     order = g.narrow(order, -1, 0, count)
     return [gather_elements(x, order, -1), order.cast(node.outputs[-1].dtype)]
+
+
+@tflite_op("WHERE")
+def true_positions(node: Node) -> g.Tensor:
+    return nonzero(node.tensor(0)).transpose([1, 0])
+
+
+@tflite_op("UNIQUE", types=NUMBER)
+def unique(node: Node) -> list[g.Tensor]:
+    """The distinct elements in the order that they first appear, and each element's place there."""
+    x = node.tensor(0, rank=1)
+    order, places = g.argsort(x), node.builder.iota(x.size)
+    ordered, unsort = g.gather(x, order), g.argsort(order)
+    is_new = g.equal(places, 0) | ~g.equal(ordered, g.pad(ordered, [1], [-1]))
+    leaders = g.gather(g.gather(order, flat_nonzero(is_new)), g.cumsum(is_new.cast(g.I64)) - 1)
+    is_first = g.gather(is_new, unsort)
+    numbers = g.gather(g.cumsum(is_first.cast(g.I64)) - 1, g.gather(leaders, unsort))
+    return [g.gather(x, flat_nonzero(is_first)), numbers.cast(node.outputs[-1].dtype)]
 
 
 @tflite_op("BUCKETIZE", types=PLAIN)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from qnn._frontends import graph as g
+from qnn._frontends.graph import control
 from qnn._frontends.tflite import lstm_cells
 from qnn._frontends.tflite.fixed_point import ratio
 from qnn._frontends.tflite.lstm_cells import CELL, FORGET, INPUT, OUTPUT, activate, linear
@@ -17,7 +18,28 @@ Step: TypeAlias = Callable[[g.Tensor, Sequence[g.Tensor]], list[g.Tensor]]
 
 _FLOAT_OR_INT8 = Types((g.I8, g.F32))
 _NOTE = "also float32 with int8 weights"
+_MAX_UNROLLED = 64
 _GATES = (INPUT, FORGET, CELL, OUTPUT)
+
+
+def _scan(
+    step: Step, sequence: g.Tensor, state: list[g.Tensor], backward: bool
+) -> tuple[g.Tensor, list[g.Tensor]]:
+    """Every step's output, and the last state."""
+    length, order = sequence.shape[0], -1 if backward else 1
+    if isinstance(length, int) and 0 < length <= _MAX_UNROLLED:
+        outputs = []
+        for time in range(length)[::order]:
+            state = step(sequence[time], state)
+            outputs.append(state[0][None])
+        return g.concat(outputs[::order], 0), state
+
+    def body(carried: list[g.Tensor], items: list[g.Tensor]) -> control.Step:
+        following = step(items[0], carried)
+        return control.Step(following, following[:1])
+
+    looped = control.scan(state, [sequence], body, reverse=backward)
+    return looped.stacked[0], looped.carried
 
 
 def _run(
@@ -30,14 +52,10 @@ def _run(
         raise QnnError(f"the input must have rank 2 or 3, got rank {terms.rank}")
     given = [node.tensor(index) for index in states]
     state = [x.reshape([sequence.shape[1], -1]) for x in given]
-    outputs = []
-    for time in range(int(sequence.shape[0]))[:: -1 if backward else 1]:
-        state = step(sequence[time], state)
-        outputs.append(state[0][None])
+    joined, state = _scan(step, sequence, state, backward)
     for index, before, after in zip(states, given, state, strict=True):
         if node.input(index).info.is_variable:
             node.new_states[index] = after.reshape(before.shape)
-    joined = g.concat(outputs[:: -1 if backward else 1], 0)
     return joined[0] if terms.rank == 2 else joined.move_axis(0, axis)
 
 

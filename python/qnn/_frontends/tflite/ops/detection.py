@@ -1,0 +1,123 @@
+"""Non-maximum suppression, and the tail of TensorFlow's SSD detectors. Spare results are zeros."""
+
+import struct
+from typing import Any
+
+from flatbuffers import flexbuffers
+
+from qnn._frontends import graph as g
+from qnn._frontends.graph.detection import below, chosen_first, count, pick, ranked
+from qnn._frontends.graph.selection import suppress
+from qnn._frontends.tflite.node import Node, Value
+from qnn._frontends.tflite.registry import FLOAT, Types, tflite_op
+from qnn._support.errors import QnnError
+
+_MAX_RESULTS = 2**20
+
+
+def _first(x: g.Tensor, length: int) -> g.Tensor:
+    """Cuts or pads each row to `length`."""
+    return g.pad(x, [0, 0], [0, length - int(x.shape[1])])
+
+
+def _survivors(
+    boxes: g.Tensor, scores: g.Tensor, is_valid: g.Tensor, overlap: g.Operand, limit: int
+) -> tuple[g.Tensor, g.Tensor]:
+    """For each row of `scores`, `limit` positions in `boxes`, and which of those were kept."""
+    order = ranked(scores, is_valid)
+    is_kept = suppress(g.gather(boxes, order), count(is_valid), overlap, limit)
+    places = _first(chosen_first(is_kept), limit)
+    return pick(order, places), boxes.builder.iota(limit) < count(is_kept)[:, None]
+
+
+@tflite_op("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", types=FLOAT, note="no soft NMS")
+def non_max_suppression(node: Node) -> list[g.Tensor]:
+    boxes, scores, (limit,) = node.tensor(0, rank=2), node.tensor(1, rank=1), node.integers(2, 1)
+    has_scores = node.kind.endswith("5")
+    if has_scores and node.builder.evaluate(node.tensor(5), "soft_nms_sigma").any():
+        raise QnnError("soft suppression is not supported; convert with a soft_nms_sigma of 0")
+    if not 0 <= limit <= _MAX_RESULTS:
+        raise QnnError(f"the number of results must be from 0 to 2^20, got {limit}")
+    first, second = boxes[:, :2], boxes[:, 2:]
+    corners = g.concat([g.minimum(first, second), g.maximum(first, second)], 1)
+    overlap = below(node.builder.evaluate(node.tensor(3).reshape([]), "iou_threshold").item())
+    is_valid = scores > node.tensor(4).reshape([])
+    places, is_kept = _survivors(corners, scores[None], is_valid[None], overlap, limit)
+    results = [g.where(is_kept, places, 0)[0].cast(g.I32), count(is_kept)[0].cast(g.I32)]
+    if has_scores:
+        results.insert(1, g.where(is_kept, g.gather(scores, places), 0)[0])
+    return results
+
+
+def _option(node: Node, key: str, default: float | None = None) -> Any:
+    try:
+        entry = flexbuffers.GetRoot(node.option("Custom", b"")).AsMap[key]
+        return entry.AsFloat if key.endswith(("_scale", "_threshold")) else entry.AsInt
+    except (LookupError, TypeError, ValueError, OverflowError, struct.error):
+        if default is None:
+            raise QnnError(f"its option {key} is missing or corrupt; convert it again") from None
+        return default
+
+
+def _real(x: Value) -> g.Tensor:
+    return x.tensor if x.dtype == g.F32 else g.dequantize(x.tensor, x.scale, x.zero_point)
+
+
+def _decode(node: Node) -> g.Tensor:
+    """From offsets to anchors `(y, x, height, width)`, to corners. The reference uses doubles."""
+    offsets = _real(node.input(0, rank=3)).squeeze([0]).cast(g.F64)
+    anchors = _real(node.input(2, rank=2)).cast(g.F64)
+    offsets = g.narrow(offsets, 1, 0, 4) / node.builder.constant(
+        [_option(node, f"{axis}_scale") for axis in "yxhw"], g.F64
+    )
+    centers = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).cast(g.F32)
+    halves = (g.exp(offsets[:, 2:]) * 0.5 * anchors[:, 2:]).cast(g.F32)
+    return g.concat([centers - halves, centers + halves], 1)
+
+
+@tflite_op("TFLite_Detection_PostProcess", types=Types((g.I8, g.U8, g.F32)), is_custom=True)
+def detect(node: Node) -> list[g.Tensor]:
+    boxes, scores = _decode(node), _real(node.input(1, rank=3)).squeeze([0])
+    classes, limit = _option(node, "num_classes"), _option(node, "max_detections")
+    labels = _option(node, "max_classes_per_detection")
+    per_class = min(_option(node, "detections_per_class", 100), limit)
+    least, overlap = _option(node, "nms_score_threshold"), _option(node, "nms_iou_threshold")
+    if min(classes, labels, per_class) < 1 or limit * labels > _MAX_RESULTS or not 0 < overlap <= 1:
+        raise QnnError("its counts or its overlap threshold are out of range; convert it again")
+    if int(scores.shape[1]) - classes not in (0, 1):
+        raise QnnError(f"the scores {scores} do not fit {classes} classes and a background")
+    node.builder.sizes.same(boxes.shape[0], scores.shape[0], "each box needs a row of scores")
+    scores = scores[:, -classes:]
+
+    if _option(node, "use_regular_nms", False):
+        by_class = scores.transpose([1, 0])
+        places, is_kept = _survivors(boxes, by_class, by_class >= least, overlap, per_class)
+        found, is_kept = pick(by_class, places).reshape([1, -1]), is_kept.reshape([1, -1])
+        best = _first(ranked(found, is_kept), limit)
+        number = g.minimum(count(is_kept), limit)
+        places, ids, found = (
+            pick(places.reshape([1, -1]), best),
+            best / per_class,
+            pick(found, best),
+        )
+        is_filled = node.builder.iota(limit)[None] < number
+    else:
+        tops = g.reduce("max", scores, [1]).reshape([1, -1])
+        places, is_kept = _survivors(boxes, tops, tops >= least, overlap, limit)
+        rows, number = g.gather(scores, places[0]), count(is_kept)
+        ids = _first(g.argsort(rows, descending=True), labels)
+        found, is_filled = (
+            pick(rows, ids),
+            is_kept[0, :, None] & (node.builder.iota(labels) < classes),
+        )
+        places = places[0, :, None].broadcast_to(ids.shape)
+
+    places, ids, found, is_filled = (
+        _first(x.reshape([1, -1]), limit * labels) for x in (places, ids, found, is_filled)
+    )
+    return [
+        g.where(is_filled[..., None], g.gather(boxes, places), 0),
+        g.where(is_filled, ids, 0).cast(g.F32),
+        g.where(is_filled, found, 0),
+        number.cast(g.F32),
+    ]
