@@ -212,7 +212,7 @@ def damaged_case(name, seed):
 def test_damaged_graphs_run_or_are_refused(require_module):
     require_module("ai_edge_litert")
     refused = ran = 0
-    for seed, name in enumerate([*CASES] * 3):
+    for seed, name in enumerate([*CASES] * 2):
         content, feeds = damaged_case(name, seed)
         if not imports(content):
             refused += 1

@@ -36,7 +36,8 @@ def test_operator_that_branches_on_data(name):
 @pytest.mark.parametrize("seed", range(3))
 def test_integer_operators_with_extreme_parameters(seed):
     for build, kind, dtype in STATELESS.values():
-        if str(dtype) in ("int8", "uint8", "int16"):
+        # With int16 codes, GELU's table shows the last bit of the host's `tanhf`.
+        if str(dtype) in ("int8", "uint8", "int16") and (kind, str(dtype)) != ("GELU", "int16"):
             model = Model(seed, extreme=True)
             build(model, kind, dtype)
             check_import(model)

@@ -185,7 +185,7 @@ class IntegerCell:
 
     def _limits(self, option: str, scale: np.float32, full: tuple[int, int]) -> tuple[int, int]:
         steps = np.float32(self._node.option(option)) / scale
-        limit = int(min(steps, full[1])) if steps > 0 else 0
+        limit = int(min(float(steps), full[1])) if steps > 0 else 0
         return (-limit, limit) if limit else full
 
 
@@ -194,7 +194,7 @@ def _layer_norm(x: g.Tensor, factors: Value, bias: g.Tensor) -> g.Tensor:
     x, count = x.cast(g.I64), max(int(x.shape[-1]), 1)
     mean = g.reduce("sum", x, [-1]) * 1024 / count
     variance = (g.reduce("sum", x * x, [-1]) * (2**20 // count) - mean * mean) >> 20
-    guard = max(int(min(10000 * factors.scale, 2**30)), 1)
+    guard = max(int(min(float(10000 * factors.scale), 2**30)), 1)
     inverse = row_arithmetic.inverse_square_root(g.where(variance < 1, guard, variance))
     scaled = row_arithmetic.multiply(x * 1024 - mean, *inverse) * factors.tensor.cast(g.I64)
     steps = shift_right_away(scaled + bias.cast(g.I64), 10).cast(g.I32)

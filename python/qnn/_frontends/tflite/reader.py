@@ -166,9 +166,13 @@ class _Reader:
         for index, entry in enumerate(self._tables(graph, "Operators")):
             if entry.OpcodeIndex() >= len(self._kinds):
                 raise Corrupt(f"operator {index} has no entry in the table of operator codes")
-            ports = indices(entry, "Inputs", OMITTED), indices(entry, "Outputs")
-            kind, intermediates = self._kinds[entry.OpcodeIndex()], indices(entry, "Intermediates")
-            operator = Operator(*kind, *ports, intermediates, self._options(entry))
+            operator = Operator(
+                *self._kinds[entry.OpcodeIndex()],
+                indices(entry, "Inputs", OMITTED),
+                indices(entry, "Outputs"),
+                indices(entry, "Intermediates"),
+                self._options(entry),
+            )
             if not all(0 <= i < self._root.SubgraphsLength() for i in operator.subgraphs):
                 raise Corrupt(f"operator {index} refers to a subgraph that the file lacks")
             operators.append(operator)

@@ -58,7 +58,8 @@ def find_variables(
     for index in used:
         if (info := graph.tensors[index]).is_variable and index not in graph.inputs:
             found.append((index, info.name, _zeros(info)))
-    names, variables = set(taken), []
+    names = set(taken)
+    variables: list[Variable] = []
     for source, name, initial in found:
         while not names.isdisjoint([name, f"{name}_next"]):
             name += f"#{len(variables)}"

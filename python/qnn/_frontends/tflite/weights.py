@@ -1,13 +1,11 @@
 """Weights that have a scale for each block of a row."""
 
-import numpy as np
-
 from qnn._frontends import graph as g
 from qnn._frontends.graph.dtypes import I2, I4
 from qnn._frontends.tflite.node import Value
 from qnn._support.errors import QnnError
 
-_CODES = {"INT2": I2, "INT4": I4, "INT8": np.dtype(np.int8)}
+_CODES: dict[str, g.DType] = {"INT2": I2, "INT4": I4, "INT8": g.I8}
 
 
 def dequantize_blocks(weights: Value, rows: g.Tensor | None = None) -> g.Tensor:

@@ -145,7 +145,8 @@ def extremum(m, kind, dtype):
 
 @case("PRELU")
 def prelu(m, kind, dtype):
-    x, slopes = m.input(dtype, (2, 6, 6, 8)), m.constant(m.random(dtype, (1, 1, 8)), dtype, 0.005)
+    x, stored = m.input(dtype, (2, 6, 6, 8)), _layer_types(dtype)[1]
+    slopes = m.constant(m.random(stored, (1, 1, 8)), stored, 0.005)
     m.op(kind, [x, slopes], m.tensor(dtype))
 
 
