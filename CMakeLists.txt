@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(qnn LANGUAGES C CXX)
 
 option(QNN_PYTHON "Build the Python package; without it, just the compiler and qnn-opt" ON)
+option(QNN_UNITY "Compile each folder as one unit" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -49,7 +50,7 @@ llvm_update_compile_flags(QnnCompiler)
 target_compile_options(QnnCompiler PRIVATE -ffp-contract=off -fvisibility=hidden)
 target_precompile_headers(QnnCompiler PRIVATE lowering/Precompiled.h)
 # MLIR's templates cost a file far more than its own code does, so each folder is compiled as one.
-set_target_properties(QnnCompiler PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_target_properties(QnnCompiler PROPERTIES UNITY_BUILD ${QNN_UNITY} UNITY_BUILD_MODE GROUP)
 function(add_compiler_sources)
   target_sources(QnnCompiler PRIVATE ${ARGN})
   foreach(source ${ARGN})
@@ -66,6 +67,10 @@ if(QNN_PYTHON)
   add_subdirectory(python)
 endif()
 add_subdirectory(tools/qnn-opt)
+
+# LLVM's settings silence warnings. That stays for upstream's bindings, in the folders above.
+string(REGEX REPLACE " -w( |$)" " " CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS}")
+target_compile_options(QnnCompiler PRIVATE -Wall -Wextra $<$<BOOL:$ENV{CI}>:-Werror>)
 
 add_custom_target(check-qnn
   COMMAND ${Python3_EXECUTABLE} -c "from lit.main import main; main()" -v

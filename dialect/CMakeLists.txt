@@ -1,1 +1,2 @@
 add_subdirectory(qnn)
+add_subdirectory(exec)

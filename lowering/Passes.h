@@ -1,7 +1,7 @@
 #ifndef QNN_LOWERING_PASSES_H
 #define QNN_LOWERING_PASSES_H
 
-#include "dialect/qnn/Qnn.h"
+#include "dialect/exec/Exec.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -15,6 +15,8 @@
 #include "mlir/Pass/Pass.h"
 
 namespace qnn {
+
+enum class Stage : uint8_t { Qnn, Fused, Linalg, Vector, LLVM };
 
 #define GEN_PASS_DECL
 #include "lowering/Passes.h.inc"

@@ -2,15 +2,35 @@ include "mlir/Pass/PassBase.td"
 
 class Qnn_Pass<string name, string op = "mlir::func::FuncOp"> : Pass<name, op> {
   let dependentDialects = [
-    "qnn::QnnDialect", "mlir::arith::ArithDialect", "mlir::cf::ControlFlowDialect",
+    "qnn::QnnDialect", "qnn::exec::ExecDialect",
+    "mlir::arith::ArithDialect", "mlir::cf::ControlFlowDialect",
     "mlir::linalg::LinalgDialect", "mlir::LLVM::LLVMDialect", "mlir::math::MathDialect",
     "mlir::memref::MemRefDialect", "mlir::scf::SCFDialect", "mlir::tensor::TensorDialect",
     "mlir::vector::VectorDialect"
   ];
 }
 
-defvar targetOption =
-    Option<"targetName", "target", "std::string", [{"x86-64"}], "A row of the target table">;
+defvar targetOption = Option<"targetName", "target", "std::string", [{""}],
+                             "A row of the target table. The module records it; without either, x86-64">;
+defvar portableOption = Option<"portable", "portable", "bool", "false", "Use no target instruction">;
+
+class Qnn_StageOption<string name, string default, string summary>
+    : Option<name, name, "::qnn::Stage", "::qnn::Stage::" # default, summary, [{::llvm::cl::values(
+        clEnumValN(::qnn::Stage::Qnn, "qnn", "as imported"),
+        clEnumValN(::qnn::Stage::Fused, "fused", "integer ops, channels last"),
+        clEnumValN(::qnn::Stage::Linalg, "linalg", "linalg on packed tensors"),
+        clEnumValN(::qnn::Stage::Vector, "vector", "vectorized kernels and a program"),
+        clEnumValN(::qnn::Stage::LLVM, "llvm", "kernels in the LLVM dialect"))}]>;
+
+def LowerPass : Qnn_Pass<"qnn-lower", "mlir::ModuleOp"> {
+  let summary = "Lowers a model from one stage to another";
+  let description = [{
+    Runs the passes below in their order, as in `--qnn-lower="to=vector target=avx2"`. The stages are
+    `qnn`, `fused`, `linalg`, `vector` and `llvm`. It resumes wherever the module stands.
+  }];
+  let options = [Qnn_StageOption<"from", "Qnn", "Skip at least the passes up to this stage">,
+                 Qnn_StageOption<"to", "LLVM", "The stage to stop at">, targetOption, portableOption];
+}
 
 def CheckModelPass : Qnn_Pass<"qnn-check-model", "mlir::ModuleOp"> {
   let summary = "Checks that a module is a model that can be compiled";
@@ -46,7 +66,7 @@ def SinkViewsPass : Qnn_Pass<"qnn-sink-views"> {
   }];
 }
 
-def PreferUnsignedPass : Qnn_Pass<"qnn-prefer-unsigned"> {
+def PreferUnsignedPass : Qnn_Pass<"qnn-prefer-unsigned", "mlir::ModuleOp"> {
   let summary = "Stores int8 activations as uint8 where the target's instruction wants that";
   let description = [{
     Adds 128 to the codes and to every zero point that reads them, which changes no real value.
@@ -54,7 +74,7 @@ def PreferUnsignedPass : Qnn_Pass<"qnn-prefer-unsigned"> {
   let options = [targetOption];
 }
 
-def PackProductsPass : Qnn_Pass<"qnn-pack-products"> {
+def PackProductsPass : Qnn_Pass<"qnn-pack-products", "mlir::ModuleOp"> {
   let summary = "Rewrites convolutions and matmuls as linalg ops on packed operands";
   let description = [{
     Chooses a register tile, brings the operands to the types of the target's instruction, and
@@ -87,7 +107,9 @@ def FormKernelsPass : Qnn_Pass<"qnn-form-kernels", "mlir::ModuleOp"> {
   let description = [{
     An op joins the kernel of its latest producer when it can share that kernel's loops. Cheap ops
     that widen their input are recomputed by each consumer. Producers write straight into a concat,
-    the inside of a pad or an output. Identical kernels become one function.
+    the inside of a pad or an output. The model becomes a `qnn_exec.program`, with one
+    `qnn_exec.kernel` for all identical steps. A generic that no emitter would compute as it is
+    written is refused.
   }];
 }
 
@@ -100,10 +122,11 @@ def ChainKernelsPass : Qnn_Pass<"qnn-chain-kernels", "mlir::ModuleOp"> {
   }];
 }
 
-def PlanArenaPass : Qnn_Pass<"qnn-plan-arena"> {
+def PlanArenaPass : Qnn_Pass<"qnn-plan-arena", "mlir::ModuleOp"> {
   let summary = "Gives each buffer a slot of the arena and each constant an offset";
   let description = [{
     Buffers share a slot when their lifetimes do not overlap, so the plan holds for any sizes.
+    Buffers whose sizes depend on data, or that loops grow or exchange, get slots of their own kind.
     Weights are laid out in the order of their use.
   }];
 }
@@ -115,14 +138,13 @@ def VectorizePass : Qnn_Pass<"qnn-vectorize", "mlir::ModuleOp"> {
     target's instruction, or with `portable` plain vector code on the same packing. Kernels that come
     out the same become one.
   }];
-  let options = [targetOption,
-                 Option<"portable", "portable", "bool", "false", "Use no target instruction">];
+  let options = [targetOption, portableOption];
 }
 
 def ConvertToLLVMPass : Qnn_Pass<"convert-qnn-to-llvm", "mlir::ModuleOp"> {
-  let summary = "Lowers kernels to the LLVM dialect and the schedule to tables";
+  let summary = "Lowers the vectorized kernels to the LLVM dialect";
   let description = [{
-    The model's function becomes the table `qnn_program`, the array `qnn_kernels` and the function
-    `qnn_plan`, which the run-time reads. Any other functions are just converted.
+    They all get the run-time's one signature, and are listed in the array `qnn_kernels`. The program
+    stays as it is, because the run-time interprets it.
   }];
 }

@@ -9,7 +9,7 @@ add_compile_definitions(MLIR_PYTHON_PACKAGE_PREFIX=qnn._mlir.)
 include(AddMLIRPython)
 
 add_mlir_public_c_api_library(QnnCAPI bindings/CApi.cpp PARTIAL_SOURCES_INTENDED
-  DEPENDS QnnDialectIncGen QnnPassesIncGen
+  DEPENDS QnnDialectIncGen QnnExecIncGen QnnPassesIncGen
   LINK_LIBS PUBLIC QnnCompiler MLIRCAPIIR)
 
 declare_mlir_python_sources(QnnSources)

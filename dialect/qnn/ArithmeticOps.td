@@ -26,7 +26,7 @@ def Qnn_ElementwiseOp : Qnn_InferringOp<"elementwise"> {
     | `div`, `rem` | integers, `f32`, `f64` | integers round toward zero, and a zero divisor is a run-time error; `rem` has the dividend's sign |
     | `max`, `min` | integers, `f32`, `f64` | NaN if either is NaN; of two equal values, the first |
     | `sqrt`, `floor`, `ceil`, `round_even`, `round_away` | `f32`, `f64` | exact |
-    | `exp`, `log`, `erf`, `tanh`, `sin`, `cos`, `pow` | `f32` | the compiler's own polynomials; `exp` gives 0 in place of a denormal |
+    | `exp`, `log`, `erf`, `tanh`, `sin`, `cos`, `pow` | `f32` | the compiler's own polynomials |
     | `not`, `and`, `or`, `xor` | integers | bitwise |
     | `shift_left`, `shift_right` | integers | right shifts keep the sign; a count outside the width shifts every bit out |
     | `equal`, `less`, `less_equal` | integers, `f32`, `f64` | the result is `i1` |

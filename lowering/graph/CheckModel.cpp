@@ -1,5 +1,4 @@
 #include "dialect/qnn/Constraints.h"
-#include "lowering/Attributes.h"
 #include "lowering/graph/GraphBuilder.h"
 #include "lowering/graph/Regions.h"
 #include "llvm/ADT/BitVector.h"
@@ -18,8 +17,7 @@ LogicalResult checkOps(func::FuncOp model) {
   WalkResult walk = model.front().walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     if (op == model.front().getTerminator())
       return success();
-    if (!isa_and_nonnull<QnnDialect>(op->getDialect()) ||
-        isa<EmptyOp, WeightsOp, BufferOp, DispatchOp, ReadOp, WriteOp>(op))
+    if (!isa_and_nonnull<QnnDialect>(op->getDialect()))
       return emitError(op->getLoc()) << "'" << op->getName() << "' cannot be part of a model; use "
                                      << "only the graph ops of the qnn dialect";
     if (isa<ConstantOp>(op) && !Constant(op->getResult(0)))
@@ -45,15 +43,15 @@ public:
     check(model.front());
 
     SmallVector<Attribute> symbols;
-    if (Attribute given = model->getAttr(names::symbols)) {
+    if (Attribute given = model->getAttr("qnn.symbols")) {
       auto list = dyn_cast<ArrayAttr>(given);
       if (!list || !llvm::all_of(list, llvm::IsaPred<StringAttr>))
-        return emitError(model.getLoc()) << names::symbols << " must be an array of strings";
+        return emitError(model.getLoc()) << "qnn.symbols must be an array of strings";
       llvm::append_range(symbols, list);
     }
     while (static_cast<int>(symbols.size()) <= bound.find_last())
       symbols.push_back(StringAttr::get(model.getContext(), "s" + Twine(symbols.size())));
-    model->setAttr(names::symbols, ArrayAttr::get(model.getContext(), symbols));
+    model->setAttr("qnn.symbols", ArrayAttr::get(model.getContext(), symbols));
     return success(valid);
   }
 

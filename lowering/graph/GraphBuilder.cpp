@@ -102,8 +102,8 @@ Value GraphBuilder::grow(Value x, ArrayRef<Dim> shape) {
 Value GraphBuilder::makeRoom(Value x, ArrayRef<Dim> shape) {
   if (Constant(x) || shapeOf(x) == shape)
     return grow(x, shape);
-  return pad(x, EmptyOp::create(builder, loc, tensorType({}, elementOf(x))), Shape(shape.size(), 0),
-             shape);
+  return pad(x, exec::EmptyOp::create(builder, loc, tensorType({}, elementOf(x))),
+             Shape(shape.size(), 0), shape);
 }
 
 Value GraphBuilder::repeat(Value x, int64_t axis, int64_t times) {

@@ -1,13 +1,6 @@
 #include "lowering/kernels/Groups.h"
 
-#include "lowering/Attributes.h"
-
 namespace qnn {
-
-StringRef nameOf(KernelKind kind) {
-  constexpr std::array<StringRef, 6> names{"map", "rows", "matmul", "window", "serial", "assembly"};
-  return names[static_cast<size_t>(kind)];
-}
 
 SmallVector<Value> capturedTensors(Operation *op) {
   SmallVector<Value> tensors;
@@ -20,16 +13,14 @@ SmallVector<Value> capturedTensors(Operation *op) {
 
 namespace {
 
-bool isMap(linalg::GenericOp op) {
-  return op.getNumReductionLoops() == 0 && !op->hasAttr(names::range);
-}
+bool isMap(linalg::GenericOp op) { return op.getNumReductionLoops() == 0 && !exec::isRange(op); }
 
 /// Whether the consumer reads each element of the operand at that element's own position, in a
 /// space of the same rank.
 bool isAligned(OpOperand &use) {
   auto op = cast<linalg::GenericOp>(use.getOwner());
   if (!isMap(op))
-    return op->hasAttr(names::interleaved) || op->hasAttr(names::range);
+    return exec::isInterleaved(op) || exec::isRange(op);
   AffineMap map = op.getMatchingIndexingMap(&use);
   Shape shape = shapeOf(use.get());
   return map.getNumResults() == map.getNumDims() &&
@@ -55,7 +46,7 @@ bool isWorthRecomputing(linalg::GenericOp op) {
       return false;
   return llvm::all_of(result.getUses(), [&](OpOperand &use) {
     auto user = dyn_cast<linalg::GenericOp>(use.getOwner());
-    if (!user || user->hasAttr(names::tile) || !user.isDpsInput(&use))
+    if (!user || exec::productNote.of(user) || !user.isDpsInput(&use))
       return false;
     return !isMap(user) || (isAligned(use) && shapeOf(user.getResult(0)) == shape);
   });
@@ -81,7 +72,12 @@ const Group *Grouping::groupOf(Operation *op) const {
   return found == numbers.end() ? nullptr : &all[found->second];
 }
 
-void Grouping::start(KernelKind kind, Shape domain, Operation *op) {
+Operation *Grouping::sourceOf(Value value) const {
+  Operation *producer = value.getDefiningOp();
+  return isView(producer) ? viewSources.at(producer) : producer;
+}
+
+void Grouping::start(std::optional<KernelKind> kind, Shape domain, Operation *op) {
   numbers[op] = static_cast<int>(all.size());
   all.push_back({kind, std::move(domain), {op}});
 }
@@ -91,18 +87,17 @@ void Grouping::add(linalg::GenericOp op) {
     recomputed.insert(op);
     return;
   }
-  bool reducesRows = op->hasAttr(names::interleaved);
-  if (!isMap(op) && !reducesRows && !op->hasAttr(names::range))
-    return start(op->hasAttr(names::tile) ? KernelKind::MatMul : KernelKind::Window,
+  bool reducesRows = exec::isInterleaved(op);
+  if (!isMap(op) && !reducesRows && !exec::isRange(op))
+    return start(exec::productNote.of(op) ? KernelKind::MatMul : KernelKind::Window,
                  shapeOf(op.getResult(0)), op);
 
   Dependence latest;
   auto dependOn = [&](Value value, bool aligned) {
-    Operation *producer = value.getDefiningOp();
-    for (; isView(producer); aligned = false)
-      producer = producer->getOperand(0).getDefiningOp();
+    Operation *producer = sourceOf(value);
+    aligned &= producer == value.getDefiningOp();
     if (auto found = numbers.find(producer); found != numbers.end())
-      latest.merge({found->second, aligned && !producer->hasAttr(names::range)});
+      latest.merge({found->second, aligned && !exec::isRange(producer)});
   };
   for (SmallVector<Operation *> pending{op}; !pending.empty();) {
     Operation *user = pending.pop_back_val();
@@ -119,16 +114,18 @@ void Grouping::add(linalg::GenericOp op) {
   // Bounds the size of one function, and with it the time LLVM takes.
   constexpr size_t mostOps = 96;
   Shape domain = shapeOf(isMap(op) ? op.getResult(0) : op.getInputs()[0]);
-  if (latest.isLocal && all[latest.group].ops.size() < mostOps) {
+  if (latest.isLocal && all[latest.group].ops.size() < mostOps &&
+      segments.of(all[latest.group].ops.front()) == segments.of(op)) {
     Group &group = all[latest.group];
     bool hasRows = group.kind == KernelKind::Rows;
     Shape rowDomain = group.domain;
     if (hasRows && isMap(op))
       rowDomain.back() = 1;
-    bool kindFits =
-        reducesRows ? hasRows || group.kind == KernelKind::Map : group.kind < KernelKind::Serial;
+    bool kindFits = reducesRows ? hasRows || group.kind == KernelKind::Map
+                                : !group.isAssembly() && group.kind != KernelKind::Serial;
     if (kindFits && (domain == group.domain || domain == rowDomain)) {
-      group.kind = reducesRows ? KernelKind::Rows : group.kind;
+      if (reducesRows)
+        group.kind = KernelKind::Rows;
       group.ops.push_back(op);
       numbers[op] = latest.group;
       return;
@@ -137,14 +134,21 @@ void Grouping::add(linalg::GenericOp op) {
   start(reducesRows ? KernelKind::Rows : KernelKind::Map, domain, op);
 }
 
-Grouping::Grouping(Block &body) {
-  for (Operation &op : body) {
-    if (auto generic = dyn_cast<linalg::GenericOp>(op))
+void Grouping::addBlock(Block &block) {
+  for (Operation &op : block) {
+    if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
       add(generic);
-    else if (isa<ConcatOp, PadOp>(op))
-      start(KernelKind::Assembly, shapeOf(op.getResult(0)), &op);
-    else if (isa<CumSumOp, ArgSortOp, ScatterOp>(op))
+    } else if (isView(&op)) {
+      Operation *source = sourceOf(op.getOperand(0));
+      viewSources[&op] = source;
+    } else if (isa<ConcatOp, PadOp>(op)) {
+      start(std::nullopt, shapeOf(op.getResult(0)), &op);
+    } else if (isSerial(&op)) {
       start(KernelKind::Serial, shapeOf(op.getResult(0)), &op);
+    } else {
+      for (Region &region : op.getRegions())
+        addBlock(region.front());
+    }
   }
 }
 

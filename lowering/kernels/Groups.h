@@ -3,55 +3,52 @@
 #ifndef QNN_LOWERING_KERNELS_GROUPS_H
 #define QNN_LOWERING_KERNELS_GROUPS_H
 
-#include "lowering/Passes.h"
+#include "lowering/kernels/Segments.h"
+
+#include <deque>
 
 namespace qnn {
 
-enum class KernelKind : uint8_t {
-  /// Elementwise ops on one domain.
-  Map,
-  /// Those, and reductions of the domain's rows.
-  Rows,
-  /// A packed product, followed by elementwise ops.
-  MatMul,
-  /// Any other reduction, followed by elementwise ops.
-  Window,
-  /// One op that has no linalg form.
-  Serial,
-  /// No kernel: a concat or pad, whose inputs are written in place or copied.
-  Assembly,
-};
-StringRef nameOf(KernelKind kind);
+using exec::KernelKind;
 
 struct Group {
-  KernelKind kind;
+  /// None for a concat or pad, whose inputs are written in place or copied.
+  std::optional<KernelKind> kind;
   Shape domain;
   SmallVector<Operation *> ops;
+
+  bool isAssembly() const { return !kind; }
 };
 
 inline bool isView(Operation *op) {
   return isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(op);
 }
+/// Ops whose steps depend on each other, and which so have no linalg form.
+inline bool isSerial(Operation *op) { return isa<CumSumOp, ArgSortOp, ScatterOp, SuppressOp>(op); }
 
 class Grouping {
 public:
-  explicit Grouping(Block &body);
+  Grouping(Block &body, const Segments &segments) : segments(segments) { addBlock(body); }
 
-  /// In an order in which they can run.
-  ArrayRef<Group> groups() const { return all; }
-  /// Null for arguments, constants, views and recomputed ops.
+  /// Null for arguments, constants, views, control flow and recomputed ops. A group can run where
+  /// its first op stands.
   const Group *groupOf(Operation *op) const;
   /// Whether each consumer runs its own copy of `op`.
   bool isRecomputed(Operation *op) const {
-    return op && (isa<EmptyOp>(op) || recomputed.contains(op));
+    return op && (isa<exec::EmptyOp>(op) || recomputed.contains(op));
   }
 
 private:
+  void addBlock(Block &block);
   void add(linalg::GenericOp op);
-  void start(KernelKind kind, Shape domain, Operation *op);
+  void start(std::optional<KernelKind> kind, Shape domain, Operation *op);
+  /// The op that `value` comes from, through any views.
+  Operation *sourceOf(Value value) const;
 
-  SmallVector<Group, 0> all;
+  const Segments &segments;
+  std::deque<Group> all;
   DenseMap<Operation *, int> numbers;
+  DenseMap<Operation *, Operation *> viewSources;
   DenseSet<Operation *> recomputed;
 };
 

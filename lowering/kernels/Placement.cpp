@@ -1,55 +1,62 @@
 #include "lowering/kernels/Placement.h"
 
-#include "lowering/Attributes.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace qnn {
 
-MemRefType bufferType(Type element) {
-  if (element.getIntOrFloatBitWidth() < 8)
-    element = IntegerType::get(element.getContext(), 8);
-  return MemRefType::get({ShapedType::kDynamic}, element);
-}
-
 View Placement::allocate(ArrayRef<Dim> shape, Value like) {
   AffineMap bytes = mapOf(product(shape) * byteWidth(elementOf(like)), like.getContext());
+  OpBuilder builder = stepsOf(like.getParentBlock());
   return View::dense(
-      BufferOp::create(builder, like.getLoc(), bufferType(elementOf(like)), bytes, IntegerAttr()),
+      exec::BufferOp::create(builder, like.getLoc(), exec::bufferType(elementOf(like)), bytes),
       shape);
 }
 
-bool Placement::redirect(Value value, const View &view) {
+bool Placement::redirect(Value value, View view, int segment) {
   Operation *op = value.getDefiningOp();
-  if (auto transpose = dyn_cast_or_null<TransposeOp>(op))
-    return redirect(transpose.getInput(),
-                    view.transpose(invertPermutationVector(transpose.getPermutation())));
-  if (auto reshape = dyn_cast_or_null<ReshapeOp>(op)) {
-    std::optional<View> before = view.reshape(shapeOf(reshape.getInput()));
-    return before && redirect(reshape.getInput(), *before);
+  for (; isa_and_nonnull<TransposeOp, ReshapeOp>(op); op = value.getDefiningOp()) {
+    value = op->getOperand(0);
+    auto transpose = dyn_cast<TransposeOp>(op);
+    std::optional<View> before =
+        transpose ? view.transpose(invertPermutationVector(transpose.getPermutation()))
+                  : view.reshape(shapeOf(value));
+    if (!before)
+      return false;
+    view = *before;
   }
   const Group *group = grouping.groupOf(op);
-  if (!group || group->kind == KernelKind::Serial || op->hasAttr(names::range))
+  if (!group || group->kind == KernelKind::Serial || exec::isRange(op) ||
+      segments.of(op) != segment)
     return false;
   // Only a map can choose the axis that it vectorizes. Scattering floats costs it more than a copy.
   bool canScatter = group->kind == KernelKind::Map && byteWidth(elementOf(value)) <= 2;
-  if ((!view.hasUnitStride() && !canScatter) ||
-      (group->kind == KernelKind::Assembly && homes.contains(value)))
+  if ((!view.hasUnitStride() && !canScatter) || (group->isAssembly() && homes.contains(value)))
     return false;
   homes[value].push_back(view);
   return true;
 }
 
 View Placement::locate(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (isView(op)) {
-    std::optional<View> view = locate(op->getOperand(0)).through(op);
-    return view ? *view : materialize(op->getOperand(0)).through(op).value_or(View());
+  SmallVector<Operation *> chain;
+  for (; isView(value.getDefiningOp()) && !views.contains(value);
+       value = chain.back()->getOperand(0))
+    chain.push_back(value.getDefiningOp());
+  View view = views.contains(value) ? views.at(value) : locateSource(value);
+  for (Operation *op : llvm::reverse(chain)) {
+    std::optional<View> next = view.through(op);
+    view = next ? *next : materialize(op->getOperand(0)).through(op).value_or(View());
+    views[op->getResult(0)] = view;
   }
-  if (auto constant = dyn_cast_or_null<ConstantOp>(op)) {
+  return view;
+}
+
+View Placement::locateSource(Value value) {
+  if (auto constant = value.getDefiningOp<ConstantOp>()) {
     Value &buffer = weights[constant.getValue()];
+    OpBuilder builder = stepsOf(body);
     if (!buffer)
-      buffer = WeightsOp::create(builder, op->getLoc(), bufferType(elementOf(value)),
-                                 constant.getValue(), IntegerAttr());
+      buffer = exec::WeightsOp::create(builder, value.getLoc(), exec::bufferType(elementOf(value)),
+                                       constant.getValue(), IntegerAttr());
     return View::dense(buffer, shapeOf(value));
   }
   // Reading with a stride is slow, so such a destination does not serve other readers.
@@ -62,18 +69,20 @@ View Placement::materialize(Value value) {
   if (auto found = denseCopies.find(value); found != denseCopies.end())
     return found->second;
   View view = allocate(shapeOf(value), value);
-  if (!redirect(value, view))
-    copy(value.getLoc(), locate(value), view);
+  // The copy stands in the value's own block, so that a loop does not repeat it.
+  Operation *op = value.getDefiningOp();
+  if (!op || !redirect(value, view, segments.of(op)))
+    copy(value.getParentBlock(), value.getLoc(), locate(value), view);
   return denseCopies[value] = view;
 }
 
 View Placement::locateOperand(OpOperand &use) {
   View view = locate(use.get());
-  if (use.getOwner()->getParentOp()->hasAttr(names::scheduled))
+  if (exec::hasForm(use.getOwner()->getParentOp(), exec::ProductForm::Scheduled))
     return view.isContiguous(1) ? view : materialize(use.get());
   auto product = dyn_cast<linalg::GenericOp>(use.getOwner());
-  if (!product || !product->hasAttr(names::tile) || product->hasAttr(names::scheduled) ||
-      use.getOperandNumber() > 1)
+  if (!product || !exec::productNote.of(product) ||
+      exec::hasForm(product, exec::ProductForm::Scheduled) || use.getOperandNumber() > 1)
     return view;
   // A small right-hand side stays cached even if its rows are far apart.
   constexpr int64_t largestUnpacked = 1 << 16;
@@ -84,13 +93,14 @@ View Placement::locateOperand(OpOperand &use) {
   return view.isContiguous(axes) ? view : materialize(use.get());
 }
 
-void Placement::copy(Location loc, const View &from, const View &to) {
+void Placement::copy(Block *block, Location loc, const View &from, const View &to) {
   if (product(to.sizes) == 0)
     return;
   needed.insert(from.buffer);
-  Step &step = schedule.emplace_back(Step{loc});
-  step.from = from.broadcast(to.sizes);
-  step.to = to;
+  OpBuilder builder = stepsOf(block);
+  Launch &launch = all.emplace_back(Launch{exec::DispatchOp::create(builder, loc)});
+  launch.from = from.broadcast(to.sizes);
+  launch.to = to;
 }
 
 SmallVector<View, 1> Placement::partsOf(Operation *assembly) {
@@ -120,25 +130,23 @@ void Placement::fillBorders(PadOp op) {
       before.sizes.insert(before.sizes.begin() + axis, 2);
       before.strides.insert(before.strides.begin() + axis, after.offset - before.offset);
     } else {
-      copy(op.getLoc(), fill, after);
+      copy(op->getBlock(), op.getLoc(), fill, after);
     }
-    copy(op.getLoc(), fill, before);
+    copy(op->getBlock(), op.getLoc(), fill, before);
     rest = rest.narrow(axis, low, size);
   }
 }
 
-void Placement::scheduleGroup(const Group &group) {
-  Operation *first = group.ops.front();
-  if (group.kind == KernelKind::Assembly) {
-    for (auto [input, part] : llvm::zip(first->getOpOperands(), partsOf(first)))
-      if (!inPlace.contains(&input))
-        copy(first->getLoc(), locate(input.get()), part);
-    if (auto pad = dyn_cast<PadOp>(first); pad && !pad.getValue().getDefiningOp<EmptyOp>())
-      fillBorders(pad);
-    return;
-  }
+void Placement::placeAssembly(Operation *op) {
+  for (auto [input, part] : llvm::zip(op->getOpOperands(), partsOf(op)))
+    if (!inPlace.contains(&input))
+      copy(op->getBlock(), op->getLoc(), locate(input.get()), part);
+  if (auto pad = dyn_cast<PadOp>(op); pad && !pad.getValue().getDefiningOp<exec::EmptyOp>())
+    fillBorders(pad);
+}
 
-  Step step{first->getLoc(), &group};
+void Placement::placeKernel(const Group &group) {
+  Launch launch{nullptr, &group};
   for (SmallVector<Operation *> pending(group.ops); !pending.empty();) {
     pending.pop_back_val()->walk([&](Operation *op) {
       for (OpOperand &use : op->getOpOperands()) {
@@ -148,20 +156,22 @@ void Placement::scheduleGroup(const Group &group) {
         if (grouping.isRecomputed(producer))
           pending.push_back(producer);
         else
-          needed.insert(step.reads.try_emplace(&use, locateOperand(use)).first->second.buffer);
+          needed.insert(launch.reads.try_emplace(&use, locateOperand(use)).first->second.buffer);
       }
     });
   }
   // Threads merge their ranges into memory, which must first hold the initial value.
   for (Operation *op : group.ops) {
-    if (!op->hasAttr(names::range))
+    if (!exec::isRange(op))
       continue;
-    View all = allocate(Dim(op->getNumResults()), op->getResult(0));
-    copy(op->getLoc(), locate(op->getOperands().back()), all);
+    View ends = allocate(Dim(op->getNumResults()), op->getResult(0));
+    copy(op->getBlock(), op->getLoc(), locate(op->getOperands().back()), ends);
     for (OpResult result : op->getResults())
-      homes[result] = {View{all.buffer, result.getResultNumber(), {}, {}}};
+      homes[result] = {View{ends.buffer, result.getResultNumber(), {}, {}}};
   }
-  schedule.push_back(std::move(step));
+  OpBuilder builder = stepsOf(group.ops.front()->getBlock());
+  launch.dispatch = exec::DispatchOp::create(builder, group.ops.front()->getLoc());
+  all.push_back(std::move(launch));
 }
 
 SmallVector<View, 1> Placement::destinations(Value result) const {
@@ -169,34 +179,63 @@ SmallVector<View, 1> Placement::destinations(Value result) const {
                                    [&](const View &view) { return needed.contains(view.buffer); });
 }
 
-Placement::Placement(Block &body, const Grouping &grouping, ValueRange inputs, ValueRange outputs,
-                     OpBuilder &builder)
-    : grouping(grouping), builder(builder) {
-  for (auto [argument, buffer] : llvm::zip(body.getArguments(), inputs))
-    homes[argument] = {View::dense(buffer, shapeOf(argument))};
-  needed.insert_range(outputs);
-
+void Placement::placeBlock(Block &block, Block &steps, ArrayRef<Handover> handovers) {
+  programBlocks[&block] = &steps;
   // Destinations are handed backwards, so that a concat inside a pad is written in place too.
-  MutableArrayRef<OpOperand> results = body.getTerminator()->getOpOperands();
-  auto outputView = [&](OpOperand &result) {
-    return View::dense(outputs[result.getOperandNumber()], shapeOf(result.get()));
-  };
-  for (OpOperand &result : results)
-    if (redirect(result.get(), outputView(result)))
-      inPlace.insert(&result);
-  for (const Group &group : llvm::reverse(grouping.groups())) {
-    if (group.kind != KernelKind::Assembly)
-      continue;
-    for (auto [input, part] : llvm::zip(group.ops[0]->getOpOperands(), partsOf(group.ops[0])))
-      if (redirect(input.get(), part))
-        inPlace.insert(&input);
+  int last = segments.of(block.getTerminator());
+  for (const Handover &handover : handovers) {
+    needed.insert(handover.view.buffer);
+    if (redirect(handover.operand->get(), handover.view, last))
+      inPlace.insert(handover.operand);
   }
+  for (Operation &op : llvm::reverse(block))
+    if (isa<ConcatOp, PadOp>(op))
+      for (auto [input, part] : llvm::zip(op.getOpOperands(), partsOf(&op)))
+        if (redirect(input.get(), part, segments.of(&op)))
+          inPlace.insert(&input);
 
-  for (const Group &group : grouping.groups())
-    scheduleGroup(group);
-  for (OpOperand &result : results)
-    if (!inPlace.contains(&result))
-      copy(result.get().getLoc(), locate(result.get()), outputView(result));
+  auto beginSegment = [&](int segment) {
+    OpBuilder builder = stepsOf(&block);
+    for (Operation *op : segments.sizeOpsAt(segment))
+      builder.clone(*op);
+    for (const Handover &handover : segment == last ? handovers : ArrayRef<Handover>()) {
+      Location loc = handover.operand->get().getLoc();
+      if (handover.delivers)
+        exec::DeliverOp::create(builder, loc, handover.view.buffer);
+      if (handover.room)
+        exec::GrowOp::create(builder, loc, handover.view.buffer,
+                             mapOf(*handover.room, loc.getContext()));
+    }
+  };
+  beginSegment(segments.of(&block.front()));
+  for (Operation &op : block) {
+    const Group *group = grouping.groupOf(&op);
+    if (endsSegment(&op)) {
+      placeControl(&op);
+      beginSegment(segments.of(op.getNextNode()));
+    } else if (group && group->isAssembly()) {
+      placeAssembly(&op);
+    } else if (group && group->ops.front() == &op) {
+      placeKernel(*group);
+    }
+  }
+  for (const Handover &handover : handovers)
+    if (Value value = handover.operand->get(); !inPlace.contains(handover.operand))
+      copy(&block, value.getLoc(), locate(value), handover.view);
+}
+
+Placement::Placement(func::FuncOp model, const Segments &segments, const Grouping &grouping,
+                     exec::ProgramOp program)
+    : segments(segments), grouping(grouping), program(program), body(&model.front()) {
+  ArrayRef<BlockArgument> ports = program.getBody()->getArguments();
+  for (auto [argument, buffer] : llvm::zip(body->getArguments(), ports))
+    homes[argument] = {View::dense(buffer, shapeOf(argument))};
+  SmallVector<Handover, 0> outputs;
+  for (auto [result, buffer] :
+       llvm::zip(body->getTerminator()->getOpOperands(), ports.drop_front(model.getNumArguments())))
+    outputs.push_back({&result, View::dense(buffer, shapeOf(result.get())), std::nullopt,
+                       !segments.isKnownAtStart(result.get())});
+  placeBlock(*body, *program.getBody(), outputs);
 }
 
 } // namespace qnn

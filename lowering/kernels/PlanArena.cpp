@@ -1,5 +1,5 @@
-#include "lowering/Passes.h"
-#include "lowering/Targets.h"
+#include "lowering/kernels/Segments.h"
+#include "lowering/target/Targets.h"
 
 namespace qnn {
 
@@ -9,13 +9,15 @@ namespace qnn {
 namespace {
 
 /// A buffer's size in a typical call. It only guides the choice: a slot grows to fit at run time.
-double typicalBytes(BufferOp buffer) {
-  constexpr int64_t typicalSize = 32;
-  return static_cast<double>(dimsOf(buffer.getBytes())[0].at(typicalSize));
+double typicalBytes(exec::BufferOp buffer) {
+  return static_cast<double>(std::max(dimsOf(buffer.getBytes())[0].at(typicalSize / 4), cacheLine));
 }
 
 class Slots {
 public:
+  /// `count` is the number of slots so far, of any kind.
+  explicit Slots(int64_t &count) : count(count) {}
+
   /// Prefers the slot freed last, which is still in cache, among those of about the right size.
   int64_t take(double bytes) {
     auto misfit = [&](int64_t slot) {
@@ -25,8 +27,8 @@ public:
                                   [&](int64_t a, int64_t b) { return misfit(a) < misfit(b); });
     constexpr double worstMisfit = 256;
     if (best == free.rend() || misfit(*best) > worstMisfit) {
-      sizes.push_back(bytes);
-      return static_cast<int64_t>(sizes.size()) - 1;
+      sizes[count] = bytes;
+      return count++;
     }
     int64_t slot = *best;
     llvm::erase(free, slot);
@@ -36,35 +38,88 @@ public:
   void release(int64_t slot) { free.push_back(slot); }
 
 private:
-  SmallVector<double> sizes;
+  int64_t &count;
+  DenseMap<int64_t, double> sizes;
   SmallVector<int64_t> free;
+};
+
+/// Marks the buffers that cannot be laid out before the first step.
+void markLateBuffers(exec::ProgramOp program) {
+  DenseSet<int64_t> late;
+  auto isLate = [&](AffineMap sizes) {
+    bool found = false;
+    forEachSymbol(sizes, [&](int64_t symbol) { found |= late.contains(symbol); });
+    return found;
+  };
+  program.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto measure = dyn_cast<exec::MeasureOp>(op))
+      late.insert(measure.getSymbolAttr().getInt());
+    else if (auto draw = dyn_cast<DrawOp>(op))
+      late.insert(draw.getSymbolAttr().getInt());
+    else if (auto assignment = dyn_cast<exec::AssignOp>(op))
+      late.insert_range(assignment.getSymbols());
+    if (auto definition = dyn_cast<DefineOp>(op))
+      if (op->getParentOp() != program || isLate(definition.getArguments()))
+        late.insert(definition.getSymbolAttr().getInt());
+    if (auto buffer = dyn_cast<exec::BufferOp>(op))
+      buffer.setLate(buffer.getLate() || isLate(buffer.getBytes()) ||
+                     llvm::any_of(op->getUsers(), llvm::IsaPred<exec::GrowOp, exec::ExchangeOp>));
+  });
+}
+
+class ArenaPlanner {
+public:
+  explicit ArenaPlanner(exec::ProgramOp program) {
+    // A buffer that a loop uses lives until the end of that loop.
+    DenseMap<Operation *, Operation *> lastUses;
+    program.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (auto weights = dyn_cast<exec::WeightsOp>(op))
+        weights.removeOffsetAttr();
+      for (Value operand : op->getOperands()) {
+        if (auto weights = operand.getDefiningOp<exec::WeightsOp>())
+          place(weights);
+        if (auto buffer = operand.getDefiningOp<exec::BufferOp>())
+          lastUses[buffer] = buffer->getBlock()->findAncestorOpInBlock(*op);
+      }
+    });
+    program.walk([&](exec::WeightsOp weights) { place(weights); });
+    program.walk([&](exec::BufferOp buffer) { dying[lastUses.lookup(buffer)].push_back(buffer); });
+    assignSlots(*program.getBody());
+  }
+
+private:
+  void place(exec::WeightsOp weights) {
+    if (weights.getOffset())
+      return;
+    weights.setOffset(weightBytes);
+    int64_t bytes = byteSize(cast<RankedTensorType>(weights.getValue().getType()));
+    weightBytes += llvm::alignToPowerOf2(bytes, cacheLine);
+  }
+
+  Slots &slotsOf(exec::BufferOp buffer) { return buffer.getLate() ? late : early; }
+
+  void assignSlots(Block &block) {
+    for (Operation &op : block) {
+      if (auto buffer = dyn_cast<exec::BufferOp>(op))
+        buffer.setSlot(buffer.getKept() ? count++ : slotsOf(buffer).take(typicalBytes(buffer)));
+      for (Region &region : op.getRegions())
+        assignSlots(region.front());
+      for (exec::BufferOp buffer : dying.lookup(&op))
+        if (!buffer.getKept())
+          slotsOf(buffer).release(buffer.getSlotAttr().getInt());
+    }
+  }
+
+  int64_t weightBytes = 0, count = 0;
+  Slots early{count}, late{count};
+  DenseMap<Operation *, SmallVector<exec::BufferOp, 2>> dying;
 };
 
 struct PlanArena : impl::PlanArenaPassBase<PlanArena> {
   void runOnOperation() override {
-    auto steps = llvm::to_vector(getOperation().getOps<DispatchOp>());
-    DenseMap<Value, Operation *> lastUse;
-    for (DispatchOp step : steps)
-      for (Value buffer : step.getBuffers())
-        lastUse[buffer] = step;
-
-    Slots slots;
-    int64_t weightBytes = 0;
-    for (DispatchOp step : steps) {
-      for (Value buffer : step.getBuffers()) {
-        if (auto op = buffer.getDefiningOp<BufferOp>(); op && !op.getSlot())
-          op.setSlot(slots.take(std::max<double>(typicalBytes(op), cacheLine)));
-        if (auto op = buffer.getDefiningOp<WeightsOp>(); op && !op.getOffset()) {
-          op.setOffset(weightBytes);
-          int64_t bytes = byteSize(cast<RankedTensorType>(op.getValue().getType()));
-          weightBytes += llvm::alignToPowerOf2(bytes, cacheLine);
-        }
-      }
-      for (Value buffer : step.getBuffers()) {
-        auto op = buffer.getDefiningOp<BufferOp>();
-        if (op && lastUse.lookup(buffer) == step && lastUse.erase(buffer))
-          slots.release(op.getSlotAttr().getInt());
-      }
+    for (auto program : getOperation().getOps<exec::ProgramOp>()) {
+      markLateBuffers(program);
+      ArenaPlanner planner(program);
     }
   }
 };

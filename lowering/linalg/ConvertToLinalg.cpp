@@ -1,4 +1,4 @@
-#include "lowering/Attributes.h"
+#include "lowering/linalg/ModelOps.h"
 #include "lowering/linalg/Quantization.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -39,7 +39,7 @@ Value toLinalg(GraphBuilder &graph, ReduceOp op) {
   generic.input(op.getInput(), indices);
   Value result = combineAll(generic, graph, op.getCombiner(), elementOf(op.getInput()));
   if (op.getInterleaved())
-    result.getDefiningOp()->setAttr(names::interleaved, graph.builder.getUnitAttr());
+    exec::setRole(result.getDefiningOp(), exec::ReductionRole::Interleaved);
   return result;
 }
 
@@ -55,9 +55,9 @@ Value toLinalg(GraphBuilder &graph, PoolOp op) {
   generic.input(window.pad(graph, op.getInput(), identityOf(graph, op.getCombiner(), element)),
                 indices);
   // As in linalg's own pooling ops, an operand that is never read gives the window's size.
-  generic.input(
-      EmptyOp::create(graph.builder, graph.loc, RankedTensorType::get(op.getWindow(), element)),
-      cells);
+  generic.input(exec::EmptyOp::create(graph.builder, graph.loc,
+                                      RankedTensorType::get(op.getWindow(), element)),
+                cells);
   return combineAll(generic, graph, op.getCombiner(), element);
 }
 
@@ -109,7 +109,7 @@ Value toLinalg(GraphBuilder &graph, SizeOp op) {
   Type i64 = graph.builder.getI64Type();
   if (size.isStatic())
     return graph.scalar(static_cast<double>(size.value()), i64);
-  Value ruler = EmptyOp::create(graph.builder, graph.loc, tensorType(size, i64));
+  Value ruler = exec::EmptyOp::create(graph.builder, graph.loc, tensorType(size, i64));
   return GenericBuilder(graph, shapeOf(op)).generate(i64, [&](ImplicitLocOpBuilder &b) -> Value {
     return sizeIn(b, ruler, 0);
   });
@@ -144,35 +144,32 @@ SmallVector<Value> convertOp(Operation *op) {
       .Default(Values());
 }
 
-/// Canonicalizing lifts constants out of the products' bodies, which must stand alone in a kernel.
-void sinkScalarConstants(Block &body) {
-  for (auto constant : body.getOps<arith::ConstantOp>())
-    for (OpOperand &use : llvm::make_early_inc_range(constant->getUses()))
-      if (use.getOwner()->getBlock() != &body)
-        use.set(OpBuilder(use.getOwner()).clone(*constant)->getResult(0));
-}
-
 void useStorageTypes(func::FuncOp function) {
   Block &body = function.front();
-  auto retype = [](Value tensor) {
-    tensor.setType(tensorType(shapeOf(tensor), storageType(elementOf(tensor))));
-  };
-  for (BlockArgument input : body.getArguments()) {
-    function.setArgAttr(input.getArgNumber(), "qnn.dtype", TypeAttr::get(elementOf(input)));
-    retype(input);
-  }
+  for (BlockArgument input : body.getArguments())
+    if (!function.getArgAttr(input.getArgNumber(), exec::dtypeName))
+      function.setArgAttr(input.getArgNumber(), exec::dtypeName, TypeAttr::get(elementOf(input)));
   for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
-    function.setResultAttr(number, "qnn.dtype", TypeAttr::get(getElementTypeOrSelf(type)));
-  for (Operation &op : body) {
-    llvm::for_each(op.getResults(), retype);
-    if (auto constant = dyn_cast<ConstantOp>(op))
-      constant.setValueAttr(retypeConstant(constant.getValue(), constant.getType()));
-    if (auto generic = dyn_cast<linalg::GenericOp>(op))
-      for (BlockArgument scalar : generic.getBody()->getArguments())
-        scalar.setType(storageType(scalar.getType()));
-  }
-  function.walk([](tensor::ExtractOp op) { op.getResult().setType(storageType(op.getType())); });
+    if (!function.getResultAttr(number, exec::dtypeName))
+      function.setResultAttr(number, exec::dtypeName, TypeAttr::get(getElementTypeOrSelf(type)));
+  auto retype = [](Value value) {
+    value.setType(isa<RankedTensorType>(value.getType())
+                      ? tensorType(shapeOf(value), storageType(elementOf(value)))
+                      : storageType(value.getType()));
+  };
+  function.walk([&](Block *block) {
+    llvm::for_each(block->getArguments(), retype);
+    bool holdsScalars = isa<linalg::GenericOp>(block->getParentOp());
+    for (Operation &op : *block) {
+      if (holdsScalars ? isa<tensor::ExtractOp, UnrealizedConversionCastOp>(op) : !isa<arith::ConstantOp>(op))
+        llvm::for_each(op.getResults(), retype);
+      if (auto constant = dyn_cast<ConstantOp>(op))
+        constant.setValueAttr(retypeConstant(constant.getValue(), constant.getType()));
+    }
+  });
   function.walk([](UnrealizedConversionCastOp cast) {
+    if (cast.getOperandTypes() != cast.getResultTypes())
+      return;
     cast->replaceAllUsesWith(cast.getInputs());
     cast.erase();
   });
@@ -180,24 +177,32 @@ void useStorageTypes(func::FuncOp function) {
                                      body.getTerminator()->getOperandTypes()));
 }
 
+void convertBlock(Block &block) {
+  // Going backwards, each op still sees the qnn ops that feed it.
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
+    if (isa<IfOp, LoopOp>(op))
+      for (Region &region : op->getRegions())
+        convertBlock(region.front());
+    else if (SmallVector<Value> results = convertOp(op); !results.empty())
+      op->replaceAllUsesWith(results);
+  }
+  eraseDeadOps(block);
+}
+
+LogicalResult checkPacked(Operation *op) {
+  if (isa<ConvOp, MatMulOp>(op) ||
+      (isa<QuantizeOp, DequantizeOp, RequantizeOp>(op) && !isElementwise(op)))
+    return op->emitOpError("needs qnn-broadcast-parameters and qnn-pack-products to run first");
+  return success();
+}
+
 struct ConvertToLinalg : impl::ConvertToLinalgPassBase<ConvertToLinalg> {
   void runOnOperation() override {
     if (getOperation().isExternal())
       return;
-    Block &body = getOperation().front();
-    for (Operation &op : body) {
-      if (isa<ConvOp, MatMulOp>(op) ||
-          (isa<QuantizeOp, DequantizeOp, RequantizeOp>(op) && !isElementwise(&op))) {
-        op.emitOpError("needs qnn-broadcast-parameters and qnn-pack-products to run first");
-        return signalPassFailure();
-      }
-    }
-    // Going backwards, each op still sees the qnn ops that feed it.
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(body))))
-      if (SmallVector<Value> results = convertOp(op); !results.empty())
-        op->replaceAllUsesWith(results);
-    sinkScalarConstants(body);
-    eraseDeadOps(body);
+    if (failed(checkModelOps(getOperation(), checkPacked)))
+      return signalPassFailure();
+    convertBlock(getOperation().front());
     useStorageTypes(getOperation());
   }
 };

@@ -84,14 +84,14 @@ linalg::GenericOp GenericBuilder::build(ValueRange outputs, Body body) {
 }
 
 Value GenericBuilder::map(Type element, SingleBody body) {
-  Value output = EmptyOp::create(graph.builder, graph.loc, tensorType(shape, element));
+  Value output = exec::EmptyOp::create(graph.builder, graph.loc, tensorType(shape, element));
   return build(output,
                [&](ArrayRef<Scalar> x) { return SmallVector<Scalar, 2>{body(x.drop_back())}; })
       .getResult(0);
 }
 
 Value GenericBuilder::generate(Type element, function_ref<Value(ImplicitLocOpBuilder &)> body) {
-  Value output = EmptyOp::create(graph.builder, graph.loc, tensorType(shape, element));
+  Value output = exec::EmptyOp::create(graph.builder, graph.loc, tensorType(shape, element));
   return build(output,
                [&](ArrayRef<Scalar> x) {
                  return SmallVector<Scalar, 2>{Scalar(x[0].builder(), body(x[0].builder()))};
@@ -115,12 +115,19 @@ Shape reductionSizes(linalg::GenericOp op) {
   return Shape(ArrayRef(sizes).drop_front(op.getNumParallelLoops()));
 }
 
-int64_t coefficientOf(AffineExpr index, size_t loop) {
+/// The value of `index` where `loop` is `position` and the other loops are 0.
+static int64_t valueAlong(AffineExpr index, size_t loop, int64_t position) {
   constexpr size_t mostLoops = 64;
   SmallVector<AffineExpr, mostLoops> values(mostLoops,
                                             getAffineConstantExpr(0, index.getContext()));
-  values[loop] = getAffineConstantExpr(1, index.getContext());
+  values[loop] = getAffineConstantExpr(position, index.getContext());
   return cast<AffineConstantExpr>(index.replaceDims(values)).getValue();
+}
+
+int64_t constantOf(AffineExpr index) { return valueAlong(index, 0, 0); }
+
+int64_t coefficientOf(AffineExpr index, size_t loop) {
+  return valueAlong(index, loop, 1) - constantOf(index);
 }
 
 Value Window::pad(GraphBuilder &graph, Value input, Value fill) const {

@@ -50,6 +50,8 @@ private:
 /// The sizes of the reduction loops of `op`.
 Shape reductionSizes(linalg::GenericOp op);
 
+/// The value of `index` with every loop at 0.
+int64_t constantOf(AffineExpr index);
 /// How much `index` grows as `loop` goes from 0 to 1, with the other loops at 0.
 int64_t coefficientOf(AffineExpr index, size_t loop);
 

@@ -1,6 +1,5 @@
 #include "lowering/linalg/Quantization.h"
 
-#include "lowering/Attributes.h"
 #include "mlir/IR/Matchers.h"
 
 #include <cmath>
@@ -82,7 +81,7 @@ GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
   Shape shape = shapeOf(op->getResult(0));
   GenericBuilder generic(graph, shape);
   for (Value operand : op->getOperands()) {
-    if (op->hasAttr(names::floatBias) && operand == op->getOperands().back())
+    if (exec::exactBiasNote.of(op) && operand == op->getOperands().back())
       operand = graph.cast(operand, graph.builder.getF32Type());
     // Layers that differ only in their zero points share a kernel, unless those are the usual ones.
     if (elementOf(operand).isInteger(8) &&
@@ -135,17 +134,18 @@ Value toLinalg(GraphBuilder &graph, RequantizeOp op) {
   });
 }
 
+SmallVector<Scalar, 2> widenRange(ArrayRef<Scalar> x) {
+  return {(x[0] < x[1]).select(x[0], x[1]), (x[0] > x[2]).select(x[0], x[2])};
+}
+
 SmallVector<Value> toLinalg(GraphBuilder &graph, DynamicQuantizeOp op) {
   Type f32 = graph.builder.getF32Type(), codes = elementOf(op.getZeroPoint());
   Value input = op.getInput(), zero = graph.scalar(0, f32);
   GenericBuilder finder(graph, {}, rankOf(input));
   auto axes =
       llvm::map_to_vector(llvm::seq(rankOf(input)), [&](int64_t i) { return finder.loop(i); });
-  linalg::GenericOp range = finder.input(input, axes).build({zero, zero}, [](ArrayRef<Scalar> x) {
-    return SmallVector<Scalar, 2>{(x[0] < x[1]).select(x[0], x[1]),
-                                  (x[0] > x[2]).select(x[0], x[2])};
-  });
-  range->setAttr(names::range, graph.builder.getUnitAttr());
+  linalg::GenericOp range = finder.input(input, axes).build({zero, zero}, widenRange);
+  exec::setRole(range, exec::ReductionRole::Range);
   Value low = range.getResult(0), high = range.getResult(1);
 
   Value scale = GenericBuilder(graph, {}).input(low).input(high).map(f32, [](ArrayRef<Scalar> x) {

@@ -14,7 +14,7 @@ Type Scalar::sameShape(Type element) const {
   return vector ? Type(vector.clone(element)) : element;
 }
 
-static Value constantOf(ImplicitLocOpBuilder &b, Type type, TypedAttr element) {
+static Value scalarConstant(ImplicitLocOpBuilder &b, Type type, TypedAttr element) {
   if (auto vector = dyn_cast<VectorType>(type))
     element = cast<TypedAttr>(DenseElementsAttr::get(vector, element));
   return arith::ConstantOp::create(b, element);
@@ -22,12 +22,12 @@ static Value constantOf(ImplicitLocOpBuilder &b, Type type, TypedAttr element) {
 
 Scalar Scalar::like(double number) const {
   if (isFloat())
-    return {*b, constantOf(*b, type(), b->getFloatAttr(getElementTypeOrSelf(value), number))};
+    return {*b, scalarConstant(*b, type(), b->getFloatAttr(getElementTypeOrSelf(value), number))};
   return like(APInt(64, static_cast<int64_t>(number), true).sextOrTrunc(bits()));
 }
 
 Scalar Scalar::like(const APInt &pattern) const {
-  return {*b, constantOf(*b, type(), b->getIntegerAttr(getElementTypeOrSelf(value), pattern))};
+  return {*b, scalarConstant(*b, type(), b->getIntegerAttr(getElementTypeOrSelf(value), pattern))};
 }
 
 Scalar Scalar::asFloat() const {

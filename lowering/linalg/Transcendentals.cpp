@@ -24,16 +24,19 @@ Scalar series(Scalar x, int terms, function_ref<double(int)> coefficient) {
   return polynomial(x, llvm::map_to_vector(llvm::seq(terms), coefficient));
 }
 
-/// Results below the normal range are zero: denormals cost some CPUs a hundred cycles each, and a
-/// masked softmax would produce them all the time.
+/// Denormal operands and results cost some CPUs a hundred cycles each, and a masked softmax is full
+/// of tiny results. So those are made as whole multiples of 2^-149, which are their own bits.
 Scalar exp32(Scalar x) {
   constexpr double rounder = 0x1.8p23, ln2High = 0x1.62e4p-1;
-  Scalar shifted = fma(x, x.like(M_LOG2E), x.like(rounder)), n = shifted - rounder;
-  Scalar r = fma(n, x.like(ln2High - M_LN2), fma(n, x.like(-ln2High), x));
+  Scalar bounded = (x < -105).select(x.like(-105), x);
+  Scalar shifted = fma(bounded, x.like(M_LOG2E), x.like(rounder)), n = shifted - rounder;
+  Scalar r = fma(n, x.like(ln2High - M_LN2), fma(n, x.like(-ln2High), bounded));
   Scalar fraction =
       polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.008368738, 0.00138145674});
-  Scalar result = (fraction.asBits() + (shifted.asBits() << 23)).asFloat();
-  return (x < -87.3365402).select(x.like(0), (x <= 88.7228317).select(result, x + infinity));
+  Scalar bits = fraction.asBits() + (shifted.asBits() << 23);
+  Scalar multiple = (bits + 149 * 0x1p23).asFloat() + 0x1p23;
+  Scalar tiny = (multiple.asBits() - x.like(0x1p23).asBits()).asFloat();
+  return (x < -87.3365402).select(tiny, (x <= 88.7228317).select(bits.asFloat(), x + infinity));
 }
 
 /// x * P(x^2) / Q(x^2) for a function that reaches +-1, in f32, by `end`.

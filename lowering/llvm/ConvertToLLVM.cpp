@@ -1,5 +1,4 @@
-#include "lowering/Attributes.h"
-#include "lowering/llvm/ProgramTables.h"
+#include "lowering/Passes.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
@@ -20,11 +19,22 @@ namespace qnn {
 
 namespace {
 
-/// Gives a kernel of (buffers..., sizes, scratch, begin, end) the one signature that the run-time
-/// calls: (bases, bindings, sizes, scratch, begin, end), where buffer `i` starts at
-/// `bases[bindings[2 * i]] + bindings[2 * i + 1]`.
-void adoptCallingConvention(func::FuncOp kernel, const LLVMTypeConverter &converter) {
+/// Turns a routine into a function with the one signature that the run-time calls: (bases,
+/// bindings, sizes, scratch, begin, end), where buffer `i` starts at `bases[bindings[2 * i]] +
+/// bindings[2 * i + 1]`.
+func::FuncOp adoptCallingConvention(exec::RoutineOp routine, const LLVMTypeConverter &converter) {
+  OpBuilder builder(routine);
+  auto kernel = func::FuncOp::create(builder, routine.getLoc(), routine.getSymName(),
+                                     builder.getFunctionType({}, {}));
+  kernel.setPrivate();
+  kernel.getBody().takeBody(routine.getRegion());
+  routine.erase();
   Block &entry = kernel.front();
+  Operation *end = entry.getTerminator();
+  builder.setInsertionPoint(end);
+  func::ReturnOp::create(builder, end->getLoc(), end->getOperands());
+  end->erase();
+
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &entry);
   Type pointer = LLVM::LLVMPointerType::get(b.getContext()), i64 = b.getI64Type();
   unsigned buffers = entry.getNumArguments() - 4;
@@ -59,28 +69,62 @@ void adoptCallingConvention(func::FuncOp kernel, const LLVMTypeConverter &conver
   }
   entry.eraseArguments(0, old.size());
   kernel.setType(b.getFunctionType(types, b.getI32Type()));
+  return kernel;
+}
+
+void defineKernelArray(exec::ProgramOp program, ArrayRef<Attribute> kernels) {
+  ImplicitLocOpBuilder b(program.getLoc(), program);
+  auto pointer = LLVM::LLVMPointerType::get(b.getContext());
+  auto type = LLVM::LLVMArrayType::get(pointer, std::max<size_t>(kernels.size(), 1));
+  auto global =
+      LLVM::GlobalOp::create(b, type, true, LLVM::Linkage::External, "qnn_kernels", Attribute());
+  b.createBlock(&global.getInitializerRegion());
+  Value array = LLVM::ZeroOp::create(b, type);
+  for (auto [number, kernel] : llvm::enumerate(kernels))
+    array = LLVM::InsertValueOp::create(
+        b, array, LLVM::AddressOfOp::create(b, pointer, cast<FlatSymbolRefAttr>(kernel)),
+        ArrayRef<int64_t>{static_cast<int64_t>(number)});
+  LLVM::ReturnOp::create(b, array);
+}
+
+LogicalResult checkReady(ModuleOp module) {
+  for (Operation &op : *module.getBody()) {
+    if (isa<exec::KernelOp>(op))
+      return op.emitOpError("is not vectorized; run qnn-vectorize first");
+    if (!isa<exec::RoutineOp, exec::ProgramOp, LLVM::LLVMFuncOp, LLVM::GlobalOp>(op))
+      return op.emitOpError("is no kernel and no program; run qnn-form-kernels first");
+  }
+  if (!llvm::hasSingleElement(module.getOps<exec::ProgramOp>()))
+    return emitError(module.getLoc(), "a model is one qnn_exec.program and its kernels");
+  WalkResult unplanned = module.walk([](Operation *op) -> WalkResult {
+    auto buffer = dyn_cast<exec::BufferOp>(op);
+    auto weights = dyn_cast<exec::WeightsOp>(op);
+    if ((buffer && !buffer.getSlot()) || (weights && !weights.getOffset()))
+      return op->emitOpError("has no place; run qnn-plan-arena first");
+    return WalkResult::advance();
+  });
+  return failure(unplanned.wasInterrupted());
 }
 
 struct ConvertToLLVM : impl::ConvertToLLVMPassBase<ConvertToLLVM> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    LLVMTypeConverter converter(&getContext());
-    SmallVector<func::FuncOp> kernels;
-    func::FuncOp model;
-    for (auto function : module.getOps<func::FuncOp>()) {
-      if (function->hasAttr(names::work)) {
-        kernels.push_back(function);
-      } else if (function->hasAttr(names::kind)) {
-        function.emitError("is not vectorized; run qnn-vectorize first");
-        return signalPassFailure();
-      } else if (function->hasAttr(names::inputs)) {
-        model = function;
-      }
-    }
-    if (model && failed(emitProgramTables(model, kernels)))
+    if (failed(checkReady(module)))
       return signalPassFailure();
-    for (func::FuncOp kernel : kernels)
-      adoptCallingConvention(kernel, converter);
+    exec::ProgramOp program = *module.getOps<exec::ProgramOp>().begin();
+    if (program.getKernels())
+      return;
+    LLVMTypeConverter converter(&getContext());
+    SmallVector<Attribute> names, work;
+    SmallVector<Operation *> kernels;
+    for (auto routine : llvm::make_early_inc_range(module.getOps<exec::RoutineOp>())) {
+      names.push_back(FlatSymbolRefAttr::get(routine));
+      work.push_back(routine.getWorkAttr());
+      kernels.push_back(adoptCallingConvention(routine, converter));
+    }
+    program.setKernelsAttr(ArrayAttr::get(&getContext(), names));
+    program.setWorkAttr(ArrayAttr::get(&getContext(), work));
+    defineKernelArray(program, names);
 
     RewritePatternSet patterns(&getContext());
     populateSCFToControlFlowConversionPatterns(patterns);
@@ -92,18 +136,15 @@ struct ConvertToLLVM : impl::ConvertToLLVMPassBase<ConvertToLLVM> {
     populateVectorToLLVMConversionPatterns(converter, patterns);
     ub::populateUBToLLVMConversionPatterns(converter, patterns);
     LLVMConversionTarget target(getContext());
-    target.addLegalOp<ModuleOp>();
-    if (failed(applyFullConversion(module, target, std::move(patterns))))
+    if (failed(applyFullConversion(kernels, target, std::move(patterns))))
       return signalPassFailure();
 
     SmallVector<UnrealizedConversionCastOp> casts;
     module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
     reconcileUnrealizedCasts(casts);
-    for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
-      function->removeAttr(names::kind);
-      if (function->removeAttr(names::work))
+    for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+      if (!function.isExternal())
         function.setVisibility_(LLVM::Visibility::Hidden);
-    }
   }
 };
 

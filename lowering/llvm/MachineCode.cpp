@@ -1,7 +1,7 @@
 #include "lowering/llvm/MachineCode.h"
 
-#include "lowering/Targets.h"
 #include "lowering/llvm/LoopHints.h"
+#include "lowering/target/Targets.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -96,7 +96,10 @@ std::string compile(llvm::Module &module, const Target &target, bool assembly) {
 /// Moves hidden functions, which are the kernels, into new modules of about equal size.
 SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp module, int parts) {
   SmallVector<OwningOpRef<ModuleOp>> pieces;
-  pieces.emplace_back(module.clone());
+  pieces.emplace_back(ModuleOp::create(module.getLoc()));
+  for (Operation &op : *module.getBody())
+    if (!isa<exec::ProgramOp>(op))
+      pieces[0].get().push_back(op.clone());
   SmallVector<int64_t> sizes(std::max(parts, 1), 0);
   for (auto function : llvm::to_vector(pieces[0].get().getOps<LLVM::LLVMFuncOp>())) {
     if (function.getVisibility_() != LLVM::Visibility::Hidden || function.isExternal())

@@ -11,8 +11,8 @@ constexpr int64_t mostRows = 64;
 
 class ChainKernel {
 public:
-  ChainKernel(Emitter &emitter, func::FuncOp kernel) : e(emitter), b(emitter.b) {
-    for (auto part : kernel.getOps<scf::ExecuteRegionOp>())
+  ChainKernel(Emitter &emitter, Block &chain) : e(emitter), b(emitter.b) {
+    for (auto part : chain.getOps<exec::PartOp>())
       nests.emplace_back(part.getRegion().front());
     rowLoop = nests.front().rank - 2;
   }
@@ -54,7 +54,7 @@ private:
   void placeLinks(const Nest &nest) {
     SmallVector<int> live = nest.liveLoops(0, rowLoop + 1);
     for (const Access &access : nest.accesses) {
-      if (!access.buffer || !access.buffer.getDefiningOp<BufferOp>() ||
+      if (!access.buffer || !access.buffer.getDefiningOp<exec::BufferOp>() ||
           links.contains(access.buffer))
         continue;
       links[access.buffer] = viewScratch(linkBytes, access.buffer.getType());
@@ -89,8 +89,6 @@ private:
 
 } // namespace
 
-Work emitChainKernel(Emitter &emitter, func::FuncOp kernel) {
-  return ChainKernel(emitter, kernel).emit();
-}
+Work emitChainKernel(Emitter &emitter, Block &chain) { return ChainKernel(emitter, chain).emit(); }
 
 } // namespace qnn

@@ -18,28 +18,26 @@ Point Point::moved(int loop, int64_t offset) const {
   return loop < 0 ? *this : with(loop, at[loop].base, at[loop].offset + offset);
 }
 
-Emitter::Emitter(func::FuncOp kernel, const Target &target, bool portable)
-    : b(kernel.getLoc(),
+Emitter::Emitter(exec::RoutineOp routine, const Target &target, bool portable)
+    : b(routine.getLoc(),
         [this](unsigned symbol) {
           Value &known = symbols[symbol];
           if (!known) {
             OpBuilder::InsertionGuard guard(b);
-            b.setInsertionPointToStart(&this->kernel.front());
-            Value size =
-                memref::LoadOp::create(b, this->kernel.getArguments().end()[-4], b.index(symbol));
+            b.setInsertionPointToStart(this->routine.getBody());
+            Value size = memref::LoadOp::create(b, this->routine.getSizes(), b.index(symbol));
             known = arith::IndexCastOp::create(b, b.getIndexType(), size);
           }
           return known;
         }),
-      target(target), portable(portable), scratch(kernel.getArguments().end()[-3]),
-      firstTask(kernel.getArguments().end()[-2]), endTask(kernel.getArguments().back()),
-      kernel(kernel) {
-  b.setInsertionPointToEnd(&kernel.front());
+      target(target), portable(portable), scratch(routine.getScratch()),
+      firstTask(routine.getFirstTask()), endTask(routine.getEndTask()), routine(routine) {
+  b.setInsertionPointToEnd(routine.getBody());
 }
 
 Value Emitter::variable(Type element, int64_t count) {
   OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(&kernel.front());
+  b.setInsertionPointToStart(routine.getBody());
   return memref::AllocaOp::create(b, MemRefType::get({count}, element), b.getI64IntegerAttr(64));
 }
 
@@ -91,7 +89,7 @@ void Emitter::mergeRanges() {
 }
 
 void Emitter::finish() {
-  func::ReturnOp::create(b, errorCode ? Value(memref::LoadOp::create(b, errorCode, b.index(0)))
+  exec::ReturnOp::create(b, errorCode ? Value(memref::LoadOp::create(b, errorCode, b.index(0)))
                                       : arith::ConstantIntOp::create(b, 0, 32));
 }
 

@@ -3,9 +3,9 @@
 #ifndef QNN_LOWERING_VECTOR_EMITTER_H
 #define QNN_LOWERING_VECTOR_EMITTER_H
 
-#include "lowering/Targets.h"
+#include "lowering/kernels/Nest.h"
+#include "lowering/target/Targets.h"
 #include "lowering/vector/Indices.h"
-#include "lowering/vector/Nest.h"
 
 #include <map>
 
@@ -35,8 +35,8 @@ struct Work {
 
 class Emitter {
 public:
-  /// `kernel` ends with the arguments (sizes, scratch, begin, end).
-  Emitter(func::FuncOp kernel, const Target &target, bool portable);
+  /// Appends to the body of `routine`.
+  Emitter(exec::RoutineOp routine, const Target &target, bool portable);
 
   /// Loads what no loop changes, and sets up the error code and the ranges.
   void start(Nest &nest, int vectorLoop, int64_t lanes);
@@ -84,7 +84,7 @@ public:
   Value join(ArrayRef<Value> parts);
   /// Adds `dot.depth` products to each lane of one register.
   Value applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs);
-  /// Two products of bytes in each 16-bit lane, which a Schedule keeps from saturating.
+  /// Two products of bytes in each 16-bit lane, which a QuadSchedule keeps from saturating.
   Value applySaturatingDot(Value codes, Value weights);
   Value fusedMultiplyAdd(Value x, Value y, Value z);
   /// A stack buffer, which LLVM keeps in registers if it can.
@@ -126,7 +126,7 @@ private:
   void loadTable(const Node &node);
   Value lookUp(const Node *node, const Point &point);
 
-  func::FuncOp kernel;
+  exec::RoutineOp routine;
   DenseMap<unsigned, Value> symbols;
   std::map<Key, Value> memo;
   std::vector<Key> remembered;
@@ -137,7 +137,7 @@ private:
 
 /// Chooses among the kernels below.
 Work emitNest(Emitter &emitter, Nest &nest);
-Work emitChainKernel(Emitter &emitter, func::FuncOp kernel);
+Work emitChainKernel(Emitter &emitter, Block &chain);
 Work emitMapKernel(Emitter &emitter, Nest &nest);
 /// None unless `nest`, coalesced, is a copy that transposes blocks of a useful size.
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);
@@ -145,6 +145,7 @@ Work emitRowKernel(Emitter &emitter, Nest &nest);
 Work emitProductKernel(Emitter &emitter, Nest &nest);
 Work emitWinogradKernel(Emitter &emitter, Nest &nest);
 Work emitSerialKernel(Emitter &emitter, Operation *op);
+Work emitSuppressKernel(Emitter &e, SuppressOp op);
 
 Dim taskCount(const Dim &units, int64_t instructionsPerUnit);
 /// Gives each task enough of the `units` to be worth handing to a thread, and loops over those of

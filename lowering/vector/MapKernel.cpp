@@ -1,9 +1,8 @@
 // Elementwise kernels, which may start with a small reduction for each result: a pooling window, a
 // depthwise convolution or a sum along outer axes.
 
-#include "lowering/Attributes.h"
+#include "lowering/kernels/Recognize.h"
 #include "lowering/linalg/Scalar.h"
-#include "lowering/linalg/Tile.h"
 #include "lowering/vector/Emitter.h"
 
 namespace qnn {
@@ -39,7 +38,9 @@ int chooseVectorLoop(const Nest &nest, int64_t lanes) {
 
 class MapKernel {
 public:
-  MapKernel(Emitter &emitter, Nest &nest) : e(emitter), b(emitter.b), nest(nest) {}
+  MapKernel(Emitter &emitter, Nest &nest)
+      : e(emitter), b(emitter.b), nest(nest),
+        usesWideDot(nest.anchor && isWideDot(nest.anchor->op)) {}
 
   Work emit() {
     nest.coalesce(0);
@@ -161,7 +162,7 @@ private:
         anchor.inputs, [&](Node *input) { return input ? e.vector(input, point) : Value(); });
     const DotInstruction &dot = e.target.wideDot;
     int64_t width = e.target.lanes();
-    if (!anchor.op->hasAttr(names::wideDot) || dot.depth != 2 || e.lanes < width)
+    if (!usesWideDot || dot.depth != 2 || e.lanes < width)
       return e.combine(anchor, sum, inputs);
 
     // The upper half of each weight is zero, so the second product of each lane adds nothing.
@@ -183,6 +184,7 @@ private:
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;
+  bool usesWideDot;
   SmallVector<int> summed;
   int tiled = -1;
   int64_t tileWidth = 1;

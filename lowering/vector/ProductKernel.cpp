@@ -24,7 +24,7 @@ public:
 
     Dim rows = product(nest.sizesOf(rowLoops));
     planRegisterEpilogue(rows);
-    return {emitUnits(rows, rows.ceilDiv(tile.rows))};
+    return {emitUnits(rows, rows.ceilDiv(tile.rows)), registers.scratchBytes()};
   }
 
 private:

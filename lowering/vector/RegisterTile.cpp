@@ -1,30 +1,29 @@
 #include "lowering/vector/RegisterTile.h"
 
-#include "lowering/Attributes.h"
+#include "lowering/kernels/Recognize.h"
 #include "lowering/linalg/Scalar.h"
-#include "llvm/ADT/SetVector.h"
 
 namespace qnn {
 
 Tile tileOf(const Nest &nest) {
-  auto record = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::tile);
-  return {record[0], record[1], record[2]};
+  exec::TileAttr tile = exec::productNote.of(nest.anchor->op).getTile();
+  return {tile.getVectors(), tile.getRows(), tile.getBlockRows()};
 }
 
-/// What the body of a scheduled product reads by itself: an offset, the code there, and a weight.
-static llvm::SetVector<const Access *> gathersOf(const Node *node) {
-  llvm::SetVector<const Access *> found;
-  for (const Node *operand : node->operands)
-    found.set_union(gathersOf(operand));
-  if (node->kind == Node::Gather)
-    found.insert(node->access);
-  return found;
+/// The load of one factor. A scheduled product makes those in its body.
+static const Node &factorOf(const Nest &nest, unsigned side) {
+  if (!exec::hasForm(nest.anchor->op, exec::ProductForm::Scheduled))
+    return *nest.anchor->inputs[side];
+  QuadReads reads = matchScheduled(nest.anchor->op).value_or(QuadReads());
+  return *llvm::find_if(nest.nodes, [&](const Node &node) {
+    return node.op == (side == 0 ? reads.code : reads.weight);
+  });
 }
 
 RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
-    : e(emitter), b(emitter.b), nest(nest), scheduled(nest.anchor->op->hasAttr(names::scheduled)),
-      lhs(scheduled ? *gathersOf(nest.anchor->next)[1] : input(0)),
-      rhs(scheduled ? *gathersOf(nest.anchor->next)[2] : input(1)), sumType(nest.anchor->sum->type),
+    : e(emitter), b(emitter.b), nest(nest), plan(exec::productNote.of(nest.anchor->op)),
+      scheduled(plan.getForm() == exec::ProductForm::Scheduled), codes(factorOf(nest, 0)),
+      lhs(*codes.access), rhs(*factorOf(nest, 1).access), sumType(nest.anchor->sum->type),
       usesDot(elementOf(lhs.buffer) != sumType), width(tileOf(nest).columns()),
       depth(nest.sizes.back().value()), rowsAtOnce(usesDot ? e.target.dot.rows : 1),
       registerLanes(e.target.vectorBits / sumType.getIntOrFloatBitWidth()) {
@@ -36,16 +35,15 @@ RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
 
 Dim RegisterTile::steps() const {
   // The model's own length keeps the code the same for layers whose schedules differ.
-  auto length = nest.anchor->op->getAttrOfType<AffineMapAttr>(names::length);
-  return scheduled && length ? dimsOf(length.getValue())[0].ceilDiv(depth)
-                             : product(nest.sizesOf(summed));
+  return scheduled ? dimsOf(plan.getLength().getValue())[0].ceilDiv(depth)
+                   : product(nest.sizesOf(summed));
 }
 
 Value RegisterTile::startOf(const Point &batch, Value panel) {
   OpOperand *operand = nest.anchor->op.getDpsInputOperand(1);
   ArrayRef<AffineExpr> indices = nest.anchor->op.getMatchingIndexingMap(operand).getResults();
   auto isPanel = [](AffineExpr index) { return index.getKind() == AffineExprKind::FloorDiv; };
-  Shape layout = dimsOf(operand->get().getDefiningOp<ReadOp>().getLayout());
+  Shape layout = dimsOf(operand->get().getDefiningOp<exec::ReadOp>().getLayout());
   const Dim &stride = layout[1 + (llvm::find_if(indices, isPanel) - indices.begin())];
   return b.add(e.address(rhs, batch), b.mul(panel, stride));
 }
@@ -56,6 +54,8 @@ void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
       bounds[bound] = loadIndex(input(0).buffer, b.add(b.mul(panel, 3), bound));
     panelStart = b.mul(bounds.front(), width * depth);
     panelSteps = b.sub(bounds.back(), bounds.front());
+    if (!hasPlainOffsets())
+      combineOffsets();
   } else {
     panelStart = startOf(batch, panel);
     panelSteps = b.index(steps());
@@ -118,9 +118,33 @@ Value RegisterTile::loadIndex(Value buffer, Value position) {
                                       memref::LoadOp::create(b, buffer, position));
 }
 
+Value RegisterTile::tableEntry(size_t table, Value quad) {
+  const Node &entry = *codes.operands[table]->operands[0];
+  return loadIndex(entry.access->buffer, b.add(quad, entry.access->offset));
+}
+
+/// In an image of open size the rows are a symbolic distance apart, so each axis has a table.
+void RegisterTile::combineOffsets() {
+  combinedOffsets =
+      memref::ViewOp::create(b, MemRefType::get({ShapedType::kDynamic}, b.getIndexType()),
+                             e.scratch, b.index(0), b.index(0));
+  e.loop(bounds.front(), bounds.back(), [&](Value quad) {
+    Value sum = b.index(0);
+    for (auto [table, step] : llvm::enumerate(codes.steps))
+      sum = b.add(sum, b.mul(tableEntry(table, quad), step));
+    memref::StoreOp::create(b, sum, combinedOffsets, b.sub(quad, bounds.front()));
+  });
+}
+
+Dim RegisterTile::scratchBytes() const {
+  return scheduled && !hasPlainOffsets() ? product(nest.sizesOf(summed)) * sizeof(int64_t) : 0;
+}
+
 /// Adds the products of one quad to 16-bit `sums`, which are empty if it is the first of its run.
 SmallVector<Value> RegisterTile::addQuad(Value quad, ValueRange sums) {
-  Value offset = loadIndex(gathersOf(nest.anchor->next)[0]->buffer, quad);
+  Value offset = hasPlainOffsets()
+                     ? tableEntry(0, quad)
+                     : b.createOrFold<memref::LoadOp>(combinedOffsets, b.sub(quad, bounds.front()));
   SmallVector<Value> columns = loadColumns(b.mul(quad, width * depth)), results;
   for (Value start : rowStarts) {
     Value codes = loadRows(start, offset);
@@ -133,7 +157,7 @@ SmallVector<Value> RegisterTile::addQuad(Value quad, ValueRange sums) {
 }
 
 SmallVector<Value> RegisterTile::followSchedule(SmallVector<Value> registers) {
-  ArrayRef<int64_t> lengths = nest.anchor->op->getAttrOfType<DenseI64ArrayAttr>(names::scheduled);
+  ArrayRef<int64_t> lengths = plan.getRuns();
   for (auto [length, begin, end] : llvm::zip(lengths, bounds, llvm::drop_begin(bounds))) {
     auto addRun = [&, length = length](Value first, ValueRange carried) {
       SmallVector<Value> narrow, wide(carried);

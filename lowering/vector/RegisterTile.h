@@ -3,7 +3,7 @@
 #ifndef QNN_LOWERING_VECTOR_REGISTERTILE_H
 #define QNN_LOWERING_VECTOR_REGISTERTILE_H
 
-#include "lowering/linalg/Tile.h"
+#include "lowering/packing/Plan.h"
 #include "lowering/vector/Emitter.h"
 
 namespace qnn {
@@ -25,6 +25,8 @@ public:
   /// The number of rows of a tile must be a multiple of this.
   int64_t rowMultiple() const { return rowsAtOnce; }
 
+  Dim scratchBytes() const;
+
   /// Turns to a panel, which `tiles` tiles will go through.
   void startPanel(const Point &batch, Value panel, Value tiles);
   /// The sums of tile `number` of those, row by row, in registers of `lanes()`.
@@ -38,6 +40,9 @@ private:
   SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers);
   SmallVector<Value> followSchedule(SmallVector<Value> registers);
   SmallVector<Value> addQuad(Value quad, ValueRange sums);
+  bool hasPlainOffsets() const { return codes.steps == Shape{1}; }
+  Value tableEntry(size_t table, Value quad);
+  void combineOffsets();
   Value loadIndex(Value buffer, Value position);
   Value loadRows(ArrayRef<Value> starts, Value offset);
   SmallVector<Value> loadColumns(Value start);
@@ -46,7 +51,9 @@ private:
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;
+  exec::ProductAttr plan;
   bool scheduled;
+  const Node &codes;
   const Access &lhs, &rhs;
   Type sumType;
   bool usesDot;
@@ -55,8 +62,8 @@ private:
   int64_t usedWidth;
   SmallVector<int> summed;
 
-  Value panelStart, panelSteps, prefetchStep;
-  /// The panel's row of `Schedule::bounds`.
+  Value panelStart, panelSteps, prefetchStep, combinedOffsets;
+  /// The panel's row of `QuadSchedule::bounds`.
   std::array<Value, 3> bounds;
   SmallVector<Value> rowStarts;
 };

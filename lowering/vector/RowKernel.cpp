@@ -2,7 +2,6 @@
 // once for each reduction that waits for another, while it stays in the first-level cache.
 
 #include "lowering/linalg/Scalar.h"
-#include "lowering/linalg/Tile.h"
 #include "lowering/vector/Emitter.h"
 
 namespace qnn {

@@ -1,42 +1,9 @@
 // Scalar loops for the ops whose steps depend on each other: cumsum, argsort and scatter.
 
-#include "lowering/linalg/Scalar.h"
-#include "lowering/vector/Emitter.h"
+#include "lowering/vector/Rows.h"
 
 namespace qnn {
 namespace {
-
-/// One run along the last axis of a tensor that the kernel reads or writes.
-class Row {
-public:
-  template <typename Op>
-  Row(IndexBuilder &b, Op op, ArrayRef<Dim> shape, Value number) : b(b), buffer(op.getBuffer()) {
-    Shape layout = dimsOf(op.getLayout());
-    start = b.index(layout.front());
-    for (auto [coordinate, step] :
-         llvm::zip(b.delinearize(number, shape.drop_back()), llvm::drop_begin(layout)))
-      start = b.add(start, b.mul(coordinate, step));
-    stride = layout.back();
-  }
-  Scalar operator[](Value position) const {
-    return {b, memref::LoadOp::create(b, buffer, at(position))};
-  }
-  void set(Value position, Value value) const {
-    memref::StoreOp::create(b, value, buffer, at(position));
-  }
-
-private:
-  Value at(Value position) const { return b.add(start, b.mul(position, stride)); }
-  IndexBuilder &b;
-  Value buffer, start;
-  Dim stride;
-};
-
-Row rowOf(IndexBuilder &b, Value tensor, Value number) {
-  if (auto read = tensor.getDefiningOp<ReadOp>())
-    return {b, read, shapeOf(tensor), number};
-  return {b, cast<WriteOp>(*tensor.user_begin()), shapeOf(tensor), number};
-}
 
 /// Integers narrower than a byte are stored in one.
 Scalar combineStored(Combiner combiner, Scalar sum, Scalar next, Type element) {
@@ -48,7 +15,7 @@ Scalar combineStored(Combiner combiner, Scalar sum, Scalar next, Type element) {
 
 void emitCumSum(Emitter &e, CumSumOp op, Value number, Value length) {
   Row input = rowOf(e.b, op.getInput(), number), result = rowOf(e.b, op.getResult(), number);
-  Type stored = elementOf(cast<ReadOp>(op.getInput().getDefiningOp()).getBuffer());
+  Type stored = elementOf(cast<exec::ReadOp>(op.getInput().getDefiningOp()).getBuffer());
   Value zero = arith::ConstantOp::create(e.b, e.b.getZeroAttr(stored));
   e.loop(e.b.index(0), length, 1, zero, [&](Value i, ValueRange before) {
     Value sum = combineStored(Combiner::Sum, {e.b, before[0]}, input[i], elementOf(op.getInput()));
@@ -127,6 +94,8 @@ void emitScatter(Emitter &e, ScatterOp op, Value length) {
 } // namespace
 
 Work emitSerialKernel(Emitter &emitter, Operation *op) {
+  if (auto suppression = dyn_cast<SuppressOp>(op))
+    return emitSuppressKernel(emitter, suppression);
   Shape shape = shapeOf(op->getResult(0));
   Value length = emitter.b.index(shape.back());
   if (auto scatter = dyn_cast<ScatterOp>(op)) {

@@ -1,4 +1,5 @@
-#include "lowering/Attributes.h"
+#include "lowering/kernels/Groups.h"
+#include "lowering/kernels/Recognize.h"
 #include "lowering/vector/Emitter.h"
 #include "mlir/IR/Iterators.h"
 
@@ -9,8 +10,9 @@ namespace qnn {
 
 Work emitNest(Emitter &emitter, Nest &nest) {
   auto emit = nest.rowReductions.empty() ? emitMapKernel : emitRowKernel;
-  if (nest.anchor && nest.anchor->op->hasAttr(names::tile))
-    emit = nest.anchor->op->hasAttr(names::winograd) ? emitWinogradKernel : emitProductKernel;
+  if (nest.anchor && exec::productNote.of(nest.anchor->op))
+    emit = exec::hasForm(nest.anchor->op, exec::ProductForm::Winograd) ? emitWinogradKernel
+                                                                       : emitProductKernel;
   Work work = emit(emitter, nest);
   emitter.mergeRanges();
   return work;
@@ -18,26 +20,34 @@ Work emitNest(Emitter &emitter, Nest &nest) {
 
 namespace {
 
-Work emitKernel(Emitter &emitter, func::FuncOp kernel) {
-  for (Operation &op : kernel.front()) {
-    if (isa<CumSumOp, ArgSortOp, ScatterOp>(op))
+Work emitKernel(Emitter &emitter, Block &body) {
+  for (Operation &op : body) {
+    if (isSerial(&op))
       return emitSerialKernel(emitter, &op);
-    if (isa<scf::ExecuteRegionOp>(op))
-      return emitChainKernel(emitter, kernel);
+    if (isa<exec::PartOp>(op))
+      return emitChainKernel(emitter, body);
   }
-  Nest nest(kernel.front());
+  Nest nest(body);
   return emitNest(emitter, nest);
 }
 
+LogicalResult checkKernel(exec::KernelOp kernel, const Target &target) {
+  if (kernel.getKind() != exec::KernelKind::Chain)
+    return checkKernelBody(*kernel.getBody(), &target);
+  return success(llvm::all_of(kernel.getOps<exec::PartOp>(), [&](exec::PartOp part) {
+    return succeeded(checkKernelBody(*part.getBody(), &target));
+  }));
+}
+
 /// Emitting computes some values in case they are needed, and repeats constants.
-void tidy(func::FuncOp kernel) {
+void tidy(exec::RoutineOp routine) {
   DenseMap<Attribute, Value> constants;
-  Block &entry = kernel.front();
-  kernel.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+  Block &entry = *routine.getBody();
+  routine.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
       op->erase();
   });
-  kernel.walk([&](arith::ConstantOp constant) {
+  routine.walk([&](arith::ConstantOp constant) {
     auto [known, isNew] = constants.try_emplace(constant.getValue(), constant);
     if (isNew)
       return constant->moveBefore(&entry, entry.begin());
@@ -46,47 +56,47 @@ void tidy(func::FuncOp kernel) {
   });
 }
 
-void vectorize(func::FuncOp kernel, const Target &target, bool portable) {
-  Block &entry = kernel.front();
-  Builder builder(kernel.getContext());
-  entry.getTerminator()->erase();
-  auto tensorOps = llvm::to_vector(llvm::make_pointer_range(entry));
-  for (Type element : {builder.getI64Type(), builder.getI8Type()})
-    entry.addArgument(MemRefType::get({ShapedType::kDynamic}, element), kernel.getLoc());
-  entry.addArgument(builder.getIndexType(), kernel.getLoc());
-  entry.addArgument(builder.getIndexType(), kernel.getLoc());
-  kernel.setType(builder.getFunctionType(entry.getArgumentTypes(), builder.getI32Type()));
+void vectorize(exec::KernelOp kernel, const Target &target, bool portable) {
+  OpBuilder builder(kernel);
+  auto routine = exec::RoutineOp::create(builder, kernel.getLoc(), kernel.getSymName(),
+                                         mapOf({0, 0}, kernel.getContext()));
+  Block &entry = routine.getRegion().emplaceBlock();
+  for (BlockArgument buffer : kernel.getBody()->getArguments())
+    buffer.replaceAllUsesWith(entry.addArgument(buffer.getType(), buffer.getLoc()));
+  for (Type type : exec::RoutineOp::getContextTypes(kernel.getContext()))
+    entry.addArgument(type, kernel.getLoc());
 
-  Emitter emitter(kernel, target, portable);
-  Work work = emitKernel(emitter, kernel);
+  Emitter emitter(routine, target, portable);
+  Work work = emitKernel(emitter, *kernel.getBody());
   emitter.finish();
-  kernel->setAttr(names::work,
-                  AffineMapAttr::get(mapOf({work.tasks, work.scratchBytes}, kernel.getContext())));
-  for (Operation *op : llvm::reverse(tensorOps))
-    op->erase();
-  tidy(kernel);
+  routine.setWork(mapOf({work.tasks, work.scratchBytes}, kernel.getContext()));
+  kernel.erase();
+  tidy(routine);
 }
 
 /// Kernels whose tables differ only in size have become the same code.
 void mergeIdentical(ModuleOp module) {
-  DenseMap<Attribute, SmallVector<func::FuncOp>> byWork;
+  DenseMap<llvm::hash_code, SmallVector<exec::RoutineOp>> known;
   DenseMap<StringAttr, StringAttr> survivors;
-  for (auto kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
-    if (!kernel->hasAttr(names::work))
-      continue;
-    SmallVector<func::FuncOp> &similar = byWork[kernel->getAttr(names::work)];
-    auto *same = llvm::find_if(similar, [&](func::FuncOp other) {
-      return OperationEquivalence::isRegionEquivalentTo(&other.getBody(), &kernel.getBody(),
+  for (auto routine : llvm::make_early_inc_range(module.getOps<exec::RoutineOp>())) {
+    llvm::hash_code hash = llvm::hash_value(routine.getWork().getAsOpaquePointer());
+    routine.getRegion().walk([&](Operation *op) {
+      hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
+    });
+    SmallVector<exec::RoutineOp> &similar = known[hash];
+    auto *same = llvm::find_if(similar, [&](exec::RoutineOp other) {
+      return other.getWork() == routine.getWork() &&
+             OperationEquivalence::isRegionEquivalentTo(&other.getRegion(), &routine.getRegion(),
                                                         OperationEquivalence::IgnoreLocations);
     });
     if (same == similar.end()) {
-      similar.push_back(kernel);
+      similar.push_back(routine);
     } else {
-      survivors[kernel.getNameAttr()] = same->getNameAttr();
-      kernel.erase();
+      survivors[routine.getSymNameAttr()] = same->getSymNameAttr();
+      routine.erase();
     }
   }
-  module.walk([&](DispatchOp step) {
+  module.walk([&](exec::DispatchOp step) {
     if (StringAttr survivor = survivors.lookup(step.getKernelAttr().getAttr()))
       step.setKernel(survivor);
   });
@@ -96,12 +106,14 @@ struct Vectorize : impl::VectorizePassBase<Vectorize> {
   using Base::Base;
 
   void runOnOperation() override {
-    const Target *target = findTarget(targetName, getOperation());
+    const Target *target = adoptTarget(getOperation(), targetName);
     if (!target)
       return signalPassFailure();
-    for (auto kernel : getOperation().getOps<func::FuncOp>())
-      if (kernel->hasAttr(names::kind) && !kernel->hasAttr(names::work))
-        vectorize(kernel, *target, portable);
+    for (auto kernel : llvm::make_early_inc_range(getOperation().getOps<exec::KernelOp>())) {
+      if (failed(checkKernel(kernel, *target)))
+        return signalPassFailure();
+      vectorize(kernel, *target, portable);
+    }
     mergeIdentical(getOperation());
   }
 };

@@ -1,14 +1,16 @@
 // A task takes a block of 4x4 tiles all the way, through scratch memory that stays in cache:
 // it transforms their inputs, and for each panel runs 36 small matmuls and transforms the results.
 
-#include "lowering/linalg/Winograd.h"
+#include "lowering/packing/Winograd.h"
 #include "lowering/vector/RegisterTile.h"
 
 namespace qnn {
 namespace {
 
+using winograd::pairLoop;
 using winograd::points;
 using winograd::results;
+using winograd::rowLoop;
 
 /// Applies a transform to the columns of a 6x6 grid, and then gives `use` each transformed row.
 template <typename Transform, typename Use>
@@ -61,7 +63,7 @@ private:
   /// The block that pads the tiles least, counting them in pairs for two threads.
   void chooseBlock() {
     constexpr int64_t cachedBytes = int64_t{480} * 1024;
-    int64_t tiles = product(grid).valueOr((grid[1] * grid[2]).value());
+    int64_t tiles = product(grid).valueOr((grid[1] * grid[2]).at(2 * typicalSize));
     int64_t most = std::min(cachedBytes / (points * points * (2 * channels + 4 * tile.columns())),
                             tile.blockRows);
 
@@ -102,7 +104,8 @@ private:
   Point cornerOf(Value number) {
     SmallVector<Value> at = b.delinearize(number, grid);
     auto start = [&](int axis) {
-      return b.min(b.mul(at[axis], results), b.index(nest.sizes[axis] - results));
+      Value last = b.max(b.index(nest.sizes[axis] - results), b.index(0));
+      return b.min(b.mul(at[axis], results), last);
     };
     return e.origin().with(0, at[0]).with(1, start(1)).with(2, start(2));
   }
@@ -164,6 +167,18 @@ private:
       storeScratch(b.add(start, static_cast<int64_t>(i) * lanes * 4), sum);
   }
 
+  /// Moves `pixel` along `axis` and returns its sum. An image of open size may turn out smaller
+  /// than a tile, and then the pixels beyond it repeat the one before.
+  Value stepInside(Point &pixel, int axis, int64_t step, Value sum, Value before) {
+    if (nest.sizes[axis].isStatic() || step == 0) {
+      pixel = pixel.moved(axis, step);
+      return sum;
+    }
+    Value last = b.index(nest.sizes[axis] - 1);
+    pixel = pixel.with(axis, b.min(b.add(pixel.at[axis].base, step), last));
+    return b.select(b.less(last, b.index(step)), before, sum);
+  }
+
   void transformResults(const Point &corner, Value number, Value panel) {
     e.loop(b.index(0), b.index(tile.columns()), lanes, {}, [&](Value column, ValueRange) {
       Value start = sumsAt(number, column);
@@ -171,18 +186,22 @@ private:
       auto cell = [&](int64_t y, int64_t x) {
         return loadScratch(b.add(start, (y * points + x) * sumPlane()), lanes, b.getI32Type());
       };
+      SmallVector<Value, results> above(results);
       transformGrid(cell, winograd::transformOutput<Scalar>, [&](int64_t y, ArrayRef<Scalar> row) {
         SmallVector<Point, results> pixels;
-        for (int64_t x = 0; x < results; ++x)
-          e.supply(nest.anchor->sum, pixels.emplace_back(first.moved(1, y).moved(2, x)), row[x]);
+        Value left;
+        for (int64_t x = 0; x < results; ++x) {
+          Point pixel = first;
+          left = stepInside(pixel, 2, x, row[x], left);
+          above[x] = stepInside(pixel, 1, y, left, above[x]);
+          e.supply(nest.anchor->sum, pixels.emplace_back(pixel), above[x]);
+        }
         e.emitResults(pixels);
       });
       return SmallVector<Value>();
     });
   }
 
-  /// Among the loops that winograd::convolve makes.
-  static constexpr int pairLoop = 6, rowLoop = 8;
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;

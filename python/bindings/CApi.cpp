@@ -3,8 +3,8 @@
 #include "dialect/qnn/Constants.h"
 #include "lowering/OptMain.h"
 #include "lowering/Registration.h"
-#include "lowering/Targets.h"
 #include "lowering/llvm/MachineCode.h"
+#include "lowering/target/Targets.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 

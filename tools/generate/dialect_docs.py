@@ -128,8 +128,8 @@ def passes_page(records: Records) -> Iterator[str]:
         yield "\n".join(
             f"- `{option['argument']}`: {option['description']}."
             + (
-                f" Default: `{option['defaultValue'].strip(chr(34))}`."
-                if option["defaultValue"]
+                f" Default: `{default}`."
+                if (default := option["defaultValue"].strip('"').rpartition("::")[2].lower())
                 else ""
             )
             for option in map(records.resolve, record["options"])

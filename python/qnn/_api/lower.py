@@ -15,7 +15,7 @@ def lower(module: ir.Module, to: str = "linalg", target: str = "host") -> ir.Mod
         raise QnnError(
             f"qnn.lower takes a module, not {type(module).__name__}; get one from qnn.import_model"
         )
-    row = targets.resolve(targets.check_name(target))
+    row = codegen.target_for(module, targets.check_name(target))
     lowered = copy_module(module)
     codegen.lower_in_place(lowered, to, row, tuning_records.load(row.name))
     return lowered

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import qnn
 from qnn._cli import options
-from qnn._compiler import codegen, targets, tuning_records
+from qnn._compiler import codegen, tuning_records
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError
 from qnn._support.files import write_atomically
@@ -48,10 +48,10 @@ def main(args: argparse.Namespace) -> int:
 def _render(args: argparse.Namespace) -> str:
     if is_compiled_file(args.model):
         raise QnnError(f"{args.model} holds only machine code; give the model it was compiled from")
-    target = targets.resolve(args.target)
     module = qnn.import_model(
         args.model, options.shapes(args) or None, args.cut, signature=args.signature
     )
+    target = codegen.target_for(module, args.target)
     if args.stage != "qnn":
         stage = "llvm" if args.stage == "asm" else args.stage
         codegen.lower_in_place(module, stage, target, tuning_records.load(target.name))

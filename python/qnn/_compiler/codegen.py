@@ -1,17 +1,13 @@
 """From a module in the qnn dialect to an artifact. This is where the compiler's libraries load."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from qnn._compiler import assemble, signature
+from qnn._compiler import assemble, targets
 from qnn._ir import reading
-from qnn._ir.metadata import metadata_of
-from qnn._ir.native import PassManager, constant_bytes, emit_assembly, emit_objects, ir
-from qnn._runtime import version_1
+from qnn._ir.native import PassManager, emit_assembly, emit_objects, ir
 from qnn._runtime.artifact import Artifact
-from qnn._runtime.pages import Pages
 from qnn._runtime.target import Target
 from qnn._support import host
 from qnn._support.errors import QnnError
@@ -26,6 +22,11 @@ T = TypeVar("T")
 _MOST_PARTS = 16
 # Roughly how much of a compilation is over when each stage is reached.
 _PROGRESS = {"qnn": 0.15, "fused": 0.2, "linalg": 0.3, "vector": 0.35, "llvm": 0.5}
+
+
+def target_for(module: ir.Module, name: str) -> Target:
+    """Packed IR keeps its own target, unless another one is named."""
+    return targets.resolve((reading.target_of(module) or name) if name == "host" else name)
 
 
 def lower_in_place(
@@ -55,59 +56,20 @@ def build(
     module: ir.Module, target: Target, tuning: Tuning, portable: bool, progress: Progress
 ) -> Artifact:
     """Compiles `module`, which is used up."""
-    function = reading.main_function(module)
-    inputs, outputs = signature.read_ports(function)
-    symbols = signature.strings_of(function.attributes, "qnn.symbols")
-    model = {
-        "symbols": signature.name_symbols(symbols, inputs),
-        "inputs": list(map(dataclasses.asdict, inputs)),
-        "outputs": list(map(dataclasses.asdict, outputs)),
-        "overridable": signature.strings_of(function.attributes, "qnn.overridable"),
-        "assumptions": signature.strings_of(function.attributes, "qnn.assumptions"),
-    }
-    metadata = metadata_of(function)
-    variables = signature.read_variables(function.attributes, inputs, outputs)
     lower_in_place(module, "llvm", target, tuning, portable, progress)
     progress.update(_PROGRESS["llvm"], "generating code")
-    if assemble.find_program(module) is not None:
-        return package(module, target)
-    artifact = _package_version_1(module, target, model)
-    description = dataclasses.replace(artifact.description, metadata=metadata, variables=variables)
-    return dataclasses.replace(artifact, description=description)
+    return package(module, target)
 
 
 def package(module: ir.Module, target: Target) -> Artifact:
     """The artifact of a module at the llvm stage, which is used up."""
     program = assemble.find_program(module)
     description, table, weights = assemble.assemble(program, target)
-    program.operation.erase()
     return Artifact(description, table, machine_code(module, target), weights)
 
 
 def machine_code(module: ir.Module, target: Target) -> list[bytes]:
     return _interruptibly(emit_objects, module, target.name, min(host.cores(), _MOST_PARTS))
-
-
-def _package_version_1(module: ir.Module, target: Target, model: dict[str, Any]) -> Artifact:
-    attributes = module.operation.attributes
-    weights = Pages.allocate(attributes["qnn.weight_bytes"].value)
-    view = weights.view()
-    offsets = set()
-    for entry in attributes["qnn.weights"]:
-        offset, data = entry["offset"].value, constant_bytes(entry["value"])
-        view[offset : offset + len(data)] = data
-        offsets.add(offset)
-    model |= {
-        "target": dataclasses.asdict(target),
-        "requirements": signature.strings_of(attributes, "qnn.requirements"),
-        "weight_offsets": sorted(offsets),
-        "steps": [
-            dataclasses.asdict(assemble.describe_step(step))
-            | {"macs": signature.read_size(step["macs"].value.results[0]) if "macs" in step else 0}
-            for step in attributes["qnn.steps"]
-        ],
-    }
-    return version_1.migrate(model, machine_code(module, target), weights)
 
 
 def assembly(module: ir.Module, target: Target) -> str:

@@ -101,7 +101,7 @@ def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Arti
     from qnn._compiler import codegen  # only here, so that a cache hit does not load MLIR
 
     companions = origin.digests_of(origin.companions())
-    target = targets.resolve(options.target)
+    targets.resolve(options.target)  # a misspelling should not wait for the import
     module = import_source(
         origin.source,
         options.shapes or None,
@@ -112,6 +112,7 @@ def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Arti
         signature=options.signature,
     )
     trim_heap()
+    target = codegen.target_for(module, options.target)
     tuning = tuning_records.load(target.name) if options.tuning is None else options.tuning
     return codegen.build(module, target, tuning, options.portable, progress), companions
 

@@ -6,9 +6,6 @@ from qnn._runtime.target import Target
 from qnn._support import host
 from qnn._support.errors import QnnError
 
-# Rows that `host` may come to, but that are not offered by name.
-_HOST_ONLY = {"avx512-bw"}
-
 
 @functools.cache
 def table() -> tuple[Target, ...]:
@@ -52,5 +49,5 @@ def resolve(name: str) -> Target:
     for target in table():
         if target.name == name:
             return target
-    choices = ", ".join(choice for choice in names() if choice not in _HOST_ONLY)
+    choices = ", ".join(names())
     raise QnnError(f"unknown target {name!r}; choose host, generic, {choices}")

@@ -27,8 +27,12 @@ def import_mlir(
     content: bytes | ir.Module, shapes: g.Shapes | None, outputs: Iterable[str] | None
 ) -> ir.Module:
     module = parse_text(content) if isinstance(content, bytes) else copy_module(content)
-    reading.main_function(module)
-    return specialize(module, shapes, outputs) if shapes or outputs is not None else module
+    is_changed = shapes or outputs is not None
+    if reading.target_of(module) is None:
+        reading.main_function(module)
+    elif is_changed:
+        raise QnnError("packed IR has its shapes and outputs fixed; start from the qnn stage")
+    return specialize(module, shapes, outputs) if is_changed else module
 
 
 def inputs_of(module: ir.Module) -> tuple[tuple[TensorSpec, ...], tuple[str, ...]]:

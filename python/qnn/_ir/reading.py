@@ -206,3 +206,11 @@ def spec_of(name: str, type_: ir.RankedTensorType, symbols: Sequence[str]) -> Te
         return int(dimension.value) if isinstance(dimension, ir.AffineConstantExpr) else None
 
     return TensorSpec(name, dtype_of(type_), tuple(describe(d) for d in dimensions(type_)))
+
+
+def target_of(module: ir.Module) -> str | None:
+    """The name of the target that a module past the fused stage is packed for."""
+    attributes = module.operation.attributes
+    if "qnn_exec.target" not in attributes:
+        return None
+    return str(attributes["qnn_exec.target"]).partition('"')[2].rpartition('"')[0]

@@ -40,11 +40,6 @@ def _shift(x: Array, count: Array, width: int, left: bool) -> Array:
     return np.where(inside, x >> count, -(x < 0).astype(x.dtype))
 
 
-def _exp(x: Array) -> Array:
-    value = np.exp(x)
-    return np.where(value < np.finfo(np.float32).tiny, 0, value)
-
-
 def _in_f64(function: Callable[..., Array]) -> Callable[..., Array]:
     """The true value, which the compiler's polynomials approach within a few ulps."""
     return lambda *xs: np.asarray(function(*(x.astype(np.float64) for x in xs)), np.float64)
@@ -55,7 +50,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "abs": np.abs,
     "not": np.invert,
     "sqrt": np.sqrt,
-    "exp": _in_f64(_exp),
+    "exp": _in_f64(np.exp),
     "log": _in_f64(np.log),
     "erf": _in_f64(np.frompyfunc(math.erf, 1, 1)),
     "tanh": _in_f64(np.tanh),

@@ -9,34 +9,35 @@
 // RUN: qnn-opt %s -qnn-lower="to=vector target=neon-i8mm" | FileCheck %s -DDOT=aarch64.neon.usmmla
 // RUN: qnn-opt %s -qnn-lower="to=vector target=neon-i8mm portable=true" | FileCheck %s --check-prefix=PORTABLE
 
-// Each stage can be read back and taken on from there.
-// RUN: qnn-opt %s -qnn-lower="to=fused" \
-// RUN:   | qnn-opt -qnn-lower="from=fused to=linalg target=avx2" \
-// RUN:   | qnn-opt -qnn-lower="from=linalg to=vector target=avx2" \
-// RUN:   | qnn-opt -convert-qnn-to-llvm | qnn-opt | FileCheck %s --check-prefix=LLVM
+// Each stage can be read back and taken on from there, for the target that it was packed for.
+// RUN: qnn-opt %s -qnn-lower="to=fused" | qnn-opt -qnn-lower="to=linalg target=avx2" > %t.linalg
+// RUN: qnn-opt %t.linalg -qnn-lower="to=vector" -emit-bytecode | qnn-opt -qnn-lower | qnn-opt -qnn-lower > %t.resumed
+// RUN: qnn-opt %s -qnn-lower="target=avx2" | qnn-opt | diff - %t.resumed
+// RUN: not qnn-opt %t.linalg -qnn-lower="target=neon-dot" 2>&1 | FileCheck %s --check-prefix=OTHER
+// RUN: qnn-opt %s -qnn-lower -mlir-print-ir-after-all 2>&1 >/dev/null | FileCheck %s --check-prefix=EACH
 
 //  FUSED-NOT: qnn.dequantize
 //      FUSED: qnn.matmul {{.*}} zero_points
 //      FUSED: qnn.requantize
 
 // LINALG-NOT: qnn.matmul
-//     LINALG: linalg.generic {{.*}}qnn.tile = array<i64: 2, 8,
+//     LINALG: linalg.generic {{.*}}form = panels, tile = <vectors = 2, rows = 8,
 
-//      CHECK: func.func private @kernel_0
+//      CHECK: qnn_exec.routine @kernel_0
 //      CHECK: llvm.call_intrinsic "llvm.[[DOT]]"
 //  CHECK-NOT: linalg.generic
-//      CHECK: func.func @main
-//      CHECK: qnn.dispatch {{.*}} kind = "matmul"
+//      CHECK: qnn_exec.program @main
+//      CHECK: qnn_exec.dispatch {{.*}} kind = "matmul"
 
 // PORTABLE-NOT: call_intrinsic
 //     PORTABLE: arith.muli {{.*}} vector<4xi32>
 // PORTABLE-NOT: call_intrinsic
 
-//      LLVM: qnn.steps = [{{.*}}kind = "matmul"
-//      LLVM: llvm.func hidden @kernel_0(%arg0: !llvm.ptr, %arg1: !llvm.ptr, %arg2: !llvm.ptr, %arg3: !llvm.ptr, %arg4: i64, %arg5: i64) -> i32
-//      LLVM: llvm.mlir.global external constant @qnn_program(dense<[1, 1, 0, 1, 1, 1,
-//      LLVM: llvm.mlir.global external constant @qnn_kernels()
-//      LLVM: llvm.func @qnn_plan(
+// OTHER: this module is packed for the target 'avx2', not 'neon-dot'
+
+// EACH: IR Dump After {{.*}}qnn-fuse-quantization
+// EACH: IR Dump After {{.*}}qnn-form-kernels
+// EACH: IR Dump After {{.*}}convert-qnn-to-llvm
 
 #in = affine_map<()[s0] -> (s0, 64)>
 #out = affine_map<()[s0] -> (s0, 32)>

@@ -9,6 +9,7 @@ from qnn import _reference
 from qnn._compiler.targets import runnable
 from qnn._tools.verify import import_for_feeds, verify
 from support.onnx_text import assert_close, codes, floats, model, peer
+from support.programs import steps_of
 
 U8, I8 = np.uint8, np.int8
 
@@ -98,9 +99,8 @@ def test_densenet_runs_with_each_concat_input_requantized(zoo):
 
 def integer_products(source, shapes=None):
     """For each matrix product of the compiled program, its nodes and whether it is on integers."""
-    lowered = qnn.lower(qnn.import_model(source, shapes), to="llvm")
-    steps = [s for s in lowered.operation.attributes["qnn.steps"] if s["kind"].value == "matmul"]
-    return [({name.value for name in s["nodes"]}, s["integer"].value) for s in steps]
+    steps = steps_of(qnn.import_model(source, shapes))
+    return [(set(step.nodes), step.integer) for step in steps if step.kind == "matmul"]
 
 
 def test_batched_matmul_with_run_time_zero_points_is_integer():

@@ -1,5 +1,6 @@
 """Branches, loops and computed sizes of the graph builder, against plain numpy."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -12,9 +13,11 @@ from qnn._frontends.rebuild import specialize
 
 
 def runners(module):
-    """The reference on the module, on a copy that was built again, and after the graph passes."""
+    """The reference on the module, on a copy that was built again and after the graph passes; then
+    the compiled model."""
     modules = [module, specialize(module, None, None), qnn.lower(module, to="fused")]
-    return [lambda feeds, variant=variant: _reference.run(variant, feeds) for variant in modules]
+    references = [functools.partial(_reference.run, variant) for variant in modules]
+    return [*references, qnn.compile(module, threads=2).run]
 
 
 def check(builder, outputs, expected, calls):

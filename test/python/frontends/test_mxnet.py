@@ -15,6 +15,7 @@ from qnn._compiler import targets
 from qnn._frontends.mxnet import supported_ops
 from qnn._frontends.mxnet.params import read_params
 from qnn._ir import reading
+from support.programs import steps_of
 
 MODELS = Path(__file__).parents[1] / "support/mxnet_models"
 SHAPES = {"data": (2, 3, 10, 10)}
@@ -56,13 +57,8 @@ def test_sample_matches_mxnet_on_every_target(shared, name):
 @pytest.mark.parametrize("name", ["calibrated", "uncalibrated"])
 def test_sample_runs_on_integer_kernels(shared, name):
     path = shared / "models/mxnet" / f"{name}-symbol.json"
-    module = qnn.lower(qnn.import_model(path, {"data": (1, 3, 32, 32)}), to="llvm")
-    integer_nodes = {
-        node.value
-        for step in module.operation.attributes["qnn.steps"]
-        if "integer" in step and step["integer"].value
-        for node in step["nodes"]
-    }
+    steps = steps_of(qnn.import_model(path, {"data": (1, 3, 32, 32)}))
+    integer_nodes = {node for step in steps if step.integer for node in step.nodes}
     layers = {n["name"] for n in json.loads(path.read_text())["nodes"] if n["op"].startswith("_sg")}
     assert len(layers) == 6 and layers <= integer_nodes
 

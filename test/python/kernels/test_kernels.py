@@ -41,6 +41,7 @@ FAMILIES = {
     fast_paths.fullest_runs: (13, 13),
     fast_paths.winograd: (4, 2),
     fast_paths.largest_winograd_sum: (2, 2),
+    fast_paths.open_image: (9, 2),
     fast_paths.block_transpose: (10, 5),
     fast_paths.channel_shuffle: (6, 1),
     fast_paths.tabulated: (6, 3),
@@ -73,9 +74,11 @@ def test_kernels_equal_the_reference(family, target, seed):
 @pytest.mark.parametrize(
     ("family", "target", "mark"),
     [
-        (fast_paths.scheduled, "avx2", "qnn.scheduled"),
-        (fast_paths.scheduled, "avx512-bw", "qnn.scheduled"),
-        (fast_paths.winograd, "avx512-vnni", "qnn.winograd"),
+        (fast_paths.scheduled, "avx2", "form = scheduled"),
+        (fast_paths.scheduled, "avx512-bw", "form = scheduled"),
+        (fast_paths.winograd, "avx512-vnni", "form = winograd"),
+        (fast_paths.open_image, "avx2", "form = scheduled"),
+        (fast_paths.open_image, "avx2", "form = winograd"),
         (fast_paths.tabulated, "avx2", "tensor.extract"),
     ],
 )

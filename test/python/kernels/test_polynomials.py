@@ -12,7 +12,7 @@ from support.kernel_cases.data import F32, edges
 
 # Each function's true value, and the largest error in ulps that docs/numerics.md allows.
 FUNCTIONS = {
-    "exp": (lambda x: np.where(np.exp(x) < 2.0**-126, 0, np.exp(x)), 1),
+    "exp": (np.exp, 1),
     "log": (np.log, 0.51),
     "erf": (np.vectorize(math.erf), 6),
     "tanh": (np.tanh, 6),

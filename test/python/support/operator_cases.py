@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 import qnn
 from support.onnx_text import peer
+from support.programs import steps_of
 
 SIZES = ({"batch": 2, "length": 7, "past": 3}, {"batch": 1, "length": 4, "past": 0})
 
@@ -148,6 +149,5 @@ def check_pinning_keeps_the_bits(cases, opset=21):
 
 def products(cases, opset=21):
     """For each convolution or matrix product that runs, whether it is on the integer kernel."""
-    module = qnn.lower(qnn.import_model(Graph(cases, opset).model), to="llvm")
-    steps = module.operation.attributes["qnn.steps"]
-    return [step["integer"].value for step in steps if "integer" in step]
+    steps = steps_of(qnn.import_model(Graph(cases, opset).model))
+    return [step.integer for step in steps if step.integer is not None]

@@ -56,6 +56,21 @@ def winograd(case):
     _conv(case, x_type, weights, zero, [case.between(23, 29), case.between(23, 29)], 1)
 
 
+def open_image(case):
+    """Winograd's form, a schedule or a depthwise window, on an image that may be tiny."""
+    size, channels, groups = case.in_turn(
+        [(3, 32, 1), (case.pick(1, 5), 12, 1), (3, 20, 1), (3, 64, 1), (3, 24, 24)]
+    )
+    filters = 32 if groups == 1 else groups
+    weights, zero = _trained(case, (filters, size, size, channels // groups), I8)
+    sizes = [case.size(case.pick(3, 14), symbolic=1), case.size(case.pick(4, 20), symbolic=0.9)]
+    x = case.input([case.size(2), *sizes, channels], U8, data.extreme)
+    operands = [x, weights, case.operand([], U8, data.zero_points), zero]
+    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [size // 2] * 4, "groups": groups}
+    sums = case.op("conv", operands, [*x.shape[:3], filters], I32, **window)
+    case.output(after_product(case, sums))
+
+
 def fullest_runs(case):
     """Weights of one sign whose runs reach the limit of 16 bits, or would pass it by one step."""
     size = case.in_turn([7, 8, 10, 11, 15, 16, 21, 22, 31, 32, 63, 64, 0])

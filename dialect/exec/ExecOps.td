@@ -1,0 +1,2 @@
+include "dialect/exec/KernelOps.td"
+include "dialect/exec/ProgramOps.td"

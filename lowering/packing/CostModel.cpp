@@ -1,0 +1,109 @@
+#include "lowering/packing/CostModel.h"
+
+#include "lowering/packing/Winograd.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace qnn::cost {
+namespace {
+
+/// What may stay in the second-level cache beside whatever streams through it.
+constexpr int64_t cachedBytes = int64_t{384} * 1024;
+
+bool isScheduled(const Plan &plan) { return plan.form == exec::ProductForm::Scheduled; }
+
+/// Narrow tiles load more per multiplication; wide ones may waste columns.
+int64_t bestVectors(const Plan &plan, const Target &target) {
+  constexpr std::array<double, 4> slowdown{1.4, 1.08, 1.02, 1.0};
+  const ProductSizes &sizes = plan.sizes;
+  int64_t best = 1, panelBytes = typical(sizes.length) * plan.operandBytes * vectorLanes;
+  double lowest = std::numeric_limits<double>::infinity();
+  for (int64_t vectors = 1; vectors <= mostVectors(plan, target); ++vectors) {
+    // A symbolic width wastes half a panel on average. If it equals the rows it is a sequence,
+    // often a short one. Otherwise it is likely a decoder's cache, which is long.
+    int64_t width = vectors * vectorLanes;
+    int64_t likely = sizes.columns == sizes.rows ? typicalSize / 2 : 4 * typicalSize;
+    int64_t padded = sizes.columns.roundUp(width).valueOr(likely + width / 2);
+    double cost = static_cast<double>(padded) * slowdown[vectors - 1] *
+                  (panelBytes * vectors > 2 * cachedBytes ? 1.2 : 1);
+    if (cost < lowest)
+      std::tie(best, lowest) = std::pair(vectors, cost);
+  }
+  return best;
+}
+
+/// Small weights stay cached, so rows go by in blocks that fit the first-level cache. Large ones
+/// stream past once for each block, so blocks are as large as stays cached.
+int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
+  const ProductSizes &sizes = plan.sizes;
+  int64_t rowBytes = std::max<int64_t>(typical(sizes.length) * plan.operandBytes, 1);
+  int64_t columns = typical(sizes.columns);
+  int64_t blockRows = rowBytes * columns <= cachedBytes ? std::min<int64_t>(24576 / rowBytes, 192)
+                                                        : cachedBytes / rowBytes;
+  blockRows = std::max(blockRows, 8 * tile.rows);
+  // Threads need enough tasks to share.
+  int64_t others = sizes.batches.valueOr(1) * llvm::divideCeilSigned(columns, tile.columns());
+  int64_t blocks = llvm::divideCeilSigned(6, std::max<int64_t>(others, 1));
+  if (blocks > 1)
+    blockRows = std::min(blockRows, llvm::divideCeilSigned(typical(sizes.rows), blocks));
+  return std::max(blockRows, tile.rows);
+}
+
+} // namespace
+
+int64_t mostVectors(const Plan &plan, const Target &target) {
+  int64_t columns = target.columns;
+  return (isScheduled(plan) ? std::min(columns, widestScheduledPanel) : columns) / vectorLanes;
+}
+
+int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors) {
+  // Each row also needs a general register for its address.
+  constexpr int64_t addressRegisters = 8;
+  int64_t columns = std::clamp<int64_t>(typical(plan.sizes.columns), 1, vectors * vectorLanes);
+  int64_t registers = llvm::divideCeilSigned(columns * plan.sumBytes * 8, target.vectorBits);
+  // A schedule keeps a 16-bit sum beside each 32-bit one.
+  return std::clamp<int64_t>(target.accumulators / (isScheduled(plan) ? 2 : 1) / registers, 1,
+                             addressRegisters);
+}
+
+Tile bestTile(const Plan &plan, const Target &target) {
+  Tile tile{};
+  tile.vectors = bestVectors(plan, target);
+  tile.rows = mostRows(plan, target, tile.vectors);
+  tile.blockRows = bestBlockRows(plan, tile);
+  return tile;
+}
+
+int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t depth) {
+  int64_t groups = facts.sizes.batches.value(), outputs = facts.sizes.columns.value();
+  auto cost = [&](int64_t merged) {
+    return static_cast<double>(llvm::alignTo(merged * outputs, std::max(target.lanes(), 8)) *
+                               llvm::alignTo(merged * facts.channels, depth)) /
+           static_cast<double>(merged);
+  };
+  int64_t best = 1;
+  for (int64_t merged = 2; merged <= std::min(groups, vectorLanes); ++merged)
+    if (groups % merged == 0 && cost(merged) <= cost(best))
+      best = merged;
+  return best;
+}
+
+bool winogradPays(const ProductFacts &facts, const Target &target) {
+  using winograd::results;
+  // The transformed weights are eight times as large, and stream past once for every few tiles.
+  constexpr int64_t mostPairs = int64_t{128} * 128, pairsPerTile = 512;
+  // There is less to gain where the direct sum multiplies bytes.
+  int64_t fewestTiles = target.dot.operandBits == 8 ? 36 : 16;
+  if (target.wideDot.depth != 2 || facts.images.empty() || facts.sizes.batches != 1)
+    return false;
+  // An open image is taken to be twice the typical size before its layers shrink it.
+  int64_t height = facts.images[1].at(2 * typicalSize), width = facts.images[2].at(2 * typicalSize);
+  int64_t outputs = facts.sizes.columns.value();
+  int64_t tiles = llvm::divideCeilSigned(height, results) * llvm::divideCeilSigned(width, results);
+  bool fillsTiles =
+      std::min(height, width) >= results && 3 * tiles * results * results <= 4 * height * width;
+  return fillsTiles && outputs % vectorLanes == 0 && outputs >= 2 * vectorLanes &&
+         facts.channels % (2 * vectorLanes) == 0 && tiles >= fewestTiles &&
+         outputs * facts.channels <= std::min(mostPairs, pairsPerTile * tiles);
+}
+
+} // namespace qnn::cost

@@ -1,0 +1,87 @@
+#include "lowering/packing/CostModel.h"
+#include "lowering/packing/Winograd.h"
+
+namespace qnn {
+namespace {
+
+using exec::ProductForm;
+
+Plan winogradPlan(const ProductFacts &facts) {
+  Dim tiles = facts.images[0] * facts.images[1].ceilDiv(winograd::results) *
+              facts.images[2].ceilDiv(winograd::results);
+  return {ProductForm::Winograd,
+          {winograd::points * winograd::points, tiles, facts.sizes.columns, facts.channels},
+          /*operandBytes=*/2,
+          facts.sumBytes,
+          /*depth=*/2};
+}
+
+Plan directPlan(const ProductFacts &facts, const Target &target, ProductForm form) {
+  Plan plan{form, facts.sizes, facts.elementBytes, facts.sumBytes};
+  if (form == ProductForm::Scheduled) {
+    plan.depth = quadDepth;
+  } else if (facts.isQuantized) {
+    plan.operandBytes = target.dot.operandBits / 8;
+    plan.depth = target.dot.depth;
+  }
+  // A float's infinity would spread through the zeros between merged groups.
+  if (facts.isQuantized && facts.channels > 0) {
+    int64_t merged = plan.mergedGroups = cost::groupsToMerge(facts, target, plan.depth);
+    plan.sizes = {facts.sizes.batches.floorDiv(merged), facts.sizes.rows,
+                  facts.sizes.columns * merged, facts.sizes.length * merged};
+  }
+  return plan;
+}
+
+std::string signatureOf(const Plan &plan, MLIRContext *context) {
+  const ProductSizes &sizes = plan.sizes;
+  return "b" + std::to_string(plan.operandBytes) +
+         toString({sizes.batches, sizes.rows, sizes.columns, sizes.length}, context);
+}
+
+/// A record is clamped to what the target can do.
+Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
+  Tile tile = cost::bestTile(plan, target);
+  if (record.size() == 3) {
+    tile.vectors = std::clamp<int64_t>(record[0], 1, cost::mostVectors(plan, target));
+    tile.rows = std::clamp<int64_t>(record[1], 1, cost::mostRows(plan, target, tile.vectors));
+    tile.blockRows = std::clamp<int64_t>(record[2], tile.rows, 1 << 20);
+  }
+  while (plan.form == ProductForm::Winograd && !plan.sizes.columns.isMultipleOf(tile.columns()))
+    --tile.vectors;
+  return tile;
+}
+
+} // namespace
+
+SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target,
+                                 DictionaryAttr records) {
+  SmallVector<Plan, 3> candidates, plans;
+  bool readsWeights = facts.isQuantized && facts.hasKnownWeights;
+  if (readsWeights && cost::winogradPays(facts, target))
+    candidates.push_back(winogradPlan(facts));
+  if (readsWeights && target.saturatingDot && !facts.isBatched)
+    if (Plan plan = directPlan(facts, target, ProductForm::Scheduled); plan.sizes.batches == 1)
+      candidates.push_back(plan);
+  candidates.push_back(directPlan(facts, target, ProductForm::Panels));
+
+  MLIRContext *context = records.getContext();
+  StringAttr declined;
+  for (Plan &plan : candidates) {
+    auto signature = StringAttr::get(context, signatureOf(plan, context));
+    auto record = records.getAs<DenseI64ArrayAttr>(signature);
+    bool declines = record && llvm::count(record.asArrayRef(), 0) == 3;
+    if (declines && plan.form != ProductForm::Panels) {
+      declined = declined ? declined : signature;
+      continue;
+    }
+    plan.tile =
+        tileFor(plan, target, record && !declines ? record.asArrayRef() : ArrayRef<int64_t>());
+    plan.signature = declined ? declined : signature;
+    plan.isDeclined = static_cast<bool>(declined);
+    plans.push_back(plan);
+  }
+  return plans;
+}
+
+} // namespace qnn

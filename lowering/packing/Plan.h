@@ -1,0 +1,67 @@
+// How a product will be computed. No choice here can change a bit of its result.
+
+#ifndef QNN_LOWERING_PACKING_PLAN_H
+#define QNN_LOWERING_PACKING_PLAN_H
+
+#include "lowering/target/Targets.h"
+
+namespace qnn {
+
+/// A QuadSchedule takes this many neighbours along the sum at once.
+constexpr int64_t quadDepth = 4;
+/// The more columns share a QuadSchedule, the likelier it is that one of them spoils a run.
+constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
+
+/// A batch of matmuls. The groups of a convolution count as its batches.
+struct ProductSizes {
+  Dim batches, rows, columns, length;
+};
+
+/// All that planning may know of a qnn.conv or qnn.matmul.
+struct ProductFacts {
+  ProductSizes sizes;
+  int64_t elementBytes = 0, sumBytes = 0;
+  bool isQuantized = false;
+  /// Whether the right-hand side and its zero point are constants, and the left is not.
+  bool hasKnownWeights = false;
+  /// Whether the right-hand side of a matmul has batch axes.
+  bool isBatched = false;
+  /// The input channels of each group of a convolution; 0 for a matmul.
+  int64_t channels = 0;
+  /// The result's `[N, H, W]` if the window is 3x3, with strides and dilations of 1.
+  Shape images = {};
+};
+
+struct Tile {
+  /// The register tile is `rows` by `vectors * vectorLanes`, which is also a panel's width.
+  int64_t vectors, rows;
+  /// About how many rows one task takes through one panel.
+  int64_t blockRows;
+
+  int64_t columns() const { return vectors * vectorLanes; }
+};
+
+struct Plan {
+  exec::ProductForm form;
+  /// Of the packed product, whose groups may be merged or whose rows may be Winograd's tiles.
+  ProductSizes sizes;
+  int64_t operandBytes = 0, sumBytes = 0;
+  /// How many neighbours along the sum one lane takes at once.
+  int64_t depth = 1;
+  /// How many narrow groups are treated as one, with zeros between them.
+  int64_t mergedGroups = 1;
+  Tile tile = {};
+  /// The product's key in tuning records.
+  StringAttr signature = nullptr;
+  /// Whether that record, all zeros, ruled out a plan that would have come first.
+  bool isDeclined = false;
+};
+
+/// The plans worth trying, best first. The weights' values may rule out any but the last.
+/// `records` maps signatures to the tiles that `qnn tune` found, and may be empty.
+SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target,
+                                 DictionaryAttr records);
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_PACKING_PLAN_H

@@ -1,0 +1,108 @@
+#include "lowering/packing/Winograd.h"
+
+namespace qnn::winograd {
+namespace {
+
+constexpr int64_t taps = 3;
+constexpr std::array<std::array<int64_t, taps>, points> weightTransform{
+    {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
+
+/// `[O, 6, 6, C]` as i16, or null if a value or a sum would not fit.
+Value transformWeights(GraphBuilder &graph, const Constant &weights) {
+  int64_t outputs = weights.shape().front(), channels = weights.shape().back();
+  std::vector<int64_t> transformed(outputs * points * points * channels, 0);
+  std::vector<int32_t> row(channels);
+  for (int64_t output = 0, next = 0; output < outputs; ++output) {
+    int64_t positive = 0, negative = 0;
+    for (int64_t tap = 0; tap < taps * taps; ++tap) {
+      for (int32_t &weight : row) {
+        weight = static_cast<int32_t>(weights.integer(next++));
+        (weight > 0 ? positive : negative) += std::abs(weight);
+      }
+      for (int64_t point = 0; point < points * points; ++point) {
+        int64_t factor = weightTransform[point / points][tap / taps] *
+                         weightTransform[point % points][tap % taps];
+        int64_t *sums = &transformed[(output * points * points + point) * channels];
+        for (int64_t channel = 0; factor != 0 && channel < channels; ++channel)
+          sums[channel] += row[channel] * factor;
+      }
+    }
+    if (std::max(positive, negative) * 255 >= 1 << 25)
+      return {};
+  }
+  if (llvm::any_of(transformed, [](int64_t value) { return std::abs(value) > INT16_MAX; }))
+    return {};
+  return graph.constant(
+      makeNumbers(tensorType({outputs, points, points, channels}, graph.builder.getI16Type()),
+                  [&](int64_t i) { return static_cast<double>(transformed[i]); }));
+}
+
+/// The matrix of a linear function of six values.
+template <typename Transform>
+SmallVector<int32_t> matrixOf(int64_t rows, Transform transform) {
+  return llvm::map_to_vector(llvm::seq(rows * points), [&](int64_t i) {
+    std::array<uint32_t, points> unit{};
+    unit[i % points] = 1;
+    return static_cast<int32_t>(transform(unit)[i / points]);
+  });
+}
+
+Value matrixConstant(GraphBuilder &graph, ArrayRef<int32_t> matrix) {
+  auto rows = static_cast<int64_t>(matrix.size()) / points;
+  return graph.constant(makeNumbers(tensorType({rows, points}, graph.builder.getI32Type()),
+                                    [&](int64_t i) { return matrix[i]; }));
+}
+
+} // namespace
+
+SmallVector<int32_t> inputMatrix() { return matrixOf(points, transformInput<uint32_t>); }
+SmallVector<int32_t> outputMatrix() { return matrixOf(results, transformOutput<uint32_t>); }
+
+SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, MLIRContext *context) {
+  AffineExpr n, y, x, o, i, j, pair, half, p, q;
+  bindDims(context, n, y, x, o, i, j, pair, half, p, q);
+  auto corner = [](AffineExpr position) { return position.floorDiv(results) * results; };
+  auto map = [&](ArrayRef<AffineExpr> at) { return AffineMap::get(loops, 0, at, context); };
+  return {map({n, corner(y) + p, corner(x) + q, pair * 2 + half}),
+          map({o.floorDiv(panelWidth), i, j, pair, o % panelWidth, half}),
+          map({i, p}),
+          map({j, q}),
+          map({y % results, i}),
+          map({x % results, j})};
+}
+
+Scalar term(ArrayRef<Scalar> x) {
+  return x[6] + x[0].resize(32, true) * x[1].resize(32) * x[2] * x[3] * x[4] * x[5];
+}
+
+Value convolve(ProductBuilder &product, ConvOp op) {
+  GraphBuilder &graph = product.graph;
+  Value weights = transformWeights(graph, Constant(product.rhs.values));
+  if (!weights)
+    return {};
+  Shape shape = shapeOf(op.getResult());
+  Type i32 = graph.builder.getI32Type();
+  int64_t width = product.plan.tile.columns();
+  Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
+  for (int64_t axis : {1, 2})
+    window.pads[axis + 1] = window.pads[axis + 1] + shape[axis].roundUp(results) - shape[axis];
+  Value before = matrixConstant(graph, inputMatrix()),
+        after = matrixConstant(graph, outputMatrix());
+  std::array inputs{window.pad(graph, product.lhs.values, product.lhs.zeroPoint),
+                    packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2),
+                    before,
+                    before,
+                    after,
+                    after};
+  GenericBuilder generic(graph, shape, loops - rankOf(op));
+  for (auto [input, map] : llvm::zip(inputs, inputMaps(width, op.getContext())))
+    generic.input(input, map.getResults());
+  Value scaled = generic.reduce(graph.scalar(0, i32), term);
+  product.notePlan(scaled);
+  constexpr double inverseOfNine = 0x38e38e39;
+  return GenericBuilder(graph, shape).input(scaled).map(i32, [](ArrayRef<Scalar> x) {
+    return (x[0] * inverseOfNine) >> 6;
+  });
+}
+
+} // namespace qnn::winograd

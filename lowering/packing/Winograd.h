@@ -1,0 +1,49 @@
+// Winograd's F(4x4, 3x3) in exact integers: 36 products for 16 results instead of 144.
+//
+//   576 * y = At * ((G * w * Gt) .* (Bt * x * B)) * A
+//
+// The matrices are scaled to whole numbers such that both factors of `.*` fit 16 bits. The sums may
+// wrap in 32 bits: 576 is 64 * 9, and 9 has an inverse, so y is known modulo 2^26, which is enough
+// when the weights prove that |y| < 2^25.
+
+#ifndef QNN_LOWERING_PACKING_WINOGRAD_H
+#define QNN_LOWERING_PACKING_WINOGRAD_H
+
+#include "lowering/packing/ProductBuilder.h"
+
+namespace qnn::winograd {
+
+/// The sides of a tile of results, and of the inputs and products that it takes.
+constexpr int64_t results = 4, points = 6;
+
+/// Bt and At, with few operations. Values are integers or vectors of them.
+template <typename T>
+std::array<T, points> transformInput(const std::array<T, points> &d) {
+  T a = d[4] - (d[2] << 2), b = d[3] - (d[1] << 2), c = d[4] - d[2], e = (d[3] - d[1]) << 1;
+  return {((d[0] - d[2]) << 2) + c, a + b, a - b, c + e, c - e, d[5] - d[3] - (e << 1)};
+}
+template <typename T>
+std::array<T, results> transformOutput(const std::array<T, points> &m) {
+  T a = m[1] + m[2], b = m[1] - m[2], c = m[3] + m[4], e = m[3] - m[4];
+  return {m[0] + a + c, b + (e << 1), a + (c << 2), b + (((e << 1) + m[5]) << 2)};
+}
+
+/// The matrices of those two functions, `[6, 6]` and `[4, 6]`, in row-major order.
+SmallVector<int32_t> inputMatrix();
+SmallVector<int32_t> outputMatrix();
+
+/// The loops of the generic are (n, y, x, o), then the point (i, j), a pair of channels and its
+/// half, and the input's cell (p, q). Its inputs are the padded codes, the packed weights, the
+/// input matrix twice and the output matrix twice.
+constexpr int loops = 10, pairLoop = 6, rowLoop = 8;
+SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, MLIRContext *context);
+/// Its body.
+Scalar term(ArrayRef<Scalar> x);
+
+/// The plain sums of a product of unsigned codes and constant, centered weights. Null if the
+/// weights are too large to prove it exact.
+Value convolve(ProductBuilder &product, ConvOp op);
+
+} // namespace qnn::winograd
+
+#endif // QNN_LOWERING_PACKING_WINOGRAD_H

@@ -1,0 +1,50 @@
+// RUN: qnn-opt %s -split-input-file -qnn-lower="to=vector target=avx2" -mlir-print-local-scope | FileCheck %s
+
+// Six rows by two registers stay in the loop's arguments. Each step loads the panel's row once.
+//   CHECK-LABEL: qnn_exec.routine
+//         CHECK:   %{{.+}}:12 = scf.for
+// CHECK-COUNT-2:     vector.load {{.*}} vector<8xf32>
+//CHECK-COUNT-12:     math.fma {{.*}} vector<8xf32>
+//         CHECK:     scf.yield
+//         CHECK: qnn_exec.program @panels
+func.func @panels(%x: tensor<6x20xf32>) -> tensor<6x16xf32> {
+  %w = qnn.constant dense<2.0> : tensor<20x16xf32>
+  %y = qnn.matmul %x, %w : (tensor<6x20xf32>, tensor<20x16xf32>) -> tensor<6x16xf32>
+  return %y : tensor<6x16xf32>
+}
+
+// -----
+
+// The quads of a run are added in 16 bits, and widened once.
+// CHECK-LABEL: qnn_exec.routine
+//       CHECK:   "llvm.x86.avx2.pmadd.ub.sw"
+//       CHECK:   arith.addi {{.*}} vector<16xi16>
+//       CHECK:   "llvm.x86.avx2.pmadd.wd"
+//   CHECK-NOT:   pmadd.ub.sw
+//       CHECK:   scf.yield
+//       CHECK: qnn_exec.program @scheduled
+func.func @scheduled(%x: tensor<1x64xui8>) -> tensor<1x16xi32> {
+  %w = qnn.constant dense<2> : tensor<64x16xi8>
+  %xz = qnn.constant dense<0> : tensor<ui8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.matmul %x, %w zero_points(%xz, %wz) : (tensor<1x64xui8>, tensor<64x16xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x16xi32>
+  return %y : tensor<1x16xi32>
+}
+
+// -----
+
+// A tile's 36 cells are widened and transformed in 16 bits, multiplied point by point, and
+// transformed back into 16 pixels, times the inverse of 9.
+//    CHECK-LABEL: qnn_exec.routine
+// CHECK-COUNT-36:   arith.extui {{.*}} vector<16xi8> to vector<16xi16>
+//          CHECK:   "llvm.x86.avx2.pmadd.wd"
+// CHECK-COUNT-16:   arith.muli {{.*}} vector<8xi32>
+//          CHECK: qnn_exec.program @winograd
+func.func @winograd(%x: tensor<1x18x18x32xui8>) -> tensor<1x16x16x32xi32> {
+  %w = qnn.constant dense<2> : tensor<32x3x3x32xi8>
+  %xz = qnn.constant dense<0> : tensor<ui8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = array<i64: 0, 0, 0, 0>}
+      : (tensor<1x18x18x32xui8>, tensor<32x3x3x32xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x16x16x32xi32>
+  return %y : tensor<1x16x16x32xi32>
+}

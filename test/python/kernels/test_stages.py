@@ -1,0 +1,74 @@
+"""Every pass stands alone, and IR of any stage compiles."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import qnn
+from qnn import QnnError
+from qnn._ir.native import PassManager, ir
+from support.kernel_cases import chains, fast_paths, scalar
+from support.kernel_cases.case import Program
+from support.kernel_cases.checking import assert_same, build, generate, parse
+
+PAGE = (Path(__file__).parents[3] / "docs/passes.md").read_text()
+PASSES = ["canonicalize", "cse", *re.findall(r"^## ([a-z-]+)$", PAGE, re.MULTILINE)]
+STAGES = ["qnn", "fused", "linalg", "vector", "llvm"]
+FAMILIES = [fast_paths.scheduled, fast_paths.attention, scalar.dynamic_quantize, chains.scatter]
+
+
+def run_pass(text, name):
+    """The IR after that pass, or None if it refuses with a diagnostic."""
+    module = ir.Module.parse(text, ir.Context())
+    try:
+        passes = PassManager.parse(f"builtin.module({name})", module.context)
+    except ValueError:
+        passes = PassManager.parse(f"builtin.module(func.func({name}))", module.context)
+    try:
+        passes.run(module.operation)
+    except ir.MLIRError as error:
+        assert error.error_diagnostics
+        return None
+    return str(module)
+
+
+@pytest.fixture(scope="module")
+def program():
+    cases = [generate(family, 0, [index])[0] for index, family in enumerate(FAMILIES)]
+    return Program(cases)
+
+
+@pytest.fixture(scope="module")
+def texts(program):
+    """Each stage, and the steps between `linalg` and `vector`."""
+    texts = {"qnn": program.text}
+    texts |= {stage: str(qnn.lower(parse(program), to=stage)) for stage in STAGES[1:]}
+    texts["kernels"] = run_pass(texts["linalg"], "qnn-form-kernels")
+    texts["chains"] = run_pass(texts["kernels"], "qnn-chain-kernels")
+    return texts
+
+
+@pytest.mark.parametrize("stage", [*STAGES, "kernels", "chains"])
+def test_a_pass_refuses_or_prints_what_parses(texts, stage):
+    results = {name: run_pass(texts[stage], name) for name in PASSES}
+    assert results["canonicalize"] and results["qnn-lower"]
+    for text in set(results.values()) - {None}:
+        assert ir.Module.parse(text, ir.Context()).operation.verify()
+
+
+@pytest.mark.parametrize("stage", [*STAGES[1:], "kernels", "chains"])
+def test_ir_of_any_stage_compiles_to_the_same_model(program, texts, stage, tmp_path):
+    expected = build(parse(program)).run(program.feeds)
+    (tmp_path / "model.mlir").write_text(run_pass(texts[stage], "canonicalize"))
+    model = qnn.compile(tmp_path / "model.mlir", threads=1)
+    assert_same(program, model.run(program.feeds), expected)
+
+
+def test_packed_ir_keeps_its_target(program):
+    packed = qnn.lower(parse(program), to="linalg", target="generic")
+    assert qnn.compile(packed).target == build(parse(program), "generic").target
+    with pytest.raises(QnnError, match="is packed for the target"):
+        qnn.lower(packed, to="vector", target="neon-dot")
+    with pytest.raises(QnnError, match="start from the qnn stage"):
+        qnn.compile(packed, outputs=[next(iter(program.owners))])
