@@ -31,6 +31,7 @@ def variables_of(module):
 
 
 def check_calls(model, count, compiled=True):
+    """Feeds the state by hand, and gives its last value."""
     oracle, module = Oracle(model.to_bytes()), qnn.import_model(model.to_bytes())
     run = qnn.compile(module, threads=1).run if compiled else partial(_reference.run, module)
     variables = variables_of(module)
@@ -48,7 +49,17 @@ def check_calls(model, count, compiled=True):
 def test_state_carries_over_calls(name):
     build, kind, dtype = STATEFUL[name]
     build(model := Model(), kind, dtype)
-    check_calls(model, 20)
+    oracle, stream = Oracle(model.to_bytes()), qnn.compile(model.to_bytes(), threads=1).stream()
+    for _ in range(20):
+        feeds = {name: model.random(x.dtype, x.shape) for name, x in model.feeds.items()}
+        assert_agree(stream.run(feeds), expected := oracle.run(feeds))
+    assert all(np.unique(values).size > 2 for values in expected.values())
+
+
+def test_a_call_without_the_state_points_to_a_stream():
+    ring_buffer(model := Model())
+    with pytest.raises(qnn.QnnError, match=r"stream\(\)"):
+        qnn.compile(model.to_bytes()).run(model.feeds)
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "SVDF"])

@@ -11,8 +11,8 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Builder, Size, Tensor
+from qnn._frontends.graph.positions import along
 from qnn._frontends.onnx.checks import check_table
-from qnn._frontends.onnx.positions import along
 from qnn._ir.dims import divide_exactly
 from qnn._support.errors import QnnError
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor, special
+from qnn._frontends.graph.positions import arg_extreme, positions
 from qnn._frontends.onnx.checks import numeric, real, scalar
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import arg_extreme, positions
 from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._support.errors import QnnError
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Size, Tensor
+from qnn._frontends.graph.positions import positions
 from qnn._frontends.onnx.checks import check_rank, check_shape, integers, real, scalar
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.ops.products import per_column, zero_point_of
-from qnn._frontends.onnx.positions import positions
 from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._support.errors import QnnError
 

@@ -4,9 +4,9 @@ import itertools
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Size, Tensor, special
+from qnn._frontends.graph.positions import flat_index, positions
 from qnn._frontends.onnx.checks import check_rank, check_shape, real
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import flat_index, positions
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 

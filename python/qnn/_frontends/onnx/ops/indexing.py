@@ -2,9 +2,9 @@
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
+from qnn._frontends.graph.positions import along, element_offsets, flat_index, gather_elements
 from qnn._frontends.onnx.checks import check_rank, check_shape, integers, numeric, scalar
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import along, element_offsets, flat_index, gather_elements
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 

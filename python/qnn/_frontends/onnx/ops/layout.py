@@ -4,9 +4,9 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Size, Tensor
+from qnn._frontends.graph.positions import positions
 from qnn._frontends.onnx.checks import check_rank, check_table, integers, scalar
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import positions
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 

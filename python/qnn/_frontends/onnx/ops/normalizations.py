@@ -2,9 +2,9 @@
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
+from qnn._frontends.graph.positions import along
 from qnn._frontends.onnx.checks import check_rank, check_shape, real
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import along
 from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._support.errors import QnnError
 

@@ -4,9 +4,9 @@ import math
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
+from qnn._frontends.graph.positions import along, flat_index, positions
 from qnn._frontends.onnx.checks import check_rank, check_shape, check_table, integers, real
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import along, flat_index, positions
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._frontends.onnx.windows import Window, read_window
 from qnn._support.errors import QnnError

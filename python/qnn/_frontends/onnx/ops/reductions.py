@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor, special
+from qnn._frontends.graph.positions import arg_extreme, gather_elements
 from qnn._frontends.onnx.checks import numeric, real, scalar
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import arg_extreme, gather_elements
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 

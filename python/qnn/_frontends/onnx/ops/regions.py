@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Size, Tensor
+from qnn._frontends.graph.positions import along, flat_index
 from qnn._frontends.onnx.checks import check_rank, check_shape, integers, real
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.ops.products import check_bias
-from qnn._frontends.onnx.positions import along, flat_index
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._frontends.onnx.windows import read_window
 from qnn._support.errors import QnnError

@@ -4,9 +4,9 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Array, Tensor
+from qnn._frontends.graph.positions import gather_elements
 from qnn._frontends.onnx.checks import check_rank, check_table, integers, numeric, real
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.positions import gather_elements
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from qnn._frontends import graph as g
+from qnn._frontends.graph.positions import along, flat_index, gather_elements, positions
 from qnn._frontends.graph.selection import flat_nonzero, nonzero
-from qnn._frontends.onnx.positions import along, flat_index, gather_elements, positions
 from qnn._frontends.tflite.node import Node
 from qnn._frontends.tflite.registry import NUMBER, PLAIN, tflite_op
 from qnn._support.errors import QnnError

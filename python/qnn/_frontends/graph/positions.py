@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from qnn._frontends import graph as g
-from qnn._frontends.graph import Size, Tensor
-from qnn._frontends.onnx.checks import integers
+from qnn._frontends.graph.arithmetic import equal, reduce, where
+from qnn._frontends.graph.dtypes import I64, is_float, is_integer
+from qnn._frontends.graph.movement import gather
+from qnn._frontends.graph.tensor import Tensor
+from qnn._ir.dims import Size, product
 from qnn._support.errors import QnnError
 
 
@@ -22,11 +24,11 @@ def positions(x: Tensor, axis: int) -> Tensor:
 def arg_extreme(combiner: str, x: Tensor, axis: int, last: bool = False) -> Tensor:
     """The position of the `max` or `min` along an axis, which stays. NaN wins, as in numpy."""
     axis = x.axis(axis)
-    is_best = g.equal(x, g.reduce(combiner, x, [axis]))
-    if g.is_float(x.dtype):
-        is_best = is_best | ~g.equal(x, x)
-    candidates = g.where(is_best, positions(x, axis), -1 if last else x.shape[axis])
-    return g.reduce("max" if last else "min", candidates, [axis])
+    is_best = equal(x, reduce(combiner, x, [axis]))
+    if is_float(x.dtype):
+        is_best = is_best | ~equal(x, x)
+    candidates = where(is_best, positions(x, axis), -1 if last else x.shape[axis])
+    return reduce("max" if last else "min", candidates, [axis])
 
 
 def flat_index(coordinates: Sequence[Tensor], shape: Sequence[Size], trusted: int = 0) -> Tensor:
@@ -36,16 +38,18 @@ def flat_index(coordinates: Sequence[Tensor], shape: Sequence[Size], trusted: in
     next row unnoticed. `trusted` is a bit mask of the axes that need no such care.
     """
     builder = coordinates[0].builder
-    offset, is_valid = builder.constant(0, g.I64), None
+    offset, is_valid = builder.constant(0, I64), None
     for axis, (coordinate, size) in enumerate(zip(coordinates, shape, strict=True)):
-        index = integers(coordinate, "indices")
+        if not is_integer(coordinate.dtype):
+            raise QnnError(f"indices must be integers, got {coordinate.dtype}")
+        index = coordinate.cast(I64)
         if not trusted >> axis & 1:
             _check_constant_indices(index, size)
-            index = g.where(index < 0, index + size, index)
+            index = where(index < 0, index + size, index)
             is_inside = (index >= 0) & (index < size)
             is_valid = is_inside if is_valid is None else is_valid & is_inside
         offset = offset * size + index if axis else index
-    return offset if is_valid is None else g.where(is_valid, offset, g.product(shape))
+    return offset if is_valid is None else where(is_valid, offset, product(shape))
 
 
 def _check_constant_indices(indices: Tensor, size: Size) -> None:
@@ -69,4 +73,4 @@ def element_offsets(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    return g.gather(x.reshape([x.size]), element_offsets(x, indices, axis))
+    return gather(x.reshape([x.size]), element_offsets(x, indices, axis))
