@@ -6,7 +6,7 @@ from typing import Any
 
 from qnn._frontends import graph as g
 from qnn._ir import reading
-from qnn._ir.metadata import metadata_of, with_metadata
+from qnn._ir.metadata import metadata_of
 from qnn._ir.native import ir
 from qnn._support.errors import QnnError
 
@@ -32,7 +32,7 @@ def specialize(
     values = arguments | values | returned
     names = g.choose_outputs(outputs, list(returned), values)
     chosen = {name: copier.tensors[values[name]] for name in names}
-    return with_metadata(copier.builder.finish(chosen), metadata_of(function))
+    return copier.builder.finish(chosen, metadata=metadata_of(function))
 
 
 class _Sizes(dict[int, Any]):

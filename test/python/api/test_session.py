@@ -18,7 +18,8 @@ import qnn.backend
 from qnn._ir.reading import DTYPES
 from support import models
 from support.onnx_text import model
-from support.processes import run_python
+from support.processes import TESTS, run_python
+from support.tflite_cases import model as tflite
 
 X = np.float32([[1, 2], [3, 4]])
 W = np.float32([10, 20])
@@ -106,6 +107,30 @@ def test_repeated_outputs_in_the_backend_in_variants_and_in_a_cut():
     unranked.graph.output.append(unranked.graph.output[0])
     first, second = opened(qnn, unranked).run(None, models.dense_feeds(3))
     assert np.array_equal(first, second) and not np.shares_memory(first, second)
+
+
+def test_repeated_outputs_of_a_tflite_model(require_module):
+    require_module("ai_edge_litert")
+    lite = tflite.Model()
+    x = lite.input(np.float32, X.shape)
+    y, z = (lite.op(kind, [x], lite.like(x)) for kind in ("NEG", "SQUARE"))
+    lite.graph.outputs = [y.index, y.index, z.index]
+    session = qnn.InferenceSession(lite.to_bytes())
+    np.testing.assert_equal(session.run(None, {session.get_inputs()[0].name: X}), [-X, -X, X * X])
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_repeated_outputs_of_an_mxnet_model(tmp_path, pinned):
+    samples = TESTS / "support/mxnet_models"
+    symbol = json.loads((samples / "clipped-symbol.json").read_text())
+    symbol["heads"] *= 2
+    (tmp_path / "m-symbol.json").write_text(json.dumps(symbol))
+    (tmp_path / "m-0000.params").symlink_to(samples / "clipped-0000.params")
+    data = np.load(samples / "clipped.npz")["in:data"]
+    shapes = {"data": data.shape} if pinned else None
+    session = qnn.InferenceSession(tmp_path / "m-symbol.json", shapes=shapes)
+    first, second = session.run(None, {"data": data})
+    assert np.array_equal(first, second)
 
 
 def test_options_have_onnx_runtimes_attributes_and_defaults():

@@ -18,6 +18,7 @@ from qnn._frontends.graph.elements import size_at
 from qnn._frontends.graph.tensor import Body, Op, Operand, Tensor
 from qnn._ir.dims import Dim, Shape, Size, Symbol, format_shape
 from qnn._support.errors import NeedsShapes, NeedsSpecialization, NeedsValues, QnnError, TensorSpec
+from qnn._support.metadata import Metadata
 
 if TYPE_CHECKING:
     from qnn._ir.native import ir
@@ -239,8 +240,13 @@ class Builder:
         elements = folding.evaluate(tensor) if tensor.elements is None else tensor.elements
         return [self.sizes.resolve(s) if isinstance(s, Dim) else int(s) for s in elements.flat]
 
-    def finish(self, outputs: Mapping[str, Tensor], overridable: Sequence[str] = ()) -> ir.Module:
+    def finish(
+        self,
+        outputs: Mapping[str, Tensor],
+        overridable: Sequence[str] = (),
+        metadata: Metadata | None = None,
+    ) -> ir.Module:
         """The verified module, in a fresh context."""
         from qnn._frontends.graph.emit import emit_module  # only here, as it loads MLIR
 
-        return emit_module(self, outputs, overridable)
+        return emit_module(self, outputs, overridable, metadata or Metadata())

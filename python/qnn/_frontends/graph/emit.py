@@ -15,9 +15,11 @@ from qnn._frontends.graph.regions import Definition, Region, Requirement
 from qnn._frontends.graph.tensor import SIZE_ATTRIBUTES, Body, Op, Tensor
 from qnn._ir import ops, reading, writing
 from qnn._ir.dims import Dim, Shape, Size, Symbol, symbols_in
+from qnn._ir.metadata import with_metadata
 from qnn._ir.native import ir
 from qnn._ir.ops import generated as qnn
 from qnn._support.errors import NeedsShapes
+from qnn._support.metadata import Metadata
 
 if TYPE_CHECKING:
     from qnn._frontends.graph.builder import Builder
@@ -26,7 +28,7 @@ _SHARED_CONSTANT_BYTES = 64
 
 
 def emit_module(
-    builder: Builder, outputs: Mapping[str, Tensor], overridable: Sequence[str]
+    builder: Builder, outputs: Mapping[str, Tensor], overridable: Sequence[str], metadata: Metadata
 ) -> ir.Module:
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.create()
@@ -38,7 +40,7 @@ def emit_module(
             message, sizes = describe_diagnostics(error), builder.sizes
             # Sizes that are equal only by a requirement may have met in two spellings.
             raise NeedsShapes(message) if sizes.has_aliases else sizes.mismatch(message) from None
-    return module
+    return with_metadata(module, metadata)
 
 
 def describe_diagnostics(error: ir.MLIRError) -> str:

@@ -13,6 +13,7 @@ from qnn._frontends.mxnet.params import DTYPES, params_path, read_params
 from qnn._frontends.mxnet.registry import OPERATORS
 from qnn._frontends.mxnet.symbol import VARIABLE, Entry, Symbol, SymbolNode, read_symbol
 from qnn._support.errors import NeedsShapes, QnnError, TensorSpec
+from qnn._support.metadata import Metadata, if_repeating
 
 if TYPE_CHECKING:
     from qnn._ir.native import ir
@@ -39,16 +40,22 @@ def import_mxnet(
     free = [i for i in free if symbol.nodes[i].name not in parameters]
     _check_parameters(symbol, needed, free, parameters_file)
 
+    names = {entry: name for name, entry in wanted.items()}
+    listed = [names[head] for head in symbol.heads] if outputs is None else []
+    metadata = Metadata(output_order=if_repeating(listed))
+
     builder = g.Builder()
     values: dict[int, Sequence[g.Tensor]] = {}
     specs = _input_specs([symbol.nodes[index] for index in free], shapes)
     if missing := [spec.name for spec in specs if spec.shape is None]:
-        raise NeedsShapes(
+        need = NeedsShapes(
             f"an MXNet model stores no input shape; give that of {', '.join(map(repr, missing))}, "
             f"as in --shape {missing[0]}=1x3x224x224",
             specs,
             _output_specs(symbol, wanted, needed, specs),
         )
+        need.metadata = metadata
+        raise need
     arguments = {
         spec.name: builder.input(spec.name, spec.dtype, spec.shape or ()) for spec in specs
     }
@@ -71,7 +78,7 @@ def import_mxnet(
             view = Node(builder, node.op, inputs, node.attributes, node.subgraph)
             results = OPERATORS[node.op].handler(view)
             values[index] = [results] if isinstance(results, g.Tensor) else results
-    return builder.finish({name: value(entry) for name, entry in wanted.items()})
+    return builder.finish({name: value(entry) for name, entry in wanted.items()}, metadata=metadata)
 
 
 def range_outputs(path: Path) -> tuple[list[str], dict[str, list[str]]]:

@@ -17,7 +17,6 @@ from qnn._frontends.onnx.metadata import read_metadata
 from qnn._frontends.onnx.structure import needed_nodes
 from qnn._frontends.onnx.tensors import TensorReader, text
 from qnn._frontends.onnx.walker import Scope, Walker, initializers_of, opsets_of
-from qnn._ir.metadata import with_metadata
 from qnn._support import containers
 from qnn._support.errors import NeedsShapes, NeedsSpecialization, NeedsValues, QnnError, TensorSpec
 
@@ -81,7 +80,7 @@ def import_onnx(
         ):
             results |= ports.split(builder, spec, result)
         ports.check_output_types(graph, results)
-        return with_metadata(builder.finish(results, overridable), metadata)
+        return builder.finish(results, overridable, metadata)
     except NeedsSpecialization as error:
         error.inputs = tuple(spec for spec in specs if spec.name not in values)
         error.outputs = tuple(declared_outputs)

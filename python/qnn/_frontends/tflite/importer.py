@@ -17,6 +17,7 @@ from qnn._frontends.tflite.reader import Graph, Model, Signature, read_model
 from qnn._frontends.tflite.registry import OPERATORS
 from qnn._frontends.tflite.walker import Program, Walker
 from qnn._support.errors import NeedsSpecialization, QnnError, TensorSpec
+from qnn._support.metadata import Metadata, if_repeating
 
 if TYPE_CHECKING:
     from qnn._ir.native import ir
@@ -66,6 +67,9 @@ def _import(
         graph, operators, changing, [*wanted, *(s.name for s in specs)]
     )
 
+    listed = [*_listed_outputs(graph, entry), *(variable.output for variable in variables)]
+    metadata = Metadata(output_order=if_repeating(listed))
+
     first = {resource: builder.constant(initial) for resource, initial in resources.items()}
     program = Program(model, builder, first, list(changing))
     walker = Walker(program, entry.graph)
@@ -88,10 +92,11 @@ def _import(
             *(TensorSpec(y, graph.tensors[index].dtype, None) for y, index in wanted.items()),
             *(TensorSpec(v.output, v.spec.dtype, v.spec.shape) for v in variables),
         )
+        need.metadata = metadata
         raise
     results = {output: walker.value(index).tensor for output, index in wanted.items()}
     results |= {variable.output: state.final_value(walker, variable) for variable in variables}
-    module = builder.finish(results)
+    module = builder.finish(results, metadata=metadata)
     mark_variables(
         module, [(v.spec.name, v.output, v.initial) for v in variables if v.spec.name not in values]
     )
@@ -101,12 +106,17 @@ def _import(
 def _choose_outputs(
     graph: Graph, entry: Signature, outputs: Iterable[str] | None
 ) -> dict[str, int]:
-    """The signature's outputs come in the subgraph's order. A cut may name any tensor too."""
-    place = {index: position for position, index in enumerate(graph.outputs)}
-    default = sorted(entry.outputs, key=lambda name: place.get(entry.outputs[name], len(place)))
+    """A cut may name any tensor too."""
     index_of = {tensor.name: index for index, tensor in enumerate(graph.tensors)} | entry.outputs
-    default = default or [graph.tensors[index].name for index in graph.outputs]
-    return {name: index_of[name] for name in g.choose_outputs(outputs, default, index_of)}
+    chosen = g.choose_outputs(outputs, _listed_outputs(graph, entry), index_of)
+    return {name: index_of[name] for name in chosen}
+
+
+def _listed_outputs(graph: Graph, entry: Signature) -> list[str]:
+    """The signature's outputs come in the subgraph's order."""
+    place = {index: position for position, index in enumerate(graph.outputs)}
+    names = sorted(entry.outputs, key=lambda name: place.get(entry.outputs[name], len(place)))
+    return names or [graph.tensors[index].name for index in graph.outputs]
 
 
 def _input_specs(graph: Graph, entry: Signature, shapes: g.Shapes | None) -> list[TensorSpec]:
