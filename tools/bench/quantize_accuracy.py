@@ -2,16 +2,16 @@
 """Measure how far quantized models are from their float originals, on images new to both.
 
 qnn's quantizer and ONNX Runtime's get the same ten calibration images. So that qnn is not its own
-judge, ONNX Runtime runs every model, with its optimizations off.
+judge, ONNX Runtime runs every model, with its default settings.
 """
 
 import argparse
 import statistics
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 from skimage import data, transform
 
@@ -21,7 +21,10 @@ import report
 import samples
 
 MODELS = ["resnet18_float", "resnet50_float", "mobilenetv2_float", "densenet121_float"]
-METHODS = ["minmax", "percentile", "entropy", "mse"]
+SETTINGS: dict[str, dict[str, Any]] = {
+    **{method: {"method": method} for method in ("minmax", "percentile", "entropy", "mse")},
+    **{weights: {"weights": weights} for weights in ("int7", "int8")},
+}
 PEER = "ONNX Runtime"
 OTHER_IMAGES = [
     "brick", "camera", "clock", "coins", "colorwheel", "grass", "hubble_deep_field",
@@ -43,7 +46,6 @@ def other_images() -> list[np.ndarray]:
 
 def outputs(path: Path, images: list[np.ndarray]) -> np.ndarray:
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
     name = session.get_inputs()[0].name
@@ -53,9 +55,9 @@ def outputs(path: Path, images: list[np.ndarray]) -> np.ndarray:
 def distances(path: Path, images: list[np.ndarray], folder: Path) -> dict[str, float]:
     base = path.stem.removesuffix("_float")
     quantized = {PEER: path.with_stem(f"{base}_qdq")}
-    for method in METHODS:
-        quantized[method] = folder / f"{base}_{method}.onnx"
-        onnx.save(qnn.quantize(path, samples.photos(), method), quantized[method])
+    for name, settings in SETTINGS.items():
+        quantized[name] = folder / f"{base}_{name}.onnx"
+        qnn.quantize(path, samples.photos(), output=quantized[name], **settings)
     expected = outputs(path, images)
     norms = np.linalg.norm(expected, axis=1)
     return {
@@ -78,10 +80,10 @@ def main() -> None:
         results = {path.stem: distances(path, images, folder) for path in catalog.locate(args)}
 
     rows = [[f"`{name}`", *(f"{d:.4f}" for d in row.values())] for name, row in results.items()]
-    changes = [statistics.mean(r[m] / r[PEER] - 1 for r in results.values()) for m in METHODS]
+    changes = [statistics.mean(r[m] / r[PEER] - 1 for r in results.values()) for m in SETTINGS]
     rows.append(["Mean change", "", *(f"{change:+.0%}" for change in changes)])
-    text = report.table(["Model", PEER, *(f"`{method}`" for method in METHODS)], rows)
-    text += f"\n\n{report.versions(['qnn', 'ort'])}; `tools/bench/quantize_accuracy.py`."
+    text = report.table(["Model", PEER, *(f"`{name}`" for name in SETTINGS)], rows)
+    text += f"\n\n{report.provenance(['qnn', 'ort'], 'quantize_accuracy.py')}"
     print(text)
     if args.write:
         report.replace_block(report.ROOT / "docs" / "quantizing.md", "accuracy", text)

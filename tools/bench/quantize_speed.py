@@ -18,6 +18,7 @@ import engines
 import measure
 import qnn
 import report
+import samples
 
 MODELS = ["resnet18_float", "resnet50_float", "mobilenetv2_float", "densenet121_float"]
 ROUND_SECONDS = 0.15
@@ -26,8 +27,6 @@ ROUND_SECONDS = 0.15
 def quantized(path: Path, folder: Path) -> Path:
     result = folder / f"{path.stem.removesuffix('_float')}_minmax.onnx"
     if not result.exists():
-        import samples
-
         onnx.save(qnn.quantize(path, samples.photos()), result)
     return result
 
@@ -59,7 +58,6 @@ def main() -> int:
         help="where quantize_accuracy.py --keep saved its models",
     )
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--write", action="store_true", help="update docs/quantizing.md")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, measure.empty_cache():
         folder = args.reuse or Path(scratch)
@@ -76,8 +74,6 @@ def main() -> int:
     provenance = report.provenance(["qnn", "ort"], "quantize_speed.py")
     text = f"Milliseconds on one thread:\n\n{report.table(header, rows)}\n\n{provenance}"
     print(text)
-    if args.write:
-        report.replace_block(report.ROOT / "docs" / "quantizing.md", "speed", text)
     return int(any(ours > min(peer, original / 2) for ours, peer, original in results.values()))
 
 

@@ -95,6 +95,14 @@ def test_a_size_budget_is_kept_and_used(folder, calibrated, tmp_path):
         qnn.quantize(folder, TOKENS[:1, :8], max_size=1000)
 
 
+def test_a_decoders_error_is_the_divergence_of_its_next_token(folder):
+    rows = UNSEEN["input_ids"]
+    model = qnn.quantize(folder, rows, max_error=0.005)
+    (noted,) = (float(entry.value) for entry in model.metadata_props if entry.key == "qnn.error")
+    assert noted <= 0.005 and off(model) == pytest.approx(noted, rel=0.4)
+    assert set(widths(model).values()) == {4, 8}
+
+
 def test_an_error_budget_gives_8_bits_to_the_sensitive_layer_alone():
     net = Network(("batch", 64))
     parts = [net.linear(name, "x", 64, 32) for name in ("quiet", "loud", "faint")]

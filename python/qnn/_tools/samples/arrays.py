@@ -69,7 +69,7 @@ def opened(path: Path, interface: Interface) -> Iterator[dict[str, Stream]]:
             if not zipfile.is_zipfile(file):
                 raise QnnError(
                     f"{path} is not a complete .npz file, nor an .npy file; "
-                    "write it with numpy.savez(path, NAME=array, ...)"
+                    "write it with numpy.savez(path, NAME=array, ...), or end a text in .txt"
                 )
             archive = stack.enter_context(zipfile.ZipFile(file))
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}

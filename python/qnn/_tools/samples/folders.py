@@ -14,7 +14,7 @@ TEXT_SUFFIXES = (".txt", ".md", ".raw", ".rst")
 
 def data_files(path: Path) -> list[Path]:
     """A folder's arrays, or else its images, or else its texts, with 2 before 10."""
-    if not path.is_dir():
+    if not os.path.isdir(path):
         return [path]
     try:
         files = _of_kind(_entries(path), ARRAY_SUFFIXES)

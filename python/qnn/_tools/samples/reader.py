@@ -73,7 +73,7 @@ class Samples:
         self.count: int | None = None  # an estimate, for progress bars
         if isinstance(data, str | os.PathLike):
             self._files = data_files(Path(data))
-            if Path(data).is_dir():
+            if os.path.isdir(data):
                 folders = [*self._preparation.folders, Path(data)]
                 self._preparation = dataclasses.replace(self._preparation, folders=folders)
             self.count = sum(map(self._count_in, self._files)) or None
