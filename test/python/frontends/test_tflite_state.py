@@ -66,7 +66,7 @@ def test_a_call_without_the_state_points_to_a_stream():
 def test_the_multipliers_of_integer_states(monkeypatch, kind):
     """About one int16 value in 10^5 tells a float32 multiplier from a double."""
     monkeypatch.setattr(stateful, "BATCH", 4096)
-    monkeypatch.setattr(stateful, "UNITS", 64)
+    monkeypatch.setattr(stateful, "UNITS", 56)
     STATEFUL[f"{kind}-int8"][0](model := Model(), kind, I8)
     state, oracle = check_calls(model, 2)
     assert_agree(state, {name: oracle.tensor(name) for name in state})

@@ -7,6 +7,7 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.tflite import curves, dynamic_range, row_arithmetic
+from qnn._frontends.tflite.fixed_point import check_multiplier, split_multiplier
 from qnn._frontends.tflite.node import Node, Value
 from qnn._frontends.tflite.rescaling import entry_of, every_code, shift_right_away, to_int32
 from qnn._support.errors import QnnError
@@ -156,7 +157,7 @@ class IntegerCell:
             x = sums[which]
             if peephole := weights.peephole.get(which):
                 factor = np.ldexp(peephole.scale, self._power) / self._gate_scales[which]
-                x = g.clip(x + to_int32(cell * peephole.tensor.cast(g.I32), factor), *_INT16)
+                x = g.clip(x + _peephole(cell * peephole.tensor.cast(g.I32), factor), *_INT16)
             if weights.norm:
                 x = _layer_norm(x, weights.norm[which], weights.bias[which].tensor)
             return entry_of(self._tanh[3] if which == CELL else self._sigmoid, x).cast(g.I32)
@@ -187,6 +188,17 @@ class IntegerCell:
         steps = np.float32(self._node.option(option)) / scale
         limit = int(min(float(steps), full[1])) if steps > 0 else 0
         return (-limit, limit) if limit else full
+
+
+def _peephole(products: g.Tensor, multiplier: np.float32) -> g.Tensor:
+    """The oracle's second rounding sends ties up in whole groups of 16 units, and else away."""
+    check_multiplier(multiplier)
+    significand, exponent = split_multiplier(multiplier)
+    if exponent >= 0:
+        return to_int32(products, multiplier)
+    high, units = to_int32(products, significand / 2**31), int(products.shape[-1])
+    in_tail = np.where(np.arange(units) >= units // 16 * 16, -1, 0)
+    return (high + ((high >> 31) & in_tail) + (1 << -exponent - 1)) >> -exponent
 
 
 def _layer_norm(x: g.Tensor, factors: Value, bias: g.Tensor) -> g.Tensor:

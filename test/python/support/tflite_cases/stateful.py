@@ -44,7 +44,7 @@ def _lstm_weights(m, dtype, size, variant):
 
     def peephole():
         return (
-            m.constant(m.random(I16, UNITS), I16, 0.004)
+            m.constant(m.random(I16, UNITS) // 256, I16, 1)
             if dtype == I8
             else _matrix(m, dtype, UNITS)
         )
