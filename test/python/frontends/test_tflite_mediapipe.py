@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 
 import qnn
 from support.tflite_cases.model import F32, Model
@@ -49,3 +50,32 @@ def test_unpooling_puts_each_maximum_back(model):
         expected[window][divmod(cell, 3)] = image[window].max()
         assert positions[batch, row, column, channel] == np.float32(cell) + np.float32(0.1)
     np.testing.assert_array_equal(restored, expected)
+
+
+def test_a_crop_around_landmarks(model):
+    """The landmarks are a turned rectangle, and the image holds each cell's own coordinates."""
+    turn = np.array([[np.cos(0.5), -np.sin(0.5)], [np.sin(0.5), np.cos(0.5)]])
+    corners = np.array([[0, 0], [8, 0], [8, 4], [0, 4]])
+    landmarks = np.column_stack([corners @ turn.T + [3, 1], [5, 6, 7, 8]])
+    points = model.input(F32, (1, 4, 3), values=landmarks)
+    image = model.input(F32, (1, 9, 12, 2), values=np.stack(np.mgrid[:9, :12][::-1], -1))
+    size = {"output_width": 6, "output_height": 5}
+    options = {"left_rotation_idx": 0, "right_rotation_idx": 3, "scale_x": 1.5, "scale_y": 2.0}
+    options |= {"subset_idxs": [0, 1, 2, 3], "target_rotation_radians": np.pi / 2, **size}
+    matrix = model.tensor(F32)
+    model.custom("Landmarks2TransformMatrix", [points], matrix, flexbuffers.Dumps(options))
+    model.custom("TransformLandmarks", [points, matrix], model.tensor(F32), b"")
+    model.custom(
+        "TransformTensorBilinear", [image, matrix], model.tensor(F32), flexbuffers.Dumps(size)
+    )
+    mapped, cropped = run(model)
+
+    def in_image(cells):
+        return (cells / [6, 5] * [12, 8] - [2, 2]) @ turn.T + [3, 1]
+
+    np.testing.assert_allclose(mapped[0, :, :2], in_image(landmarks[:, :2]), atol=1e-5)
+    np.testing.assert_array_equal(mapped[0, :, 2], [5, 6, 7, 8])
+    sources = in_image(np.stack(np.mgrid[:5, :6][::-1], -1) + 0.5) - 0.5
+    is_inside = ((sources >= 0) & (sources <= [11, 8])).all(axis=-1, keepdims=True)
+    assert is_inside.any() and not is_inside.all()
+    np.testing.assert_allclose(cropped[0], sources * is_inside, atol=1e-5)

@@ -47,6 +47,7 @@ def test_every_supported_operator_has_a_case():
     """The reference kernels have no MediaPipe operators, which have their own tests."""
     kinds = {kind for _, kind, _ in CASES.values()}
     own = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
+    own |= {"Landmarks2TransformMatrix", "TransformLandmarks", "TransformTensorBilinear"}
     kinds |= {"VAR_HANDLE", "ASSIGN_VARIABLE", "CALL_ONCE"}  # in the case of READ_VARIABLE
     assert kinds | own == set(supported_ops())
 

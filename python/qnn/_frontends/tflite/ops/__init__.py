@@ -8,6 +8,7 @@ from qnn._frontends.tflite.ops import (  # noqa: F401
     creation,
     detection,
     indexing,
+    landmarks,
     mediapipe,
     movement,
     products,

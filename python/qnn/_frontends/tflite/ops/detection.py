@@ -1,13 +1,9 @@
 """Non-maximum suppression, and the tail of TensorFlow's SSD detectors. Spare results are zeros."""
 
-import struct
-from typing import Any
-
-from flatbuffers import flexbuffers
-
 from qnn._frontends import graph as g
 from qnn._frontends.graph.detection import below, chosen_first, count, pick, ranked
 from qnn._frontends.graph.selection import suppress
+from qnn._frontends.tflite.custom_options import custom_option
 from qnn._frontends.tflite.node import Node, Value
 from qnn._frontends.tflite.registry import FLOAT, Types, tflite_op
 from qnn._support.errors import QnnError
@@ -49,16 +45,6 @@ def non_max_suppression(node: Node) -> list[g.Tensor]:
     return results
 
 
-def _option(node: Node, key: str, default: float | None = None) -> Any:
-    try:
-        entry = flexbuffers.GetRoot(node.option("Custom", b"")).AsMap[key]
-        return entry.AsFloat if key.endswith(("_scale", "_threshold")) else entry.AsInt
-    except (LookupError, TypeError, ValueError, OverflowError, struct.error):
-        if default is None:
-            raise QnnError(f"its option {key} is missing or corrupt; convert it again") from None
-        return default
-
-
 def _real(x: Value) -> g.Tensor:
     return x.tensor if x.dtype == g.F32 else g.dequantize(x.tensor, x.scale, x.zero_point)
 
@@ -68,7 +54,7 @@ def _decode(node: Node) -> g.Tensor:
     offsets = _real(node.input(0, rank=3)).squeeze([0]).cast(g.F64)
     anchors = _real(node.input(2, rank=2)).cast(g.F64)
     offsets = g.narrow(offsets, 1, 0, 4) / node.builder.constant(
-        [_option(node, f"{axis}_scale") for axis in "yxhw"], g.F64
+        [custom_option(node, f"{axis}_scale", float) for axis in "yxhw"], g.F64
     )
     centers = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).cast(g.F32)
     halves = (g.exp(offsets[:, 2:]) * 0.5 * anchors[:, 2:]).cast(g.F32)
@@ -78,10 +64,16 @@ def _decode(node: Node) -> g.Tensor:
 @tflite_op("TFLite_Detection_PostProcess", types=Types((g.I8, g.U8, g.F32)), is_custom=True)
 def detect(node: Node) -> list[g.Tensor]:
     boxes, scores = _decode(node), _real(node.input(1, rank=3)).squeeze([0])
-    classes, limit = _option(node, "num_classes"), _option(node, "max_detections")
-    labels = _option(node, "max_classes_per_detection")
-    per_class = min(_option(node, "detections_per_class", 100), limit)
-    least, overlap = _option(node, "nms_score_threshold"), _option(node, "nms_iou_threshold")
+    classes, limit = (
+        custom_option(node, "num_classes", int),
+        custom_option(node, "max_detections", int),
+    )
+    labels = custom_option(node, "max_classes_per_detection", int)
+    per_class = min(custom_option(node, "detections_per_class", int, 100), limit)
+    least, overlap = (
+        custom_option(node, "nms_score_threshold", float),
+        custom_option(node, "nms_iou_threshold", float),
+    )
     if min(classes, labels, per_class) < 1 or limit * labels > _MAX_RESULTS or not 0 < overlap <= 1:
         raise QnnError("its counts or its overlap threshold are out of range; convert it again")
     if int(scores.shape[1]) - classes not in (0, 1):
@@ -89,7 +81,7 @@ def detect(node: Node) -> list[g.Tensor]:
     node.builder.sizes.same(boxes.shape[0], scores.shape[0], "each box needs a row of scores")
     scores = scores[:, -classes:]
 
-    if _option(node, "use_regular_nms", False):
+    if custom_option(node, "use_regular_nms", int, False):
         by_class = scores.transpose([1, 0])
         places, is_kept = _survivors(boxes, by_class, by_class >= least, overlap, per_class)
         found, is_kept = pick(by_class, places).reshape([1, -1]), is_kept.reshape([1, -1])
