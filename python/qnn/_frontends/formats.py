@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from qnn._ir.native import ir
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto | ir.Module"
+Inputs: TypeAlias = tuple[tuple[TensorSpec, ...], tuple[str, ...]]
 Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 _HEAD_BYTES = 4096
@@ -148,7 +149,8 @@ def read_source(source: Source) -> tuple[str, Any, Path | None]:
 
 
 def input_specs(source: Source, shapes: Shapes | None = None) -> tuple[TensorSpec, ...]:
-    return read_inputs(source, shapes)[0]
+    """The inputs of a model that imports, be it only once more is known about them."""
+    return _imported_inputs(source, shapes)[0]
 
 
 def read_inputs(
@@ -156,8 +158,23 @@ def read_inputs(
     shapes: Shapes | None = None,
     outputs: Iterable[str] | None = None,
     signature: str | None = None,
-) -> tuple[tuple[TensorSpec, ...], tuple[str, ...]]:
-    """The inputs and the overridable initializers, even if more must be known to import."""
+) -> Inputs:
+    """The inputs and the overridable initializers. An ONNX model need not be imported for that."""
+    kind, content, path = read_source(source)
+    if kind != "onnx":
+        return _imported_inputs(source, shapes, outputs, signature)
+    from qnn._frontends.onnx.importer import declared_inputs
+
+    with _naming(path):
+        return declared_inputs(_onnx_model(content), shapes or None)
+
+
+def _imported_inputs(
+    source: Source,
+    shapes: Shapes | None,
+    outputs: Iterable[str] | None = None,
+    signature: str | None = None,
+) -> Inputs:
     try:
         module = import_source(source, shapes or None, outputs, signature=signature)
     except NeedsSpecialization as need:

@@ -1,5 +1,6 @@
 """Turning what a caller feeds into the dense arrays that compiled code reads."""
 
+import difflib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -134,7 +135,5 @@ def _widen(array: Array) -> Array:
 
 
 def _suggestion(name: object, names: Collection[str]) -> str:
-    import difflib  # here, to keep it out of the time to load a model
-
     close = difflib.get_close_matches(str(name), list(names), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""

@@ -80,6 +80,14 @@ def test_folding_in_passes(name):
     assert np.array_equal(q, codes) and y.tobytes() == (codes * np.float32(1e-40)).tobytes()
 
 
+def test_quantizing():
+    text, samples = "(float[n, 8] x) => (float[n, 8] y) { y = MatMul(x, w) }", {"x": floats(4, 8)}
+    proto = model(text, w=floats(8, 8))
+    with mode("down"):
+        quantized = qnn.quantize(proto, samples)
+    assert quantized == qnn.quantize(proto, samples)
+
+
 def test_a_variant_and_the_conversion_of_feeds():
     text = "(float[n] x, float[m] z) => (float[?] y) { c = Mul(a, b) s = Add(x, z) y = Add(s, c) }"
     compiled, x = qnn.compile(model(text, a=A, b=B)), np.linspace(0, 1, 32).tolist()

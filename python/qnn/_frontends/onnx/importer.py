@@ -94,6 +94,17 @@ def import_onnx(
         raise
 
 
+def declared_inputs(
+    model: onnx.ModelProto, shapes: g.Shapes | None
+) -> tuple[tuple[TensorSpec, ...], tuple[str, ...]]:
+    """The inputs and the overridable initializers, as the file lists them."""
+    _opsets(model)
+    initializers = initializers_of(model.graph)
+    declared = {text(value.name): value for value in model.graph.input}
+    specs = [ports.read_spec(value) for name, value in declared.items() if name not in initializers]
+    return tuple(g.pin_shapes(specs, shapes)), tuple(x for x in declared if x in initializers)
+
+
 def _spread(inputs: Iterable[TensorSpec], counts: Mapping[str, int]) -> Iterator[TensorSpec]:
     for spec in inputs:
         yield from containers.members(spec, counts[spec.name]) if spec.name in counts else [spec]

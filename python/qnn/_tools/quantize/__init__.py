@@ -8,6 +8,7 @@ import onnx
 from qnn._frontends.formats import Source
 from qnn._support.errors import QnnError
 from qnn._support.files import StrPath
+from qnn._support.float_modes import default_float_modes
 from qnn._tools.quantize import folding, saving
 from qnn._tools.quantize.blocks import quantize_in_blocks
 from qnn._tools.quantize.graph import Graph
@@ -20,6 +21,7 @@ from qnn._tools.samples import Data, Preparation, Samples, Spool, is_decoder
 __all__ = ["quantize"]
 
 
+@default_float_modes()
 def quantize(
     source: Source,
     calibration: Data | None = None,

@@ -38,7 +38,7 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class Layer:
+class CodedNode:
     node: onnx.NodeProto
     coded_inputs: tuple[str, ...]  # the activations that it reads as 8-bit codes
     weights: Weights | None = None

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from qnn._tools.quantize.graph import Graph, attribute, input_name, op_of, reads
-from qnn._tools.quantize.layers import PRODUCTS, Layer, find_weights
+from qnn._tools.quantize.layers import PRODUCTS, CodedNode, find_weights
 from qnn._tools.quantize.options import Options
 
 # Ops that pick or rearrange values, and so give the same result before and after rounding.
@@ -41,8 +41,8 @@ class _Demand(enum.IntEnum):
 
 @dataclass
 class Placement:
-    layers: list[Layer] = field(default_factory=list)
-    movers: list[Layer] = field(default_factory=list)  # these pass codes on, unchanged
+    layers: list[CodedNode] = field(default_factory=list)
+    movers: list[CodedNode] = field(default_factory=list)  # these pass codes on, unchanged
     only_coded: set[str] = field(default_factory=set)  # tensors that nothing reads unrounded
 
     @property
@@ -97,7 +97,7 @@ class _Planner:
             coded = [t for t in dict.fromkeys(reads(node)) if node.name in self._coded_readers[t]]
             if coded:
                 is_mover = node.name in self._movers or op_of(node) in ("Shape", "Size")
-                layer = Layer(node, tuple(coded), self._weights.get(node.name))
+                layer = CodedNode(node, tuple(coded), self._weights.get(node.name))
                 (placement.movers if is_mover else placement.layers).append(layer)
         return placement
 

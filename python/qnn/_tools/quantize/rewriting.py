@@ -9,7 +9,7 @@ import onnx
 
 from qnn._tools.quantize.calibration import Calibration
 from qnn._tools.quantize.graph import Graph, input_name, op_of, set_input
-from qnn._tools.quantize.layers import Layer
+from qnn._tools.quantize.layers import CodedNode
 from qnn._tools.quantize.options import Options
 from qnn._tools.quantize.placement import Placement
 from qnn._tools.quantize.scales import Encoding, choose_encodings
@@ -48,7 +48,7 @@ class Writer:
         if not options.dynamic:
             self._encodings = choose_encodings(placement, calibration.ranges, options.activations)
 
-    def quantized(self, layer: Layer) -> list[onnx.NodeProto]:
+    def quantized(self, layer: CodedNode) -> list[onnx.NodeProto]:
         """Copies of the layer's nodes that read quantized operands; the caller adds them."""
         nodes = copy.deepcopy(layer.nodes)
         node = nodes[0]
