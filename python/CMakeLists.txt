@@ -17,7 +17,21 @@ declare_mlir_python_sources(QnnSources.Initializer ADD_TO_PARENT QnnSources
   ROOT_DIR ${CMAKE_CURRENT_SOURCE_DIR}/bindings SOURCES _mlir_libs/_site_initialize_0.py)
 declare_mlir_dialect_python_bindings(ADD_TO_PARENT QnnSources
   ROOT_DIR ${CMAKE_CURRENT_SOURCE_DIR}/bindings TD_FILE dialects/QnnBindings.td
-  DIALECT_NAME qnn GEN_ENUM_BINDINGS)
+  SOURCES dialects/qnn.py DIALECT_NAME qnn GEN_ENUM_BINDINGS)
+
+# Upstream's type stubs, which name its modules without the private prefix.
+get_target_property(upstream_stubs MLIRPythonExtension.Core.type_stub_gen INTERFACE_SOURCES)
+set(stubs)
+foreach(stub ${upstream_stubs})
+  cmake_path(GET stub FILENAME name)
+  file(READ ${stub} text)
+  string(REGEX REPLACE "([[ (])_?mlir(\\.ir| import)" "\\1qnn._mlir._mlir_libs._mlir\\2" text "${text}")
+  file(GENERATE OUTPUT stubs/_mlir_libs/_mlir/${name} CONTENT "${text}")
+  list(APPEND stubs _mlir_libs/_mlir/${name})
+endforeach()
+declare_mlir_python_sources(QnnSources.Stubs ADD_TO_PARENT QnnSources
+  ROOT_DIR ${CMAKE_CURRENT_BINARY_DIR}/stubs SOURCES ${stubs})
+
 declare_mlir_python_extension(QnnSources.Extension MODULE_NAME _qnn ADD_TO_PARENT QnnSources
   ROOT_DIR ${CMAKE_CURRENT_SOURCE_DIR}/bindings SOURCES Module.cpp
   EMBED_CAPI_LINK_LIBS QnnCAPI MLIRCAPITransforms)

@@ -6,12 +6,35 @@
 namespace qnn {
 
 bool Dim::Atom::operator<(const Atom &other) const {
-  if (!numerator != !other.numerator)
-    return !numerator;
-  if (number != other.number || !numerator)
-    return number < other.number;
-  return std::tie(numerator->constant, numerator->terms) <
-         std::tie(other.numerator->constant, other.numerator->terms);
+  // The containers' own `<` asks both ways at each level, which is exponential in the nesting.
+  struct Order {
+    static int of(int64_t a, int64_t b) { return a < b ? -1 : a > b ? 1 : 0; }
+    static int of(const Atom &a, const Atom &b) {
+      if (!a.numerator != !b.numerator)
+        return a.numerator ? 1 : -1;
+      if (a.number != b.number || a.numerator == b.numerator)
+        return of(a.number, b.number);
+      return of(*a.numerator, *b.numerator);
+    }
+    static int of(const Monomial &a, const Monomial &b) {
+      for (auto [left, right] : llvm::zip(a, b))
+        if (int order = of(left, right))
+          return order;
+      return of(static_cast<int64_t>(a.size()), static_cast<int64_t>(b.size()));
+    }
+    static int of(const Dim &a, const Dim &b) {
+      if (a.constant != b.constant)
+        return of(a.constant, b.constant);
+      for (auto [left, right] : llvm::zip(a.terms, b.terms)) {
+        if (int order = of(left.first, right.first))
+          return order;
+        if (left.second != right.second)
+          return of(left.second, right.second);
+      }
+      return of(static_cast<int64_t>(a.terms.size()), static_cast<int64_t>(b.terms.size()));
+    }
+  };
+  return Order::of(*this, other) < 0;
 }
 
 void Dim::addTerm(const Monomial &monomial, int64_t coefficient) {

@@ -7,6 +7,7 @@ Needs the build requirements of pyproject.toml, which bring llvm-tblgen and MLIR
 import argparse
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 import textwrap
@@ -75,9 +76,41 @@ def describe_argument(records: Records, name: str, constraint: Record) -> str:
     return f"`{name}` ({', '.join(notes)})" if notes else f"`{name}`"
 
 
+def syntax(records: Records, op: Record) -> str:
+    """The op's assembly format, with its directives spelled out."""
+    kinds = {name: records.resolve(r)["!superclasses"] for r, name in op["arguments"]["args"]}
+    regions = [name for _, name in op["regions"]["args"]]
+
+    def spell(name: str) -> str:
+        if name in regions:
+            return "{ OPS }"
+        if "Attr" in kinds[name]:
+            return name.upper()
+        return f"%{name}..." if "Variadic" in kinds[name] else f"%{name}"
+
+    operands = "".join(
+        f"[, {spell(name)}]" if "Optional" in classes else f", {spell(name)}"
+        for name, classes in kinds.items()
+        if "Attr" not in classes
+    )
+    text = " ".join(op["assemblyFormat"].split()).replace("^", "")
+    text = re.sub(r"functional-type\(.*?\)", "(TYPES) -> TYPES", text)
+    text = re.sub(r"type\(.*?\)", "TYPE", text)
+    text = re.sub(r"(?<!`)\((?!TYPES)(.*?)\)\?", r"[\1]", text)
+    text = re.sub(r"\boperands\b", operands.removeprefix(", "), text)
+    text = re.sub(r"\$(\w+)", lambda match: spell(match[1]), text)
+    for directive, spelled in [(" `,`", ","), (" `(` ", "("), (" `)`", ")"), ("`", "")]:
+        text = text.replace(directive, spelled)
+    results = ", ".join(f"%{name}" for _, name in op["results"]["args"])
+    text = f"qnn.{op['opName']} {text.replace('attr-dict', '{ATTRIBUTES}')}"
+    return f"{results} = {text}" if results else text
+
+
 def op_section(records: Records, op: Record) -> Iterator[str]:
     yield f"### qnn.{op['opName']}"
     yield f"{op['summary']}."
+    if op["assemblyFormat"]:
+        yield f"```\n{syntax(records, op)}\n```"
     parts: dict[str, list[str]] = {"Operands": [], "Attributes": [], "Results": []}
     for field in ("arguments", "results"):
         for reference, name in op[field]["args"]:
@@ -93,6 +126,11 @@ def dialect_page(records: Records) -> Iterator[str]:
     yield records.notice()
     yield "# The qnn dialect"
     yield description(records.by_name["Qnn_Dialect"])
+    yield (
+        "In each op's syntax, `[...]` is optional, and `{ATTRIBUTES}` holds those that stand\n"
+        "nowhere else, as in `{axis = 1, strides = array<i64: 2, 2>}`.\n"
+        "[The tutorial](tutorial.md) builds ops from Python."
+    )
     groups = {
         f"{file.removesuffix('Ops.td')} ops": list(ops)
         for file, ops in groupby(records.instances("Op"), file_of)

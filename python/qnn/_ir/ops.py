@@ -7,9 +7,8 @@ from enum import IntEnum
 from typing import Any
 
 from qnn._ir.native import ir
-from qnn._mlir.dialects import _qnn_enum_gen as enums
-from qnn._mlir.dialects import _qnn_ops_gen as generated
 from qnn._mlir.dialects import func
+from qnn._mlir.dialects import qnn as generated
 
 __all__ = ["OPS", "case_of", "create", "enum_of", "func", "generated"]
 
@@ -29,8 +28,8 @@ def _sizes_attribute(sizes: Sequence[int] | ir.AffineMap, context: ir.Context) -
 
 def enum_of(op: str, attribute: str) -> type[IntEnum] | None:
     """The enum that an attribute holds, if any. A case's `str` is its spelling in the IR."""
-    function = enums.SizeFunction if op == "define" else enums.Function
-    known = {"rounding": enums.Rounding, "combiner": enums.Combiner, "function": function}
+    function = generated.SizeFunction if op == "define" else generated.Function
+    known = {"rounding": generated.Rounding, "combiner": generated.Combiner, "function": function}
     return known.get(attribute)
 
 

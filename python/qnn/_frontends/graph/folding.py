@@ -115,7 +115,7 @@ def evaluate(tensor: Tensor) -> Array:
 def _run(op: Op, operands: list[Array]) -> list[Array]:
     if (moved := _move(op, operands)) is not None:
         return [moved]
-    from qnn._reference import evaluate_op
+    from qnn._reference import evaluate_op  # only here, as it loads MLIR
 
     types = [(result.static_shape, result.dtype) for result in op.results]
     return [np.asarray(x) for x in evaluate_op(op.name, operands, op.attributes, types)]
