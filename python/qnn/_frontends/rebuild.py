@@ -69,7 +69,7 @@ class _Copier:
 
     def op(self, op: ir.OpView) -> None:
         dialect, _, name = op.operation.name.partition(".")
-        if dialect != "qnn" or name in ("empty", "weights", "buffer", "dispatch", "read", "write"):
+        if dialect != "qnn":
             raise QnnError(
                 f"shapes= and outputs= apply only to the qnn stage, not to {dialect}.{name}"
             )

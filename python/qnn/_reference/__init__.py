@@ -4,7 +4,7 @@ Each op is one function that follows its description in `dialect/`. It takes the
 then the operands, then the attributes as keywords.
 """
 
-from qnn._reference.interpreter import run, trace
+from qnn._reference.interpreter import results_of, run, sizes_for, trace
 from qnn._reference.ops import evaluate_op
 
-__all__ = ["evaluate_op", "run", "trace"]
+__all__ = ["evaluate_op", "results_of", "run", "sizes_for", "trace"]

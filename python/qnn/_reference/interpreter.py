@@ -14,6 +14,7 @@ from qnn._reference.elements import Array
 from qnn._reference.ops import evaluate_op
 from qnn._support.errors import QnnError
 
+_BINDING_FROM_DATA = frozenset({"qnn.measure", "qnn.draw", "qnn.if", "qnn.loop"})
 _SIZE_FUNCTIONS: dict[str, Callable[..., int]] = {
     "same": int,
     "min": min,
@@ -38,6 +39,28 @@ def trace(
     interpreter.check_early(reading.body_of(function))
     interpreter.run_block(reading.body_of(function))
     return {value: interpreter.values[value] for value in interpreter.kept}
+
+
+def sizes_for(module: ir.Module, feeds: Mapping[str, Array]) -> list[int]:
+    """The value of each symbol after a call. The model runs only if some depend on its data."""
+    function = reading.main_function(module)
+    interpreter, body = (
+        _Interpreter(*_bind(function, feeds), set(), False),
+        reading.body_of(function),
+    )
+    if any(op.operation.name in _BINDING_FROM_DATA for op in body.operations):
+        interpreter.run_block(body)
+    else:
+        for op in body.operations:
+            if op.operation.name == "qnn.define":
+                interpreter.run_op(op)
+    return [interpreter.sizes.get(i, 0) for i in range(len(reading.symbols_of(function)))]
+
+
+def results_of(op: ir.OpView, known: Mapping[ir.Value, Array], sizes: Sequence[int]) -> list[Array]:
+    """One op, with its regions, given the values that it uses."""
+    values = {value: known[value] for value in reading.values_used_by(op)}
+    return _Interpreter(values, dict(enumerate(sizes)), set(), False).run_op(op)
 
 
 class _Interpreter:

@@ -77,12 +77,10 @@ class _Emitter:
         function = ops.func.FuncOp("main", (arguments, results))
         function.attributes["arg_attrs"] = writing.port_names(list(inputs))
         function.attributes["res_attrs"] = writing.port_names(list(self.outputs))
-        requirements = self.region.requirements.values()
         lists = {
             "qnn.symbols": self.live.symbol_names,
             "qnn.overridable": list(overridable),
             "qnn.runtime_ranges": list(builder.runtime_ranges),
-            "qnn.assumptions": [r.message for r in requirements if r.is_assumed],
         }
         for key, texts in lists.items():
             if texts:

@@ -6,11 +6,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from qnn._ir import reading
 from qnn._ir.native import ir
-from qnn._reference import evaluate_op
+from qnn._reference import results_of, sizes_for
 
 Array = NDArray[Any]
 
@@ -105,17 +106,8 @@ class Program:
 
     def sizes(self, feeds: Mapping[str, Array]) -> list[int]:
         """The values of the model's symbols."""
-        symbols = reading.symbols_of(self.function)
-        known = {
-            dimension: size
-            for name, value in self.inputs.items()
-            for dimension, size in zip(
-                reading.spec_of(name, value.type, symbols).shape or (),
-                feeds[name].shape,
-                strict=True,
-            )
-        }
-        return [known[symbol] for symbol in symbols]
+        typed = {n: np.asarray(feeds[n], reading.dtype_of(x.type)) for n, x in self.inputs.items()}
+        return sizes_for(self.module, typed)
 
     def evaluate(self, value: ir.Value, known: dict[ir.Value, Array], sizes: list[int]) -> Array:
         """Compute `value` from the nearest values in `known`, which gains those in between."""
@@ -124,22 +116,15 @@ class Program:
             current = pending.pop()
             if current not in known and self.positions[current] not in needed:
                 needed.add(self.positions[current])
-                pending.extend(self.ops[self.positions[current]].operands)
+                pending.extend(reading.values_used_by(self.ops[self.positions[current]]))
         for op in (self.ops[position] for position in sorted(needed)):
-            results = evaluate_op(
-                kind_of(op),
-                [known[operand] for operand in op.operands],
-                reading.attributes_of(op, sizes),
-                [(reading.shape_of(r.type, sizes), reading.dtype_of(r.type)) for r in op.results],
-                ordered=False,
-            )
-            known.update(zip(op.results, results, strict=True))
+            known.update(zip(op.results, results_of(op, known, sizes), strict=True))
         return known[value]
 
     def _find_nodes(self, sizes: list[int]) -> None:
         variable_ops = []
         for op in self.ops:
-            if not self.variables.isdisjoint(op.operands):
+            if len(op.results) and not self.variables.isdisjoint(reading.values_used_by(op)):
                 self.variables.update(op.results)
                 variable_ops.append(op)
         runs = [
@@ -147,7 +132,11 @@ class Program:
         ]
         run_of = {v: i for i, (_, ops) in enumerate(runs) for op in ops for v in op.results}
         operands = [
-            list(dict.fromkeys(v for op in ops for v in op.operands if run_of.get(v) != index))
+            list(
+                dict.fromkeys(
+                    v for op in ops for v in reading.values_used_by(op) if run_of.get(v) != index
+                )
+            )
             for index, (_, ops) in enumerate(runs)
         ]
         exported = set(reading.outputs_of(self.function).values()).union(*operands)
