@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import qnn
-from qnn import _reference
 from qnn._compiler import targets
 from qnn._frontends.mxnet import supported_ops
 from qnn._frontends.mxnet.params import read_params
@@ -100,7 +99,7 @@ def test_every_supported_operator_is_in_some_model():
 @pytest.mark.parametrize("name", ["detector", "detection_operators"])
 def test_a_detection_tail_matches_mxnet(name):
     path, feeds, expected, _ = load(name)
-    actual = _reference.run(qnn.import_model(path, {"data": feeds["data"].shape}), feeds)
+    actual = qnn.compile(path).run(feeds)
     assert {k: d for k, y in expected.items() if not (d := distance(actual[k], y)) < 1e-5} == {}
 
 

@@ -30,7 +30,7 @@ def test_operator(name):
 def test_operator_that_branches_on_data(name):
     build, kind, dtype = CONTROL[name]
     build(model := Model(), kind, dtype)
-    check_import(model)
+    check(model)
 
 
 @pytest.mark.parametrize("seed", range(3))

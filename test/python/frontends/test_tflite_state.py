@@ -1,12 +1,9 @@
 """Variables, recurrent layers and signatures, against LiteRT's reference kernels."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
 import qnn
-from qnn import _reference
 from qnn._cli import main
 from qnn._ir import reading
 from support.tflite_cases import stateful
@@ -30,10 +27,10 @@ def variables_of(module):
     }
 
 
-def check_calls(model, count, compiled=True):
+def check_calls(model, count):
     """Feeds the state by hand, and gives its last value."""
     oracle, module = Oracle(model.to_bytes()), qnn.import_model(model.to_bytes())
-    run = qnn.compile(module, threads=1).run if compiled else partial(_reference.run, module)
+    run = qnn.compile(module, threads=1).run
     variables = variables_of(module)
     state = {name: initial for name, (_, initial) in variables.items()}
     for _ in range(count):
@@ -80,7 +77,7 @@ def test_a_long_sequence_is_a_loop(monkeypatch, name):
     build, kind, dtype = STATEFUL[name]
     build(model := Model(), kind, dtype)
     assert "qnn.loop" in str(qnn.import_model(model.to_bytes()))
-    check_calls(model, 1, compiled=False)
+    check_calls(model, 1)
 
 
 def test_a_loop_may_assign_a_variable():
@@ -96,7 +93,7 @@ def test_a_loop_may_assign_a_variable():
     start.op("ASSIGN_VARIABLE", [start.handle("total"), start.weights(F32, 9)], [])
     model.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=start.index)
     counting_loop(model, model.input(F32, (9,)), model.constant(3, I32), accumulate)
-    check_calls(model, 3, compiled=False)
+    check_calls(model, 3)
 
 
 def test_a_variable_that_is_never_assigned_is_a_constant():
