@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 import qnn
 from qnn._api.model import Model
-from qnn._frontends.formats import read_inputs, source_files
+from qnn._compiler.inputs import cached_inputs
+from qnn._frontends.formats import source_files
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._tools.samples import Preparation, Samples, data_files
@@ -119,7 +120,7 @@ def read_calls(args: argparse.Namespace) -> Iterator[Feeds]:
         model = qnn.load(args.model, 1)
         inputs, overridable = model.inputs, tuple(model._overridable)
     else:
-        inputs, overridable = read_inputs(args.model, shapes(args), args.cut, args.signature)
+        inputs, overridable = cached_inputs(args.model, shapes(args), args.cut, args.signature)
     preparation = Preparation.of(args.model, vars(args))
     samples = Samples(args.inputs, inputs, preparation, as_calls=True, overridable=overridable)
     return (sample.feeds for sample in samples)
@@ -172,7 +173,7 @@ def model_for(args: argparse.Namespace, feeds: Feeds) -> Model:
         if not feeds:
             raise
         # Only inputs can be pinned, and a feed may also override an initializer.
-        overridable = read_inputs(args.model, shapes(args), args.cut, args.signature)[1]
+        overridable = cached_inputs(args.model, shapes(args), args.cut, args.signature)[1]
         if feeds.keys().isdisjoint(overridable):
             raise
     return model_for(args, {name: feed for name, feed in feeds.items() if name not in overridable})

@@ -1,20 +1,24 @@
 """The cache of compiled models on disk.
 
-An entry is a .qnn file, written atomically and checked whenever it is read, so no process needs a
-lock. Whatever goes wrong here costs a compilation, never an error.
+An entry is a .qnn file or a little JSON, written atomically and checked whenever it is read, so no
+process needs a lock. Whatever goes wrong here costs a compilation, never an error.
 """
 
 import contextlib
+import json
 import os
 import shutil
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from qnn._runtime import file_format
 from qnn._runtime.artifact import Artifact
 from qnn._support.errors import QnnError
-from qnn._support.files import PARTIAL_SUFFIX, write_atomically
+from qnn._support.files import PARTIAL_SUFFIX, Chunk, write_atomically
+
+T = TypeVar("T")
 
 _DEFAULT_LIMIT_MB = 2048
 _ABANDONED_AFTER_SECONDS = 600
@@ -36,21 +40,36 @@ def limit_bytes() -> int:
 
 def lookup(key: str) -> tuple[Artifact, Any] | None:
     """The artifact and the notes that were stored with it."""
-    path = _entry(key)
+    return _read(f"{key}.qnn", file_format.read)
+
+
+def store(key: str, artifact: Artifact, notes: Any) -> None:
+    _write(f"{key}.qnn", file_format.encode(artifact, notes))
+
+
+def lookup_json(key: str) -> Any:
+    return _read(f"{key}.json", lambda path: json.loads(path.read_bytes()))
+
+
+def store_json(key: str, data: object) -> None:
+    _write(f"{key}.json", [json.dumps(data).encode()])
+
+
+def _read(name: str, decode: Callable[[Path], T]) -> T | None:
+    path = directory() / "compiled" / name
     try:
         if path.stat().st_uid not in (os.geteuid(), 0):
             return None  # an entry is native code, so another user's is not to be trusted
-        found = file_format.read(path)
-    except (OSError, QnnError):
+        found = decode(path)
+    except (OSError, ValueError, QnnError):
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
     return found
 
 
-def store(key: str, artifact: Artifact, notes: Any) -> None:
-    path = _entry(key)
-    chunks = file_format.encode(artifact, notes)
+def _write(name: str, chunks: Sequence[Chunk]) -> None:
+    path = directory() / "compiled" / name
     size, limit = sum(map(len, chunks)), limit_bytes()
     if size > limit:
         return
@@ -61,10 +80,6 @@ def store(key: str, artifact: Artifact, notes: Any) -> None:
         _evict(path.parent, limit)
 
 
-def _entry(key: str) -> Path:
-    return directory() / "compiled" / f"{key}.qnn"
-
-
 def _evict(folder: Path, limit: int) -> None:
     """Remove what killed writers left, and the least recently used entries beyond `limit`."""
     entries = []
@@ -73,7 +88,7 @@ def _evict(folder: Path, limit: int) -> None:
         for file in listing:
             with contextlib.suppress(OSError):  # another process may be evicting too
                 status = file.stat()
-                if file.name.endswith(".qnn"):
+                if file.name.endswith((".qnn", ".json")):
                     entries.append((status.st_mtime_ns, status.st_size, file.path))
                 elif file.name.endswith(PARTIAL_SUFFIX) and status.st_mtime < abandoned:
                     os.unlink(file.path)

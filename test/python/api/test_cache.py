@@ -5,10 +5,12 @@ import resource
 import signal
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
 
 import qnn
+from qnn._cli import main
 from qnn._compiler import cache, codegen, installation, tuning_records
 from support import models
 from support.processes import in_fork, python_command, run_python
@@ -41,6 +43,26 @@ def test_a_hit_needs_neither_onnx_nor_the_compiler(compiles, tmp_path):
         print(y[0].tolist(), [m for m in sys.modules if m.startswith(("onnx", "qnn._mlir"))])
     """
     assert run_python(code, tmp_path / "m.onnx") == f"{models.weights()[0].tolist()} []\n"
+
+
+def test_a_command_that_hits_needs_neither_onnx_nor_the_compiler(cache_dir, tmp_path, capsys):
+    path, samples = tmp_path / "m.onnx", tmp_path / "x.npy"
+    line = ["run", str(path), "--inputs", str(samples)]
+    code = """
+        from qnn._cli import main
+        main(sys.argv[1:])
+        print([m for m in sys.modules if m.startswith(("onnx", "qnn._mlir"))])
+    """
+    for width in (64, 32):
+        onnx.save(models.dense(width), path)
+        np.save(samples, models.dense_feeds(3, width=width)["x"])
+        assert main(line) == 0
+        printed = capsys.readouterr().out
+        assert f"(3, {width})" in printed and run_python(code, *line) == f"{printed}[]\n"
+    for damage in (b"", b"[1, 2]", b'[[{"dtype": "none"}], []]'):
+        for entry in cache_dir.glob("compiled/*.json"):
+            entry.write_bytes(damage)
+        assert main(line) == 0 and capsys.readouterr().out == printed
 
 
 def test_the_key_covers_content_options_tuning_and_build(compiles, monkeypatch):
