@@ -196,10 +196,10 @@ class Stream:
         if program is None:
             return values_for(guesses[0]), False
         for guess in guesses:
-            values = values_for(guess)
             try:
+                values = values_for(guess)
                 program.prepare({**feeds, **values})
-            except QnnError:
+            except (QnnError, MemoryError):
                 continue
             return values, True
         return values_for(guesses[0]), False

@@ -1,12 +1,11 @@
 """From a module in the qnn dialect to an artifact. This is where the compiler's libraries load."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 from qnn._compiler import assemble, targets
+from qnn._compiler.background import interruptibly
 from qnn._ir import reading
-from qnn._ir.native import PassManager, emit_assembly, emit_objects, ir
+from qnn._ir.native import emit_assembly, emit_objects, ir, run_passes
 from qnn._runtime.artifact import Artifact
 from qnn._runtime.target import Target
 from qnn._support import host
@@ -16,8 +15,6 @@ from qnn._support.progress import Progress
 STAGES = ("qnn", "fused", "linalg", "vector", "llvm")
 
 Tuning = Mapping[str, Sequence[int]]
-
-T = TypeVar("T")
 
 _MOST_PARTS = 16
 # Roughly how much of a compilation is over when each stage is reached.
@@ -37,7 +34,7 @@ def lower_in_place(
     portable: bool = False,
     progress: Progress | None = None,
 ) -> None:
-    """Runs the pipeline stage by stage, so that Python can see Ctrl-C between them."""
+    """Runs the pipeline stage by stage, so that work which Ctrl-C abandons soon ends."""
     if to not in STAGES:
         raise QnnError(f"unknown stage {to!r}; choose {', '.join(STAGES[1:])}")
     with module.context:
@@ -69,43 +66,32 @@ def package(module: ir.Module, target: Target) -> Artifact:
 
 
 def machine_code(module: ir.Module, target: Target) -> list[bytes]:
-    return _interruptibly(emit_objects, module, target.name, min(host.cores(), _MOST_PARTS))
+    return interruptibly(emit_objects, module, target.name, min(host.cores(), _MOST_PARTS))
 
 
 def assembly(module: ir.Module, target: Target) -> str:
-    return _interruptibly(emit_assembly, module, target.name)
-
-
-def diagnose(error: ir.MLIRError) -> QnnError:
-    """The compiler's diagnostics, each led by the source nodes that it is about."""
-    lines = []
-    for diagnostic in error.error_diagnostics:
-        nodes = list(dict.fromkeys(reading.node_names(diagnostic.location)))
-        if nodes:
-            place = f"node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}: "
-        elif diagnostic.location.is_a_file():
-            place = f"line {diagnostic.location.start_line}: "
-        else:
-            place = ""
-        lines.append(place + diagnostic.message)
-    return QnnError("\n".join(dict.fromkeys(lines)) or error.message)
-
-
-def _interruptibly(function: Callable[..., T], *arguments: object) -> T:
-    """Waits for native work in a way that Ctrl-C ends. Abandoned work finishes unobserved."""
-    pool = ThreadPoolExecutor(1, "qnn-codegen")
-    try:
-        outcome = pool.submit(function, *arguments)
-    except RuntimeError:  # no more threads, or Python is shutting down
-        return function(*arguments)
-    outcome.add_done_callback(lambda _: pool.shutdown(wait=False))
-    outcome.exception()
-    pool.shutdown()
-    return outcome.result()
+    return interruptibly(emit_assembly, module, target.name)
 
 
 def _run_passes(module: ir.Module, pipeline: str) -> None:
-    try:
-        PassManager.parse(f"builtin.module({pipeline})", module.context).run(module.operation)
-    except ir.MLIRError as error:
-        raise diagnose(error) from None
+    errors = []
+
+    def note(diagnostic: ir.Diagnostic) -> bool:
+        is_error = diagnostic.severity == ir.DiagnosticSeverity.ERROR
+        if is_error:
+            errors.append(_place_of(diagnostic.location) + diagnostic.message)
+        return bool(is_error)
+
+    def run() -> bool:
+        with module.context.attach_diagnostic_handler(note):
+            return run_passes(f"builtin.module({pipeline})", module)
+
+    if not interruptibly(run):
+        raise QnnError("\n".join(dict.fromkeys(errors)) or f"{pipeline} failed")
+
+
+def _place_of(location: ir.Location) -> str:
+    """What leads a diagnostic: the source nodes that it is about, or else its line."""
+    if nodes := list(dict.fromkeys(reading.node_names(location))):
+        return f"node{'s' * (len(nodes) > 1)} {', '.join(map(repr, nodes))}: "
+    return f"line {location.start_line}: " if location.is_a_file() else ""

@@ -17,6 +17,7 @@ __all__ = [
     "ir",
     "make_constant",
     "opt_path",
+    "run_passes",
     "targets",
 ]
 
@@ -37,6 +38,11 @@ def targets() -> list[dict[str, str]]:
     fields = _qnn.target_fields()
     rows = zip(fields[0::3], fields[1::3], fields[2::3], strict=True)
     return [{"name": name, "triple": triple, "features": flags} for name, triple, flags in rows]
+
+
+def run_passes(pipeline: str, module: ir.Module) -> bool:
+    """Whether the passes succeed. They run without the GIL, so the context must not be shared."""
+    return bool(_qnn.run_passes(PassManager.parse(pipeline, module.context), module))
 
 
 def emit_objects(module: ir.Module, target: str, parts: int = 1) -> list[bytes]:

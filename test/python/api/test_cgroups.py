@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from qnn._support.cgroups import cpu_quota
+from qnn._support.cgroups import cpu_quota, memory_limit
 
 V2 = "30 24 0:26 / {}/v2 rw,nosuid shared:4 - cgroup2 cgroup2 rw"
 V1 = "35 24 0:31 / {}/v1 rw shared:9 - cgroup cgroup rw,cpu,cpuacct"
@@ -41,3 +41,23 @@ def test_the_tightest_quota_counts(tmp_path, groups, mounts, files, cores):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     assert cpu_quota(root) == cores
+
+
+@pytest.mark.parametrize(
+    ("group", "mount", "file", "unlimited"),
+    [
+        ("0::/a/b", V2, "v2/{}/memory.max", "max"),
+        (
+            "5:memory:/a/b",
+            V1.replace("cpu,cpuacct", "memory"),
+            "v1/{}/memory.limit_in_bytes",
+            2**63,
+        ),
+    ],
+)
+def test_the_tightest_memory_limit_counts(tmp_path, group, mount, file, unlimited):
+    files = {"cgroup": group, "mountinfo": mount.format(tmp_path)}
+    for name, text in (files | {file.format("a/b"): unlimited, file.format("a"): 4096}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert memory_limit(tmp_path) == 4096

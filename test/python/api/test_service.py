@@ -134,6 +134,34 @@ def test_qnn_works_beside_torch_and_onnx_runtime(require_module, tmp_path, cache
     assert run_python(code, tmp_path / "m.onnx") == "{3} tensor([0], dtype=torch.int32)\n"
 
 
+def test_ctrl_c_ends_a_pass_and_the_process_does_not_wait_for_it():
+    code = """
+        import os, signal, threading
+        import qnn
+        from qnn._compiler import codegen
+        from support import models
+
+        # One run of passes that takes minutes.
+        def endless(pipeline, module):
+            threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            return run_passes(f"builtin.module({','.join(['canonicalize'] * 50_000)})", module)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        chain = "".join(f"h{i + 1} = Sin(h{i}) " for i in range(2000))
+        slow = models.model(f"(float[n] h0) => (float[n] h2000) {{ {chain} }}")
+        run_passes, codegen.run_passes = codegen.run_passes, endless
+        try:
+            qnn.compile(slow)
+        except KeyboardInterrupt:
+            codegen.run_passes = run_passes
+            models.check_dense(qnn.compile(models.dense()))
+            print(any(thread.name == "qnn-compiler" for thread in threading.enumerate()))
+            sys.exit(7)
+    """
+    result = subprocess.run(python_command(code), capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stdout, result.stderr) == (7, "True\n", "")
+
+
 def test_a_long_compilation_shows_progress_on_a_terminal_and_stops_on_ctrl_c(tmp_path, cache_dir):
     layers = "".join(f"h{i + 1} = MatMul(h{i}, w{i})\n" for i in range(160))
     weights = {f"w{i}": np.ones((i + 1, i + 2), np.float32) for i in range(160)}

@@ -1,5 +1,6 @@
 """Saving and loading .qnn files."""
 
+import dataclasses
 import json
 import os
 import resource
@@ -10,9 +11,14 @@ import numpy as np
 import pytest
 
 import qnn
-from qnn._runtime import file_format
+from qnn._api.model import Model
+from qnn._runtime import file_format, version_1
+from qnn._runtime.pages import Pages
 from qnn._support import host
-from support import handwritten, models
+from qnn._support.errors import UnmetAssumption
+from qnn._tools import timing
+from support import handwritten, models, toolchains
+from support.guarded import run_guarded
 from support.processes import in_fork, run_python
 
 SAMPLES = Path(__file__).parents[1] / "support"
@@ -69,6 +75,66 @@ def test_a_loaded_model_outlives_its_file_and_saves_over_it(saved):
     assert saved.read_bytes() == original
     saved.unlink()
     assert model.run({"x": [1]})["y"] == 22
+
+
+@pytest.mark.parametrize("damage", ["overwrite", "truncate"])
+@pytest.mark.parametrize("kind", ["file", "cache entry"])
+def test_a_loaded_model_ignores_what_happens_to_its_file(tmp_path, cache_dir, kind, damage):
+    def child():
+        qnn.compile(models.dense(256), threads=1).save(tmp_path / "m.qnn")
+        if kind == "file":
+            model, path = qnn.load(tmp_path / "m.qnn"), tmp_path / "m.qnn"
+        else:
+            model, (path,) = qnn.compile(models.dense(256)), cache_dir.rglob("*.qnn")
+        path.write_bytes(b"\1" * path.stat().st_size if damage == "overwrite" else b"")
+        models.check_dense(model, width=256)
+
+    assert in_fork(child) == 0
+
+
+def test_loading_holds_one_copy_of_the_weights(tmp_path):
+    artifact = dataclasses.replace(handwritten.artifact(), weights=Pages.allocate(64 << 20))
+    Model(artifact, None, 1).save(tmp_path / "m.qnn")
+    code = """
+        import qnn._api.model
+
+        def peak():
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10
+
+        before = peak()
+        model = qnn.load(sys.argv[1])
+        print(peak() - before)
+    """
+    assert 60 <= int(run_python(code, tmp_path / "m.qnn")) < 80
+
+
+@pytest.mark.skipif(host.architecture() != "x86_64", reason="the sample is x86-64 code")
+def test_a_version_1_model_keeps_its_errors_and_is_saved_and_exported(require_tool, tmp_path):
+    old, x = qnn.load(SAMPLES / "format_1.qnn", threads=2), handwritten.vector(1000)
+    old.save(tmp_path / "new.qnn")
+    assert (tmp_path / "new.qnn").read_bytes()[8] == file_format.VERSION
+    for model in (old, qnn.load(tmp_path / "new.qnn")):
+        assert np.array_equal(run_guarded(model, {"x": x})["y"], x + 21)
+        assert [step.runs for step in timing.steps(model, {"x": x})] == [1] * 7
+        with pytest.raises(qnn.QnnError, match="node 'step 0': a value is negative"):
+            model.run({"x": -x})
+        with pytest.raises(qnn.QnnError, match="at most 1048576; got 'x' of shape"):
+            model.run({"x": handwritten.vector(handwritten.LARGEST + 1)})
+    tools = toolchains.native(require_tool)
+    assert toolchains.run_example(tools, old, {"x": x}, tmp_path) == [(x + 21).tobytes()]
+
+
+@pytest.mark.skipif(host.architecture() != "x86_64", reason="the sample is x86-64 code")
+@pytest.mark.parametrize(("assumed", "kind"), [("one", UnmetAssumption), ("two", qnn.QnnError)])
+def test_version_1_assumptions_get_their_own_status(assumed, kind):
+    data = (SAMPLES / "format_1.qnn").read_bytes()
+    model = json.loads(data[40 : 40 + int.from_bytes(data[12:16], "little")])["model"]
+    model |= {"requirements": ["one", "two"], "assumptions": [assumed]}
+    old, _ = file_format.read(SAMPLES / "format_1.qnn")
+    program = Model(version_1.migrate(model, old.objects, old.weights), None, 1)._program
+    with pytest.raises(qnn.QnnError, match=r"^one; got") as caught:
+        program.run({"x": handwritten.vector(handwritten.LARGEST + 1)})
+    assert type(caught.value) is kind
 
 
 def test_any_flipped_bit_or_cut_is_noticed(saved):
