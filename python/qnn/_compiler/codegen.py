@@ -74,20 +74,10 @@ def assembly(module: ir.Module, target: Target) -> str:
 
 
 def _run_passes(module: ir.Module, pipeline: str) -> None:
-    errors = []
-
-    def note(diagnostic: ir.Diagnostic) -> bool:
-        is_error = diagnostic.severity == ir.DiagnosticSeverity.ERROR
-        if is_error:
-            errors.append(_place_of(diagnostic.location) + diagnostic.message)
-        return bool(is_error)
-
-    def run() -> bool:
-        with module.context.attach_diagnostic_handler(note):
-            return run_passes(f"builtin.module({pipeline})", module)
-
-    if not interruptibly(run):
-        raise QnnError("\n".join(dict.fromkeys(errors)) or f"{pipeline} failed")
+    errors = interruptibly(run_passes, f"builtin.module({pipeline})", module)
+    if errors is not None:
+        lines = (_place_of(location) + message for location, message in errors)
+        raise QnnError("\n".join(dict.fromkeys(lines)) or f"{pipeline} failed")
 
 
 def _place_of(location: ir.Location) -> str:

@@ -40,9 +40,13 @@ def targets() -> list[dict[str, str]]:
     return [{"name": name, "triple": triple, "features": flags} for name, triple, flags in rows]
 
 
-def run_passes(pipeline: str, module: ir.Module) -> bool:
-    """Whether the passes succeed. They run without the GIL, so the context must not be shared."""
-    return bool(_qnn.run_passes(PassManager.parse(pipeline, module.context), module))
+def run_passes(pipeline: str, module: ir.Module) -> list[tuple[ir.Location, str]] | None:
+    """None if the passes succeed, or else their errors."""
+    try:
+        PassManager.parse(pipeline, module.context).run(module.operation)
+    except ir.MLIRError as error:
+        return [(each.location, each.message) for each in error.error_diagnostics]
+    return None
 
 
 def emit_objects(module: ir.Module, target: str, parts: int = 1) -> list[bytes]:
