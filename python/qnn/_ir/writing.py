@@ -13,6 +13,7 @@ from qnn._ir.dims import Dim, Size, Symbol, format_shape, symbols_in
 from qnn._ir.native import ir, make_constant
 from qnn._ir.reading import DTYPES, dtype_of, element_type, evaluate_expression
 from qnn._support.errors import QnnError
+from qnn._support.float_modes import default_float_modes
 
 # The position that each symbol has in the function's list.
 Positions = Mapping[Symbol, int]
@@ -64,6 +65,7 @@ class _UnfitArray(QnnError, ValueError):
     """MLIR's own builders raise ValueError."""
 
 
+@default_float_modes()
 def constant_by_value(values: npt.ArrayLike, type_: ir.Type | None) -> ir.Attribute:
     array = np.asarray(values)
     if not array.dtype.isnative:

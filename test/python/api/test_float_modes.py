@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import qnn
+from qnn import dialect
 from qnn._compiler import driver
 from support.onnx_text import floats, model
 from support.processes import run_python
@@ -78,6 +79,14 @@ def test_folding_in_passes(name):
     assert str(lowered) == str(qnn.lower(module, "fused"))
     y, q = compiled.run({}).values()
     assert np.array_equal(q, codes) and y.tobytes() == (codes * np.float32(1e-40)).tobytes()
+
+
+def test_constants_for_ir_are_rounded_to_nearest():
+    values = np.linspace(0, 1, 32)
+    with dialect.ir.Context(), dialect.ir.Location.unknown(), mode("down"):
+        attribute = dialect.constant_attr(values, dialect.tensor_type([32], np.float32))
+        stored = dialect.constant_array(attribute)
+    assert np.array_equal(stored, np.float32(values))
 
 
 def test_quantizing():
