@@ -15,8 +15,10 @@ target_link_libraries(QnnCompiler PUBLIC
   MLIRMathToLLVM
   MLIRMemRefToLLVM
   MLIROptLib
+  MLIRQuantDialect
   MLIRReconcileUnrealizedCasts
   MLIRSCFToControlFlow
+  MLIRTosaDialect
   MLIRTransforms
   MLIRUBToLLVM
   MLIRVectorToLLVM

@@ -32,6 +32,23 @@ def LowerPass : Qnn_Pass<"qnn-lower", "mlir::ModuleOp"> {
                  Qnn_StageOption<"to", "LLVM", "The stage to stop at">, targetOption, portableOption];
 }
 
+def ConvertFromUpstreamPass : Qnn_Pass<"convert-upstream-to-qnn", "mlir::ModuleOp"> {
+  let summary = "Rewrites a function of quant, linalg and TOSA ops as qnn ops";
+  let description = [{
+    Quantized types become their codes, and each `?` of an input a symbol. The module's attribute
+    `qnn.shapes`, from inputs' names to arrays of sizes, pins some of those first. A module that is
+    already at one of qnn's stages stays as it is. `qnn-lower` starts with this pass.
+  }];
+}
+
+def ConvertToUpstreamPass : Qnn_Pass<"convert-qnn-to-upstream", "mlir::ModuleOp"> {
+  let summary = "Rewrites a model in the func, tensor, linalg, arith, math, scf and cf dialects";
+  let description = [{
+    Takes the `qnn`, `fused` or `linalg` stage, and changes no bit of the results. Sizes become values,
+    conditions become assertions, and the ops that linalg cannot express become loops.
+  }];
+}
+
 def CheckModelPass : Qnn_Pass<"qnn-check-model", "mlir::ModuleOp"> {
   let summary = "Checks that a module is a model that can be compiled";
   let description = [{

@@ -39,6 +39,7 @@ struct Lower : impl::LowerPassBase<Lower> {
     };
     // Every rewrite that can change a bit happens here, before the target is known.
     if (reaches(Stage::Fused)) {
+      passes.addPass(createConvertFromUpstreamPass());
       passes.addPass(createCheckModelPass());
       add(createBroadcastParametersPass());
       cleanUp();

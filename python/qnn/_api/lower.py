@@ -10,7 +10,10 @@ from qnn._support.float_modes import default_float_modes
 
 @default_float_modes()
 def lower(module: ir.Module, to: str = "linalg", target: str = "host") -> ir.Module:
-    """Return a copy of `module`, lowered to the stage "fused", "linalg", "vector" or "llvm"."""
+    """Return a copy of `module`, lowered to the stage "fused", "linalg", "vector" or "llvm".
+
+    "upstream" gives a module of MLIR's own dialects, for other tools.
+    """
     if not is_module(module):
         raise QnnError(
             f"qnn.lower takes a module, not {type(module).__name__}; get one from qnn.import_model"

@@ -14,7 +14,7 @@ from qnn._support.suffixes import check_output
 
 HELP = "print a model's IR at some stage of the compiler"
 
-_STAGES = ("qnn", "fused", "linalg", "vector", "llvm", "asm")
+_STAGES = ("qnn", "fused", "linalg", "vector", "llvm", "asm", "upstream")
 _MOST_ELEMENTS_SHOWN = 64
 
 

@@ -35,8 +35,11 @@ def lower_in_place(
     progress: Progress | None = None,
 ) -> None:
     """Runs the pipeline stage by stage, so that work which Ctrl-C abandons soon ends."""
+    if to == "upstream":
+        _run_passes(module, "convert-qnn-to-upstream")
+        return
     if to not in STAGES:
-        raise QnnError(f"unknown stage {to!r}; choose {', '.join(STAGES[1:])}")
+        raise QnnError(f"unknown stage {to!r}; choose {', '.join(STAGES[1:])} or upstream")
     with module.context:
         if tuning and "qnn.tuning" not in module.operation.attributes:
             tiles = {name: ir.DenseI64ArrayAttr.get(list(tile)) for name, tile in tuning.items()}

@@ -11,8 +11,9 @@ from qnn._frontends.graph.emit import describe_diagnostics
 from qnn._frontends.rebuild import specialize
 from qnn._ir import reading
 from qnn._ir.metadata import texts_of
-from qnn._ir.native import ir, opt_path
+from qnn._ir.native import PassManager, ir, opt_path
 from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.shapes import check_shapes
 
 # MLIR's parser recurses on brackets and on the operators of an affine expression.
 MAX_NESTING = 100
@@ -30,9 +31,25 @@ def import_mlir(
     is_changed = shapes or outputs is not None
     if reading.target_of(module) is None:
         reading.main_function(module)
+        _convert_upstream_ops(module, shapes)
     elif is_changed:
         raise QnnError("packed IR has its shapes and outputs fixed; start from the qnn stage")
     return specialize(module, shapes, outputs) if is_changed else module
+
+
+def _convert_upstream_ops(module: ir.Module, shapes: g.Shapes | None) -> None:
+    """Some ops convert only with static sizes, so the pass learns of pinned ones beforehand."""
+    with module.context:
+        pins = {
+            name: ir.DenseI64ArrayAttr.get([-1 if n is None or n >= 2**63 else n for n in shape])
+            for name, shape in check_shapes(shapes).items()
+            if name
+        }
+        module.operation.attributes["qnn.shapes"] = ir.DictAttr.get(pins)
+        try:
+            PassManager.parse("builtin.module(convert-upstream-to-qnn)").run(module.operation)
+        except ir.MLIRError as error:
+            raise QnnError(describe_diagnostics(error)) from None
 
 
 def inputs_of(module: ir.Module) -> tuple[tuple[TensorSpec, ...], tuple[str, ...]]:
