@@ -174,7 +174,7 @@ static qnn_status dispatch(qnn_execution *run, int64_t index, int64_t tasks, int
   if (can_share(run, tasks))
     error = qnn_lead_step(run->pool, kernel, bindings, &run->frame, tasks);
   else if (tasks > 0)
-    error = qnn_run_tasks(kernel, bindings, &run->frame, 0, 0, tasks);
+    error = qnn_run_tasks(kernel, bindings, &run->frame, 0, 0, tasks, &(int64_t){QNN_FIRST_SLICE});
 
   if (run->call->profile) {
     qnn_step_profile *totals = &run->call->profile[index];

@@ -126,7 +126,7 @@ static void record_error(qnn_pool *pool, int32_t error) {
 /* Claims and runs chunks of the owner's share until none is left. Returns how many tasks it ran. */
 static int64_t drain(qnn_pool *pool, int64_t thread, int64_t owner) {
   qnn_share *share = &pool->shares[owner];
-  for (int64_t count = 0;;) {
+  for (int64_t count = 0, slice = QNN_FIRST_SLICE;;) {
     uint64_t range = atomic_load_explicit(&share->unclaimed, memory_order_relaxed);
     int64_t first = first_of(range), end = end_of(range), left = end - first;
     if (left == 0)
@@ -140,7 +140,7 @@ static int64_t drain(qnn_pool *pool, int64_t thread, int64_t owner) {
                                                  memory_order_acquire, memory_order_relaxed))
       continue;
     record_error(pool, qnn_run_tasks(share->kernel, share->bindings, share->frame, thread, begin,
-                                     begin + chunk));
+                                     begin + chunk, &slice));
     count += chunk;
   }
 }

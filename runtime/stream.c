@@ -103,7 +103,9 @@ int qnn_api_stream_copy(const qnn_api_stream *original, qnn_api_stream **created
   if (!created || !original)
     return QNN_API_INVALID_ARGUMENT;
   qnn_api_stream *copy = allocate_stream(original->model);
-  bool whole = copy && (!original->cache || (copy->cache = qnn_copy_cache(original->cache)));
+  if (copy && original->cache)
+    copy->cache = qnn_copy_cache(original->cache);
+  bool whole = copy && (!original->cache || copy->cache);
   for (int64_t input = 0; whole && input < exported_table()->inputs; ++input) {
     copy->sources[input] = original->sources[input];
     whole = copy_buffer(qnn_buffer_at(copy->state, input), qnn_buffer_at(original->state, input));

@@ -1,7 +1,7 @@
 #include "runtime/tasks.h"
 
 enum { BETWEEN_QUESTIONS_NS = 50000000, SHORT_SLICE_NS = 10000000 };
-enum { FIRST_SLICE = 16, SLICE_GROWTH = 8 };
+enum { SLICE_GROWTH = 8 };
 
 static bool is_cancelled(qnn_frame *frame) {
   return atomic_load_explicit(&frame->cancelled, memory_order_relaxed);
@@ -30,17 +30,17 @@ bool qnn_is_interrupted(qnn_frame *frame) {
 }
 
 int32_t qnn_run_tasks(qnn_kernel *kernel, const int64_t *bindings, qnn_frame *frame, int64_t thread,
-                      int64_t begin, int64_t end) {
+                      int64_t begin, int64_t end, int64_t *slice) {
   char *scratch = frame->scratch + thread * frame->scratch_distance;
   if (is_cancelled(frame))
     return 0;
-  if (!frame->interruptible || end - begin <= FIRST_SLICE)
+  if (!frame->interruptible || end - begin <= *slice)
     return kernel(frame->bases, bindings, frame->sizes, scratch, begin, end);
 
   /* How long a task takes is unknown, so slices grow for as long as they turn out short. */
-  int64_t slice = FIRST_SLICE, before = qnn_coarse_nanoseconds();
+  int64_t before = qnn_coarse_nanoseconds();
   for (;;) {
-    int64_t stop = begin + qnn_min(slice, end - begin);
+    int64_t stop = begin + qnn_min(*slice, end - begin);
     int32_t error = kernel(frame->bases, bindings, frame->sizes, scratch, begin, stop);
     if (error || stop == end)
       return error;
@@ -50,7 +50,7 @@ int32_t qnn_run_tasks(qnn_kernel *kernel, const int64_t *bindings, qnn_frame *fr
     if (is_cancelled(frame))
       return 0;
     if (now - before <= SHORT_SLICE_NS)
-      slice *= SLICE_GROWTH;
+      *slice *= SLICE_GROWTH;
     before = now;
     begin = stop;
   }

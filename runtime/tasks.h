@@ -23,8 +23,12 @@ typedef struct {
 /* Whether the call is cancelled, after asking the host if that is due. For thread 0 alone. */
 bool qnn_is_interrupted(qnn_frame *);
 
-/* Returns the kernel's error, or 0. Once the call is cancelled, tasks are skipped. */
+/* How many tasks of a step a thread may run before it first looks at the clock. */
+enum { QNN_FIRST_SLICE = 4 };
+
+/* Returns the kernel's error, or 0. Once the call is cancelled, tasks are skipped. `slice` starts
+   each step as QNN_FIRST_SLICE, and carries what was learned to the thread's next range. */
 int32_t qnn_run_tasks(qnn_kernel *, const int64_t *bindings, qnn_frame *, int64_t thread,
-                      int64_t begin, int64_t end);
+                      int64_t begin, int64_t end, int64_t *slice);
 
 #endif /* QNN_RUNTIME_TASKS_H */
