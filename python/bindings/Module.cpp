@@ -1,10 +1,12 @@
 // The extension behind qnn._native.
 
+#include "mlir-c/Diagnostics.h"
 #include "mlir-c/Pass.h"
 #include "mlir/Bindings/Python/Nanobind.h"
 #include "mlir/Bindings/Python/NanobindAdaptors.h"
 #include "python/bindings/CApi.h"
 
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -33,10 +35,37 @@ nb::list emit(MlirModule module, const std::string &target, int parts, bool asse
   return result;
 }
 
-/// Unlike `PassManager.run`, this lets Python's other threads run meanwhile.
-bool runPasses(MlirPassManager passes, MlirModule module) {
-  nb::gil_scoped_release unlocked;
-  return mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, mlirModuleGetOperation(module)));
+using Errors = std::vector<std::pair<MlirLocation, std::string>>;
+
+MlirLogicalResult keepError(MlirDiagnostic diagnostic, void *errors) {
+  if (mlirDiagnosticGetSeverity(diagnostic) != MlirDiagnosticError)
+    return mlirLogicalResultFailure();
+  Strings pieces;
+  mlirDiagnosticPrint(diagnostic, append, &pieces);
+  static_cast<Errors *>(errors)->emplace_back(
+      mlirDiagnosticGetLocation(diagnostic),
+      std::accumulate(pieces.begin(), pieces.end(), std::string()));
+  return mlirLogicalResultSuccess();
+}
+
+/// Unlike `PassManager.run`, this lets Python's other threads run meanwhile. That rules out a
+/// diagnostic handler in Python, which MLIR would touch without the GIL.
+nb::object runPasses(MlirPassManager passes, MlirModule module) {
+  Errors errors;
+  MlirContext context = mlirModuleGetContext(module);
+  MlirLogicalResult outcome;
+  {
+    nb::gil_scoped_release unlocked;
+    auto handler = mlirContextAttachDiagnosticHandler(context, keepError, &errors, nullptr);
+    outcome = mlirPassManagerRunOnOp(passes, mlirModuleGetOperation(module));
+    mlirContextDetachDiagnosticHandler(context, handler);
+  }
+  if (mlirLogicalResultIsSuccess(outcome))
+    return nb::none();
+  nb::list result;
+  for (const auto &[location, message] : errors)
+    result.append(nb::make_tuple(location, nb::bytes(message.data(), message.size())));
+  return result;
 }
 
 MlirAttribute makeConstant(const nb::ndarray<const uint8_t, nb::c_contig> &bytes, MlirType type) {

@@ -41,12 +41,9 @@ def targets() -> list[dict[str, str]]:
 
 
 def run_passes(pipeline: str, module: ir.Module) -> list[tuple[ir.Location, str]] | None:
-    """None if the passes succeed, or else their errors."""
-    try:
-        PassManager.parse(pipeline, module.context).run(module.operation)
-    except ir.MLIRError as error:
-        return [(each.location, each.message) for each in error.error_diagnostics]
-    return None
+    """None if the passes succeed, or else their errors. No other thread may use the context."""
+    errors = _qnn.run_passes(PassManager.parse(pipeline, module.context), module)
+    return None if errors is None else [(at, text.decode(errors="replace")) for at, text in errors]
 
 
 def emit_objects(module: ir.Module, target: str, parts: int = 1) -> list[bytes]:
