@@ -1,4 +1,4 @@
-"""Programs written by hand at the llvm stage, so that tests control their steps and tasks."""
+"""Programs written by hand at the vector stage, so that tests control their steps and tasks."""
 
 import functools
 import json
@@ -14,105 +14,53 @@ LARGEST = 1 << 20
 
 # One task is one i32. `mirror` reads what another thread wrote in the step before, so a broken
 # barrier shows. `add` works in place, so a task that runs twice or never shows.
-_KERNELS = """
-llvm.func internal @bound(%bases: !llvm.ptr, %bindings: !llvm.ptr, %index: i64) -> !llvm.ptr {
-  %at = llvm.getelementptr %bindings[%index] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<2 x i64>
-  %pair = llvm.load %at : !llvm.ptr -> !llvm.array<2 x i64>
-  %which = llvm.extractvalue %pair[0] : !llvm.array<2 x i64>
-  %offset = llvm.extractvalue %pair[1] : !llvm.array<2 x i64>
-  %base_at = llvm.getelementptr %bases[%which] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.ptr
-  %base = llvm.load %base_at : !llvm.ptr -> !llvm.ptr
-  %result = llvm.getelementptr %base[%offset] : (!llvm.ptr, i64) -> !llvm.ptr, i8
-  llvm.return %result : !llvm.ptr
-}
-llvm.func internal @mirror(%bases: !llvm.ptr, %bindings: !llvm.ptr, %sizes: !llvm.ptr,
-                           %scratch: !llvm.ptr, %begin: i64, %end: i64) -> i32 {
-  %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  %shift = arith.constant SHIFT : i64
-  %none = arith.constant 0 : i32
-  %sign = arith.constant 31 : i32
-  %from = llvm.call @bound(%bases, %bindings, %zero) : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
-  %to = llvm.call @bound(%bases, %bindings, %one) : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
-  %n = llvm.load %sizes : !llvm.ptr -> i64
-  %last = arith.subi %n, %one : i64
-  %signs = scf.for %i = %begin to %end step %one iter_args(%seen = %none) -> i32 : i64 {
-    %j = arith.subi %last, %i : i64
-    %k = arith.addi %i, %shift : i64
-    %source = llvm.getelementptr %from[%j] : (!llvm.ptr, i64) -> !llvm.ptr, i32
-    %destination = llvm.getelementptr %to[%k] : (!llvm.ptr, i64) -> !llvm.ptr, i32
-    %loaded = llvm.load %source : !llvm.ptr -> i32
-    llvm.store volatile %loaded, %scratch : i32, !llvm.ptr
-    %value = llvm.load volatile %scratch : !llvm.ptr -> i32
-    llvm.store %value, %destination : i32, !llvm.ptr
-    %all = arith.ori %seen, %value : i32
-    scf.yield %all : i32
-  }
-  %error = arith.shrui %signs, %sign : i32
-  llvm.return %error : i32
-}
-llvm.func internal @add(%bases: !llvm.ptr, %bindings: !llvm.ptr, %sizes: !llvm.ptr,
-                        %scratch: !llvm.ptr, %begin: i64, %end: i64) -> i32 {
-  %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  %none = arith.constant 0 : i32
-  %weights = llvm.call @bound(%bases, %bindings, %zero) : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
-  %data = llvm.call @bound(%bases, %bindings, %one) : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
-  %weight = llvm.load %weights : !llvm.ptr -> i32
-  scf.for %i = %begin to %end step %one : i64 {
-    %at = llvm.getelementptr %data[%i] : (!llvm.ptr, i64) -> !llvm.ptr, i32
-    %old = llvm.load %at : !llvm.ptr -> i32
-    %new = arith.addi %old, %weight : i32
-    llvm.store %new, %at : i32, !llvm.ptr
-  }
-  llvm.return %none : i32
-}
-"""
-_MOVE = """
-llvm.func internal @NAME(%bases: !llvm.ptr, %bindings: !llvm.ptr, %sizes: !llvm.ptr,
-                         %scratch: !llvm.ptr, %begin: i64, %end: i64) -> i32 {
-  %zero = arith.constant 0 : i64
-  %one = arith.constant 1 : i64
-  %none = arith.constant 0 : i32
-  %from = llvm.call @bound(%bases, %bindings, %zero) : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
-  %to = llvm.call @bound(%bases, %bindings, %one) : (!llvm.ptr, !llvm.ptr, i64) -> !llvm.ptr
-  %second_size = llvm.getelementptr %sizes[1] : (!llvm.ptr) -> !llvm.ptr, i64
-  %start = START
-  scf.for %i = %begin to %end step %one : i64 {
-    %k = arith.addi %i, %start : i64
-    %source = llvm.getelementptr %from[%i] : (!llvm.ptr, i64) -> !llvm.ptr, i32
-    %destination = llvm.getelementptr %to[%k] : (!llvm.ptr, i64) -> !llvm.ptr, i32
-    %value = llvm.load %source : !llvm.ptr -> i32
-    llvm.store %value, %destination : i32, !llvm.ptr
-  }
-  llvm.return %none : i32
-}
-"""
 # `append` writes from the second symbol on. handwritten.c has the same kernels, for sanitizers.
-_MOVES = {
-    "append": "llvm.load %second_size : !llvm.ptr -> i64",
-    "copy_some": "arith.constant 0 : i64",
-    "copy_all": "arith.constant 0 : i64",
+_COPY = """
+    %value = memref.load %from[%i] : memref<?xi32>
+    %place = arith.addi %i, %zero : index"""
+_TASKS = {
+    "mirror": """
+        %next = arith.addi %i, %one : index
+        %source = arith.subi %size0, %next : index
+        %value = memref.load %from[%source] : memref<?xi32>
+        %place = arith.addi %i, %shift : index
+        %low = arith.trunci %value : i32 to i8
+        memref.store %low, %scratch[%zero] : memref<?xi8>""",
+    "add": """
+        %weight = memref.load %from[%zero] : memref<?xi32>
+        %old = memref.load %to[%i] : memref<?xi32>
+        %value = arith.addi %old, %weight : i32
+        %place = arith.addi %i, %zero : index""",
+    "append": _COPY.replace("%zero", "%size1"),
+    "copy_some": _COPY,
+    "copy_all": _COPY,
 }
-_NAMES = ["mirror", "add", *_MOVES]
 _BUFFER = "memref<?xi32>"
 
 
-@functools.cache
-def _lowered_kernels(shift):
-    array = f"!llvm.array<{len(_NAMES)} x ptr>"
-    lines = [
-        _KERNELS.replace("SHIFT", str(shift)),
-        *(_MOVE.replace("NAME", name).replace("START", start) for name, start in _MOVES.items()),
-        f"llvm.mlir.global constant @qnn_kernels() : {array} {{ %0 = llvm.mlir.zero : {array}",
-    ]
-    for index, name in enumerate(_NAMES):
-        lines.append(f"%{name} = llvm.mlir.addressof @{name} : !llvm.ptr")
-        lines.append(f"%{index + 1} = llvm.insertvalue %{name}, %{index}[{index}] : {array}")
-    lines.append(f"llvm.return %{len(_NAMES)} : {array} }}")
-    module = ir.Module.parse("\n".join(lines), ir.Context())
-    PassManager.parse("builtin.module(convert-qnn-to-llvm)", module.context).run(module.operation)
-    return str(module).strip().partition("\n")[2].removesuffix("}")
+def _routine(name, work, shift):
+    """Only `mirror` reports a negative value."""
+    symbol = {"mirror": 0, "append": 1}.get(name)
+    size = f"""%word = memref.load %sizes[%{"one" if symbol else "zero"}] : memref<?xi64>
+        %size{symbol} = arith.index_cast %word : i64 to index"""
+    return f"""qnn_exec.routine @{name} work {work} {{
+      ^bb0(%from: {_BUFFER}, %to: {_BUFFER}, %sizes: memref<?xi64>, %scratch: memref<?xi8>,
+           %begin: index, %end: index):
+        %zero = arith.constant 0 : index
+        %one = arith.constant 1 : index
+        %shift = arith.constant {shift} : index
+        %none = arith.constant 0 : i32
+        %sign = arith.constant 31 : i32
+        {"" if symbol is None else size}
+        %signs = scf.for %i = %begin to %end step %one iter_args(%seen = %none) -> i32 {{
+          {_TASKS[name]}
+          memref.store %value, %to[%place] : {_BUFFER}
+          %all = arith.ori %seen, %value : i32
+          scf.yield %all : i32
+        }}
+        %error = arith.shrui %signs, %sign : i32
+        qnn_exec.return {"%error" if name == "mirror" else "%none"}
+      }}"""
 
 
 def sizes(*expressions):
@@ -194,16 +142,16 @@ def assemble(symbols, inputs, outputs, body, target="host", tasks=("s0", "s0"), 
     def named(names):
         return ", ".join(f'{{qnn.name = "{name}"}}' for name in names)
 
-    context = ir.Context()
-    context.allow_unregistered_dialects = True
-    text = f"""{_lowered_kernels(shift)}
-        "qnn_exec.program"() ({{ ^bb0({arguments}): {body} }}) {{
-          sym_name = "main", qnn.symbols = {json.dumps(symbols)}, {extra}
-          function_type = ({", ".join(inputs.values())}) -> ({", ".join(outputs.values())}),
-          arg_attrs = [{named(inputs)}], res_attrs = [{named(outputs)}],
-          kernels = [{", ".join(f"@{name}" for name in _NAMES)}], work = [{", ".join(work)}]
-        }} : () -> ()"""
-    return codegen.package(ir.Module.parse(text, context), targets.resolve(target))
+    routines = (_routine(name, size, shift) for name, size in zip(_TASKS, work, strict=True))
+    text = f"""{" ".join(routines)}
+        qnn_exec.program @main ({", ".join(inputs.values())}) -> ({", ".join(outputs.values())})
+        attributes {{
+          qnn.symbols = {json.dumps(symbols)}, {extra}
+          arg_attrs = [{named(inputs)}], res_attrs = [{named(outputs)}]
+        }} {{ ^bb0({arguments}): {body} }}"""
+    module = ir.Module.parse(text, ir.Context())
+    PassManager.parse("builtin.module(convert-qnn-to-llvm)", module.context).run(module.operation)
+    return codegen.package(module, targets.resolve(target))
 
 
 @functools.cache
