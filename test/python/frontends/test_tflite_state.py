@@ -69,15 +69,17 @@ def test_the_multipliers_of_integer_states(monkeypatch, kind):
     assert_agree(state, {name: oracle.tensor(name) for name in state})
 
 
-@pytest.mark.parametrize(
-    "name", ["UNIDIRECTIONAL_SEQUENCE_LSTM-int8", "BIDIRECTIONAL_SEQUENCE_RNN-float32"]
-)
-def test_a_long_sequence_is_a_loop(monkeypatch, name):
-    monkeypatch.setattr(stateful, "TIME", 65)
-    build, kind, dtype = STATEFUL[name]
-    build(model := Model(), kind, dtype)
-    assert "qnn.loop" in str(qnn.import_model(model.to_bytes()))
-    check_calls(model, 1)
+def test_the_length_of_a_sequence_may_stay_open():
+    STATEFUL["UNIDIRECTIONAL_SEQUENCE_RNN-float32"][0](
+        model := Model(), "UNIDIRECTIONAL_SEQUENCE_RNN", F32
+    )
+    batch, _, features = model.feeds["t0"].shape
+    model.graph.tensors[0].shapeSignature = [batch, -1, features]
+    compiled = qnn.compile(qnn.import_model(model.to_bytes()))
+    for length in (1, 70):
+        feeds = {"t0": model.random(F32, (batch, length, features))}
+        expected = Oracle(model.to_bytes(), {"t0": feeds["t0"].shape}).run(feeds)
+        assert_agree(compiled.stream().run(feeds), expected)
 
 
 def test_a_loop_may_assign_a_variable():

@@ -247,7 +247,10 @@ class Node:
         """Applies the fused activation to a result that already has the output's encoding."""
         low, high = self.activation
         if result.dtype == g.F32:  # without a limit, TFLite still clamps to the finite numbers
-            return g.clip(result, -_FLOAT_MAX if low is None else low, high or _FLOAT_MAX)
+            low, high = -_FLOAT_MAX if low is None else low, high or _FLOAT_MAX
+            # Each of these is one x86 instruction, where `max` and `min` take several.
+            result = g.where(result < low, low, result)
+            return g.where(result > high, high, result)
         if self.activation == NO_LIMITS:
             return result
         if not self.output.is_quantized:

@@ -18,7 +18,6 @@ Step: TypeAlias = Callable[[g.Tensor, Sequence[g.Tensor]], list[g.Tensor]]
 
 _FLOAT_OR_INT8 = Types((g.I8, g.F32))
 _NOTE = "also float32 with int8 weights"
-_MAX_UNROLLED = 64
 _GATES = (INPUT, FORGET, CELL, OUTPUT)
 
 
@@ -26,13 +25,9 @@ def _scan(
     step: Step, sequence: g.Tensor, state: list[g.Tensor], backward: bool
 ) -> tuple[g.Tensor, list[g.Tensor]]:
     """Every step's output, and the last state."""
-    length, order = sequence.shape[0], -1 if backward else 1
-    if isinstance(length, int) and 0 < length <= _MAX_UNROLLED:
-        outputs = []
-        for time in range(length)[::order]:
-            state = step(sequence[time], state)
-            outputs.append(state[0][None])
-        return g.concat(outputs[::order], 0), state
+    if sequence.shape[0] == 1:
+        state = step(sequence[0], state)
+        return state[0][None], state
 
     def body(carried: list[g.Tensor], items: list[g.Tensor]) -> control.Step:
         following = step(items[0], carried)
