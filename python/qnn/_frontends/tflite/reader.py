@@ -166,8 +166,10 @@ class _Reader:
         for index, entry in enumerate(self._tables(graph, "Operators")):
             if entry.OpcodeIndex() >= len(self._kinds):
                 raise Corrupt(f"operator {index} has no entry in the table of operator codes")
+            kind, is_custom = self._kinds[entry.OpcodeIndex()]
             operator = Operator(
-                *self._kinds[entry.OpcodeIndex()],
+                kind,
+                is_custom,
                 indices(entry, "Inputs", OMITTED),
                 indices(entry, "Outputs"),
                 indices(entry, "Intermediates"),
