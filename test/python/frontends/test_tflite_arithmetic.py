@@ -10,8 +10,9 @@ from support.tflite_cases.checks import check, check_import
 from support.tflite_cases.model import F32, I8, I16, I32, I64, U8, VALID, Model
 
 # The oracle refuses to floor a division by zero, and casts NaN to the largest integer. A transposed
-# convolution also multiplies by weights of zero in qnn, which turns an infinity into NaN.
-DEPARTING = ("FLOOR_DIV", "CAST", "TRANSPOSE_CONV")
+# convolution also multiplies by weights of zero in qnn, which turns an infinity into NaN, and a
+# Fourier transform does likewise.
+DEPARTING = ("FLOOR_DIV", "CAST", "TRANSPOSE_CONV", "RFFT2D")
 
 
 @pytest.fixture(autouse=True)
