@@ -136,7 +136,7 @@ def test_lower_returns_a_new_module():
     module = qnn.import_model(models.dense())
     before = str(module)
     assert "linalg." in str(qnn.lower(module))
-    assert "llvm.func @" in str(qnn.lower(module, "llvm", "aarch64"))
+    assert "llvm.func hidden @kernel_0" in str(qnn.lower(module, "llvm", "aarch64"))
     assert str(module) == before
     with pytest.raises(qnn.QnnError, match="unknown stage 'asm'"):
         qnn.lower(module, "asm")
