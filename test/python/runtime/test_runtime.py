@@ -90,7 +90,7 @@ def test_an_unmet_requirement_names_the_input_and_its_size():
         model.run({"x": vector(handwritten.LARGEST + 1)})
 
 
-@pytest.mark.parametrize("slot_bytes", [1 << 46, 1 << 62])
+@pytest.mark.parametrize("slot_bytes", [1 << 40, 1 << 47])
 def test_an_impossible_arena_is_an_error(slot_bytes):
     model = handwritten.model(2, slot_bytes=slot_bytes)
     with pytest.raises(qnn.QnnError, match=r"'step 0': .* more memory .* shape \(3,\)"):
