@@ -103,7 +103,8 @@ class Model:
         except UnmetAssumption as unmet:
             program, arguments = self._select_pinned(feeds, unmet)
             results = program.run(arguments)
-        return containers.gather(self.outputs, results)
+        # An MXNet model without input shapes may not know its outputs beforehand.
+        return containers.gather(self.outputs, results) if self.outputs else results
 
     def stream(self, pairs: Mapping[str, str] | None = None) -> Stream:
         """Start a stream, which carries state from each call to the next.
