@@ -58,6 +58,30 @@ def CheckModelPass : Qnn_Pass<"qnn-check-model", "mlir::ModuleOp"> {
   }];
 }
 
+def FormBlockProductsPass : Qnn_Pass<"qnn-form-block-products"> {
+  let summary = "Keeps weights packed that are dequantized in blocks for a float matmul";
+  let description = [{
+    The two ops become one `qnn.block_matmul` with the same bits. `qnn-fuse-quantization` does the same
+    for large weights with a scale for each column, once it knows that no integer product takes them.
+  }];
+}
+
+def DecomposePass : Qnn_Pass<"qnn-decompose"> {
+  let summary = "Spells out `qnn.block_matmul`, `qnn.attention` and `qnn.append` in plain ops";
+  let description = [{
+    It follows `qnn-check-model`. No bit changes, except that a value that is not finite then also spoils the rows of an attention
+    that do not see it. The compiler's own pipeline has kernels for these ops instead.
+  }];
+}
+
+def HoistSlicesPass : Qnn_Pass<"qnn-hoist-slices"> {
+  let summary = "Computes only the one position of a tensor that is used";
+  let description = [{
+    A slice moves above the ops that treat each position alone. So a decoder that returns the last
+    token's logits takes no other token through its last layer's products or its vocabulary.
+  }];
+}
+
 def BroadcastParametersPass : Qnn_Pass<"qnn-broadcast-parameters"> {
   let summary = "Rewrites per-axis and blocked parameters into the broadcast form";
   let description = [{

@@ -41,11 +41,13 @@ struct Lower : impl::LowerPassBase<Lower> {
     if (reaches(Stage::Fused)) {
       passes.addPass(createConvertFromUpstreamPass());
       passes.addPass(createCheckModelPass());
+      add(createFormBlockProductsPass());
       add(createBroadcastParametersPass());
       cleanUp();
       add(createFuseQuantizationPass());
       add(createSinkViewsPass());
       cleanUp();
+      add(createHoistSlicesPass());
     }
     if (reaches(Stage::Linalg)) {
       passes.addPass(createPreferUnsignedPass({targetName}));

@@ -18,6 +18,11 @@ namespace qnn::exec {
 MemRefType bufferType(Type element);
 bool isBuffer(Type type);
 
+/// How many positions of a cache of keys or values lie together.
+constexpr int64_t cacheBlock = 16;
+/// The kernel that `op` starts, if it is one of PackedOps.td.
+std::optional<KernelKind> packedKindOf(Operation *op);
+
 /// The attribute of one name that this dialect puts on other dialects' ops.
 template <typename Attr>
 struct Note {
@@ -30,6 +35,8 @@ constexpr Note<TargetAttr> targetNote{"qnn_exec.target"};
 constexpr Note<ProductAttr> productNote{"qnn_exec.product"};
 constexpr Note<ReductionRoleAttr> reductionNote{"qnn_exec.reduction"};
 constexpr Note<UnitAttr> exactBiasNote{"qnn_exec.exact_bias"};
+constexpr Note<DenseI64ArrayAttr> keptNote{"qnn_exec.kept"};
+constexpr Note<UnitAttr> consumableNote{"qnn_exec.consumable"};
 constexpr llvm::StringLiteral dtypeName = "qnn_exec.dtype";
 
 inline void setRole(Operation *op, ReductionRole role) {

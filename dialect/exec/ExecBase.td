@@ -23,6 +23,8 @@ def Exec_Dialect : Dialect {
     | `qnn_exec.product` | `linalg.generic` | the plan of a packed product |
     | `qnn_exec.reduction` | `linalg.generic` | `interleaved`, `range` or `wide_dot` |
     | `qnn_exec.exact_bias` | `qnn.dequantize`, `qnn.requantize` | unit: wherever the bias is not zero, both it and the input are exact in `f32` |
+    | `qnn_exec.kept` | `qnn.concat`, `qnn_exec.overwrite` | the positions of the input that it extends and of the output that it becomes, which a stream need not copy |
+    | `qnn_exec.consumable` | the module | unit: no other module shares its constants, so packing may free them |
     | `qnn_exec.dtype` | an argument or result of the model | its element type before it became a storage type |
   }];
   let dependentDialects = ["::qnn::QnnDialect"];
@@ -60,7 +62,10 @@ def Exec_KernelKind : Exec_Enum<"KernelKind", "the emitter that a kernel needs",
   I32EnumAttrCase<"MatMul", 2, "matmul">,
   I32EnumAttrCase<"Window", 3, "window">,
   I32EnumAttrCase<"Serial", 4, "serial">,
-  I32EnumAttrCase<"Chain", 5, "chain">
+  I32EnumAttrCase<"Chain", 5, "chain">,
+  I32EnumAttrCase<"Blocks", 6, "blocks">,
+  I32EnumAttrCase<"Attention", 7, "attention">,
+  I32EnumAttrCase<"Cache", 8, "cache">
 ]>;
 def Exec_KernelKindAttr : EnumAttr<Exec_Dialect, Exec_KernelKind, "kind">;
 

@@ -1,4 +1,5 @@
 include "dialect/qnn/QuantizationOps.td"
 include "dialect/qnn/ArithmeticOps.td"
 include "dialect/qnn/TensorOps.td"
+include "dialect/qnn/DecoderOps.td"
 include "dialect/qnn/ControlOps.td"

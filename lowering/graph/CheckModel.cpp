@@ -137,6 +137,8 @@ Shape preconditions(Operation *op) {
     bounds.append(sizesOf(op->getAttr("pads")));
   } else if (auto loop = dyn_cast<LoopOp>(op)) {
     bounds.append(dimsOf(loop.getCount()));
+  } else if (auto append = dyn_cast<AppendOp>(op)) {
+    bounds.push_back(shapeOf(append.getResult())[2] - shapeOf(append.getPast())[2]);
   } else if (auto gather = dyn_cast<GatherOp>(op)) {
     Dim spare = shapeOf(gather.getInput())[gather.getAxis()] - 1;
     if (!spare.isNeverNegative())

@@ -263,8 +263,10 @@ struct FuseQuantization : impl::FuseQuantizationPassBase<FuseQuantization> {
     fusing.add(formIntegerConv).add(formIntegerMatMul).add(joinBias).add(formRequantize);
     folding.add(foldConstantDequantize);
     auto config = GreedyRewriteConfig().setUseTopDownTraversal();
-    if (failed(applyPatternsGreedily(getOperation(), std::move(fusing), config)) ||
-        failed(applyPatternsGreedily(getOperation(), std::move(folding), config)))
+    if (failed(applyPatternsGreedily(getOperation(), std::move(fusing), config)))
+      return signalPassFailure();
+    keepChannelsPacked(getOperation());
+    if (failed(applyPatternsGreedily(getOperation(), std::move(folding), config)))
       return signalPassFailure();
     for (Block &body : getOperation())
       hoistInvariants(body);

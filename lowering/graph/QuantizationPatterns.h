@@ -12,6 +12,10 @@ DequantizeOp dequantizerOf(Value value);
 /// arithmetic that feeds it. No bit changes.
 void addMovementPatterns(RewritePatternSet &patterns);
 
+/// Turns float matmuls by large dequantized constants, with a scale for each column, into
+/// qnn.block_matmul. No bit changes.
+void keepChannelsPacked(func::FuncOp model);
+
 } // namespace qnn
 
 #endif // QNN_LOWERING_GRAPH_QUANTIZATIONPATTERNS_H

@@ -18,6 +18,11 @@ bool isElementwiseLike(Operation *op) { return isElementwise(op) || isa<DynamicQ
 /// Sinking a view past some of the ops of a softmax or a layer norm would split their kernel.
 bool feedsRowReduction(Operation *view) {
   return llvm::any_of(view->getUsers(), [](Operation *user) {
+    // What is reduced may be the magnitudes or the squares.
+    auto function = dyn_cast<ElementwiseOp>(user);
+    if (function ? function.getFunction() == Function::Abs
+                 : isa<MulOp>(user) && llvm::all_equal(user->getOperands()))
+      return feedsRowReduction(user);
     auto reduce = dyn_cast<ReduceOp>(user);
     return reduce && reduce.getInterleaved();
   });

@@ -39,7 +39,7 @@ LogicalResult checkLowered(func::FuncOp model, const Target *target) {
   return checkModelOps(model, [&](Operation *op) -> LogicalResult {
     if (auto generic = dyn_cast<linalg::GenericOp>(op))
       return checkGeneric(generic, target);
-    if (isView(op) || isSerial(op) || endsSegment(op) ||
+    if (isView(op) || isSerial(op) || exec::packedKindOf(op) || endsSegment(op) ||
         isa<ConstantOp, exec::EmptyOp, ConcatOp, PadOp, RequireOp, DefineOp, YieldOp,
             arith::ConstantOp, func::ReturnOp>(op))
       return success();

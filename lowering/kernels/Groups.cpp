@@ -122,7 +122,7 @@ void Grouping::add(linalg::GenericOp op) {
     if (hasRows && isMap(op))
       rowDomain.back() = 1;
     bool kindFits = reducesRows ? hasRows || group.kind == KernelKind::Map
-                                : !group.isAssembly() && group.kind != KernelKind::Serial;
+                                : !group.isAssembly() && !standsAlone(group.ops.front());
     if (kindFits && (domain == group.domain || domain == rowDomain)) {
       if (reducesRows)
         group.kind = KernelKind::Rows;
@@ -143,6 +143,8 @@ void Grouping::addBlock(Block &block) {
       viewSources[&op] = source;
     } else if (isa<ConcatOp, PadOp>(op)) {
       start(std::nullopt, shapeOf(op.getResult(0)), &op);
+    } else if (std::optional<KernelKind> kind = exec::packedKindOf(&op)) {
+      start(kind, shapeOf(op.getResult(0)), &op);
     } else if (isSerial(&op)) {
       start(KernelKind::Serial, shapeOf(op.getResult(0)), &op);
     } else {

@@ -25,6 +25,10 @@ inline bool isView(Operation *op) {
 }
 /// Ops whose steps depend on each other, and which so have no linalg form.
 inline bool isSerial(Operation *op) { return isa<CumSumOp, ArgSortOp, ScatterOp, SuppressOp>(op); }
+/// Ops whose kernels hold nothing else.
+inline bool standsAlone(Operation *op) {
+  return isSerial(op) || isa<exec::AttendOp, exec::LayOutOp, exec::OverwriteOp>(op);
+}
 
 class Grouping {
 public:

@@ -43,6 +43,8 @@ public:
     dispatch.setErrorsAttr(b.getArrayAttr(errors));
     if (kind == KernelKind::MatMul || kind == KernelKind::Window)
       describeSums(cast<linalg::GenericOp>(launch.group->ops.front()));
+    else if (kind == KernelKind::Blocks || kind == KernelKind::Attention)
+      describePacked(launch.group->ops.front());
     return std::move(kernel);
   }
 
@@ -55,8 +57,24 @@ private:
     products = multiplies ? products * product(launch.group->domain) : 0;
     dispatch.setMacsAttr(AffineMapAttr::get(mapOf(products, b.getContext())));
     dispatch.setInteger(elementOf(anchor.getResult(0)).isInteger());
-    if (!plan)
-      return;
+    if (plan)
+      describePlan(plan);
+  }
+
+  void describePacked(Operation *op) {
+    Shape result = shapeOf(op->getResult(0));
+    auto blocks = dyn_cast<exec::BlockProductOp>(op);
+    exec::ProductAttr plan = blocks ? blocks.getPlan() : cast<exec::AttendOp>(op).getPlan();
+    // Attention has two products. How many positions it skips depends on the data.
+    if (!blocks)
+      result.back() = result.back() + shapeOf(op->getOperand(0)).back();
+    Dim products = product(result) * dimsOf(plan.getLength().getValue())[0];
+    dispatch.setMacsAttr(AffineMapAttr::get(mapOf(products, b.getContext())));
+    dispatch.setInteger(blocks && blocks.isInteger());
+    describePlan(plan);
+  }
+
+  void describePlan(exec::ProductAttr plan) {
     exec::TileAttr tile = plan.getTile();
     std::array<int64_t, 3> record{tile.getVectors(), tile.getRows(), tile.getBlockRows()};
     dispatch.setSignatureAttr(plan.getSignature());
@@ -117,6 +135,9 @@ private:
     });
     if (isa<ScatterOp>(op))
       errors.push_back(b.getStringAttr(prefix + "an index is out of range; check the values fed"));
+    if (isa<exec::OverwriteOp>(op))
+      errors.push_back(b.getStringAttr(
+          prefix + "the new positions lie outside the cache; check the lengths fed"));
     copies.map(op->getResults(), copy->getResults());
     nodes.insert_range(own);
   }

@@ -68,6 +68,8 @@ Node *Nest::element(Value tensor, Indices indices) {
   if (auto read = tensor.getDefiningOp<exec::ReadOp>()) {
     node = add(
         {Node::Load, elementOf(tensor), accessFor(read.getBuffer(), read.getLayout(), indices)});
+  } else if (auto blocks = tensor.getDefiningOp<exec::BlockProductOp>()) {
+    node = supplied = add({Node::Sum, elementOf(tensor), nullptr, blocks});
   } else {
     auto op = tensor.getDefiningOp<linalg::GenericOp>();
     unsigned result = cast<OpResult>(tensor).getResultNumber();
@@ -201,6 +203,8 @@ void Nest::coalesce(Loops kept) {
     domain |= only(loop);
   for (Reduction &reduction : reductions)
     reduction.sum->loops = &reduction == anchor ? domain : domain & ~only(rank - 1);
+  if (supplied)
+    supplied->loops = domain;
   for (Node &node : nodes) {
     node.loops |= node.access ? node.access->loops() : 0;
     for (Node *operand : node.operands)

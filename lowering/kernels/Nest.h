@@ -82,6 +82,8 @@ public:
   int rank = 0;
   /// The reduction that the rest of the kernel follows, if any.
   Reduction *anchor = nullptr;
+  /// The sum of a qnn_exec.block_product, which then takes the place of an anchor.
+  Node *supplied = nullptr;
   /// Reductions along the last loop, in order.
   SmallVector<Reduction *> rowReductions;
   /// Reductions of the whole domain, each with the place where threads merge it.

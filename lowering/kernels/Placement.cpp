@@ -30,7 +30,8 @@ bool Placement::redirect(Value value, View view, int segment) {
     return false;
   // Only a map can choose the axis that it vectorizes. Scattering floats costs it more than a copy.
   bool canScatter = group->kind == KernelKind::Map && byteWidth(elementOf(value)) <= 2;
-  if ((!view.hasUnitStride() && !canScatter) || (group->isAssembly() && homes.contains(value)))
+  bool hasOneHome = group->isAssembly() || group->kind == KernelKind::Cache;
+  if ((!view.hasUnitStride() && !canScatter) || (hasOneHome && homes.contains(value)))
     return false;
   homes[value].push_back(view);
   return true;
@@ -76,8 +77,18 @@ View Placement::materialize(Value value) {
   return denseCopies[value] = view;
 }
 
+/// How many of its last axes an op of PackedOps.td reads as one run of memory.
+static size_t contiguousAxes(OpOperand &use) {
+  int64_t rank = rankOf(use.get());
+  if (isa<exec::BlockProductOp>(use.getOwner()))
+    return rank;
+  return rank == 5 ? 2 : rank == 4 ? 1 : 0;
+}
+
 View Placement::locateOperand(OpOperand &use) {
   View view = locate(use.get());
+  if (exec::packedKindOf(use.getOwner()))
+    return view.isContiguous(contiguousAxes(use)) ? view : materialize(use.get());
   if (exec::hasForm(use.getOwner()->getParentOp(), exec::ProductForm::Scheduled))
     return view.isContiguous(1) ? view : materialize(use.get());
   auto product = dyn_cast<linalg::GenericOp>(use.getOwner());
@@ -147,6 +158,12 @@ void Placement::placeAssembly(Operation *op) {
 
 void Placement::placeKernel(const Group &group) {
   Launch launch{nullptr, &group};
+  if (auto start = dyn_cast<exec::LayOutOp>(group.ops.front()); start && start->hasOneUse()) {
+    if (auto rest = dyn_cast<exec::OverwriteOp>(*start->user_begin())) {
+      View cache = locate(rest.getResult());
+      homes[start.getResult()] = {cache};
+    }
+  }
   for (SmallVector<Operation *> pending(group.ops); !pending.empty();) {
     pending.pop_back_val()->walk([&](Operation *op) {
       for (OpOperand &use : op->getOpOperands()) {
@@ -235,7 +252,10 @@ Placement::Placement(func::FuncOp model, const Segments &segments, const Groupin
        llvm::zip(body->getTerminator()->getOpOperands(), ports.drop_front(model.getNumArguments())))
     outputs.push_back({&result, View::dense(buffer, shapeOf(result.get())), std::nullopt,
                        !segments.isKnownAtStart(result.get())});
+  programBlocks[body] = program.getBody();
+  SmallVector<DenseI64ArrayAttr> kept = keepCaches();
   placeBlock(*body, *program.getBody(), outputs);
+  skipWhenStreaming(kept);
 }
 
 } // namespace qnn

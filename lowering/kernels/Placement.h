@@ -67,6 +67,12 @@ private:
   /// A symbol that the model does not use.
   int64_t addSymbol();
 
+  // KeptCaches.cpp
+  /// Gives each cache that a stream can keep its buffer. Returns their inputs and outputs.
+  SmallVector<DenseI64ArrayAttr> keepCaches();
+  /// Makes the steps that touch those ports depend on there being no stream.
+  void skipWhenStreaming(ArrayRef<DenseI64ArrayAttr> kept);
+
   const Segments &segments;
   const Grouping &grouping;
   exec::ProgramOp program;

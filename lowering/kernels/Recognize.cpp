@@ -125,6 +125,10 @@ bool readsFromMemory(Operation *op) {
   if (isSerial(op))
     return llvm::all_of(op->getOperands(), isRead) && op->hasOneUse() &&
            isa<exec::WriteOp>(*op->user_begin());
+  if (exec::packedKindOf(op))
+    return llvm::all_of(op->getOperands(), isRead) &&
+           (!standsAlone(op) ||
+            (!op->use_empty() && llvm::all_of(op->getUsers(), llvm::IsaPred<exec::WriteOp>)));
   auto generic = cast<linalg::GenericOp>(op);
   return (!exec::productNote.of(op) || llvm::all_of(op->getOperands(), isLoaded)) &&
          llvm::all_of(generic.getBody()->getOps<tensor::ExtractOp>(),
@@ -150,7 +154,7 @@ LogicalResult checkKernelBody(Block &body, const Target *target) {
   int anchors = 0, rowReductions = 0;
   for (Operation &op : body) {
     auto generic = dyn_cast<linalg::GenericOp>(op);
-    if (!generic && !isSerial(&op)) {
+    if (!generic && !isSerial(&op) && !exec::packedKindOf(&op)) {
       if (!isa<exec::ReadOp, exec::WriteOp, exec::EmptyOp, arith::ConstantOp>(op) ||
           (isa<exec::WriteOp>(op) && isUndefined(op.getOperand(0))) ||
           (isa<arith::ConstantOp>(op) && isa<ShapedType>(op.getResult(0).getType())))

@@ -161,7 +161,8 @@ void useStorageTypes(func::FuncOp function) {
     llvm::for_each(block->getArguments(), retype);
     bool holdsScalars = isa<linalg::GenericOp>(block->getParentOp());
     for (Operation &op : *block) {
-      if (holdsScalars ? isa<tensor::ExtractOp, UnrealizedConversionCastOp>(op) : !isa<arith::ConstantOp>(op))
+      if (holdsScalars ? isa<tensor::ExtractOp, UnrealizedConversionCastOp>(op)
+                       : !isa<arith::ConstantOp>(op))
         llvm::for_each(op.getResults(), retype);
       if (auto constant = dyn_cast<ConstantOp>(op))
         constant.setValueAttr(retypeConstant(constant.getValue(), constant.getType()));
@@ -190,7 +191,7 @@ void convertBlock(Block &block) {
 }
 
 LogicalResult checkPacked(Operation *op) {
-  if (isa<ConvOp, MatMulOp>(op) ||
+  if (isa<ConvOp, MatMulOp, BlockMatMulOp, AttentionOp, AppendOp>(op) ||
       (isa<QuantizeOp, DequantizeOp, RequantizeOp>(op) && !isElementwise(op)))
     return op->emitOpError("needs qnn-broadcast-parameters and qnn-pack-products to run first");
   return success();

@@ -15,7 +15,7 @@ static LogicalResult checkKnown(Operation *op) {
   if (isa<arith::ConstantOp>(op) && op->getResult(0).getType().isIntOrIndexOrFloat())
     return success();
   if (!isa_and_nonnull<QnnDialect>(op->getDialect()) &&
-      !isa<linalg::GenericOp, exec::EmptyOp, func::ReturnOp>(op))
+      !isa<linalg::GenericOp, exec::EmptyOp, func::ReturnOp>(op) && !exec::packedKindOf(op))
     return op->emitOpError("cannot be lowered from here; use qnn ops and linalg.generic");
   if (auto constant = dyn_cast<ConstantOp>(op); constant && !Constant(constant.getValue()))
     return op->emitOpError("has elided weights; print the module again with its weights");

@@ -1,3 +1,4 @@
+#include "lowering/packing/PackDecoder.h"
 #include "lowering/packing/ProductBuilder.h"
 
 namespace qnn {
@@ -62,6 +63,10 @@ struct PackProducts : impl::PackProductsPassBase<PackProducts> {
     const Target *target = adoptTarget(getOperation(), targetName);
     if (!target)
       return signalPassFailure();
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      packBlockProducts(model, *target, tuningRecords(model));
+      packAttention(model, *target, tuningRecords(model));
+    }
     getOperation().walk([&](Operation *op) {
       if (!isa<ConvOp, MatMulOp>(op))
         return;

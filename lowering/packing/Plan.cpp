@@ -54,6 +54,11 @@ Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
 
 } // namespace
 
+DictionaryAttr tuningRecords(Operation *op) {
+  auto records = op->getParentOfType<ModuleOp>()->getAttrOfType<DictionaryAttr>("qnn.tuning");
+  return records ? records : DictionaryAttr::get(op->getContext());
+}
+
 SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target,
                                  DictionaryAttr records) {
   SmallVector<Plan, 3> candidates, plans;

@@ -57,6 +57,9 @@ struct Plan {
   bool isDeclined = false;
 };
 
+/// Those of the module around `op`.
+DictionaryAttr tuningRecords(Operation *op);
+
 /// The plans worth trying, best first. The weights' values may rule out any but the last.
 /// `records` maps signatures to the tiles that `qnn tune` found, and may be empty.
 SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target,

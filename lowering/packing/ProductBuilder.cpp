@@ -38,9 +38,7 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   facts.sumBytes = byteWidth(elementOf(op->getResult(0)));
   facts.isQuantized = static_cast<bool>(lhs.zeroPoint);
   facts.hasKnownWeights = Constant(rhs.values) && Constant(rhs.zeroPoint) && !Constant(lhs.values);
-  auto records = op->getParentOfType<ModuleOp>()->getAttrOfType<DictionaryAttr>("qnn.tuning");
-  for (const Plan &plan :
-       planProduct(facts, target, records ? records : graph.builder.getDictionaryAttr({}))) {
+  for (const Plan &plan : planProduct(facts, target, tuningRecords(op))) {
     ProductBuilder product(graph, target, plan, op, lhs, rhs);
     if (Value result = build(product))
       return result;

@@ -89,6 +89,14 @@ void Emitter::mergeRanges() {
 }
 
 void Emitter::finish() {
+  routine.walk([&](math::FmaOp op) {
+    if (target.hasFma || !getElementTypeOrSelf(op.getType()).isF32())
+      return;
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(op);
+    op.replaceAllUsesWith(fusedMultiplyAdd(op.getA(), op.getB(), op.getC()));
+    op.erase();
+  });
   exec::ReturnOp::create(b, errorCode ? Value(memref::LoadOp::create(b, errorCode, b.index(0)))
                                       : arith::ConstantIntOp::create(b, 0, 32));
 }

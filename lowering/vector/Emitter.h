@@ -42,7 +42,7 @@ public:
   void start(Nest &nest, int vectorLoop, int64_t lanes);
   /// Merges the nest's ranges into memory.
   void mergeRanges();
-  /// Returns the error code.
+  /// Returns the error code, and spells out the fused multiply-adds that the target lacks.
   void finish();
   /// A size that only this kernel knows. It has one such at most.
   Dim defineSymbol(Value value);
@@ -87,6 +87,8 @@ public:
   /// Two products of bytes in each 16-bit lane, which a QuadSchedule keeps from saturating.
   Value applySaturatingDot(Value codes, Value weights);
   Value fusedMultiplyAdd(Value x, Value y, Value z);
+  /// The same register, computed in the order of the pins and the loads around them.
+  Value pin(Value vector);
   /// A stack buffer, which LLVM keeps in registers if it can.
   Value variable(Type element, int64_t count = 1);
 
@@ -144,6 +146,9 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);
 Work emitRowKernel(Emitter &emitter, Nest &nest);
 Work emitProductKernel(Emitter &emitter, Nest &nest);
 Work emitWinogradKernel(Emitter &emitter, Nest &nest);
+Work emitBlockKernel(Emitter &emitter, Nest &nest);
+Work emitAttentionKernel(Emitter &emitter, exec::AttendOp op);
+Work emitCacheKernel(Emitter &emitter, Operation *op);
 Work emitSerialKernel(Emitter &emitter, Operation *op);
 Work emitSuppressKernel(Emitter &e, SuppressOp op);
 

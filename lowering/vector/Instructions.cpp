@@ -67,6 +67,17 @@ Value Emitter::applySaturatingDot(Value codes, Value weights) {
   return everyOther(0) + everyOther(1);
 }
 
+Value Emitter::pin(Value vector) {
+  if (portable)
+    return vector;
+  auto barrier = LLVM::InlineAsmOp::create(
+      b, vector.getType(), ValueRange{vector}, "",
+      target.triple.starts_with("aarch64") ? "=w,0" : "=v,0", /*has_side_effects=*/true,
+      /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None, LLVM::AsmDialectAttr(),
+      ArrayAttr());
+  return barrier.getResult(0);
+}
+
 Value Emitter::fusedMultiplyAdd(Value x, Value y, Value z) {
   // For f64, LLVM calls the C library's fma where there is no instruction.
   if (target.hasFma || !getElementTypeOrSelf(x).isF32())

@@ -26,7 +26,7 @@ Value Emitter::address(const Node &node, const Point &point) {
 }
 
 bool Emitter::isStreamed(const Access &access) const {
-  return !nest->anchor && isa<BlockArgument>(access.buffer) && !access.base &&
+  return !nest->anchor && !nest->supplied && isa<BlockArgument>(access.buffer) && !access.base &&
          llvm::all_of(nest->liveLoops(0, nest->rank),
                       [&](int loop) { return access.strides[loop] != 0; });
 }

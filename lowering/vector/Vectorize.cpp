@@ -13,6 +13,8 @@ Work emitNest(Emitter &emitter, Nest &nest) {
   if (nest.anchor && exec::productNote.of(nest.anchor->op))
     emit = exec::hasForm(nest.anchor->op, exec::ProductForm::Winograd) ? emitWinogradKernel
                                                                        : emitProductKernel;
+  if (nest.supplied)
+    emit = emitBlockKernel;
   Work work = emit(emitter, nest);
   emitter.mergeRanges();
   return work;
@@ -24,6 +26,10 @@ Work emitKernel(Emitter &emitter, Block &body) {
   for (Operation &op : body) {
     if (isSerial(&op))
       return emitSerialKernel(emitter, &op);
+    if (auto attention = dyn_cast<exec::AttendOp>(op))
+      return emitAttentionKernel(emitter, attention);
+    if (isa<exec::LayOutOp, exec::OverwriteOp>(op))
+      return emitCacheKernel(emitter, &op);
     if (isa<exec::PartOp>(op))
       return emitChainKernel(emitter, body);
   }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from qnn import backend, dialect
     from qnn._api.compile import compile
+    from qnn._api.language.model import LanguageModel
     from qnn._api.lower import lower
     from qnn._api.model import Model, load
     from qnn._api.sessions.binding import IOBinding
@@ -44,6 +45,7 @@ __all__ = [
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "LanguageModel",
     "Model",
     "ModelMetadata",
     "NodeArg",
@@ -70,6 +72,7 @@ __all__ = [
 
 _SUBMODULES = ("backend", "dialect")
 _HOMES = {
+    "LanguageModel": "_api.language.model",
     "Model": "_api.model",
     "QnnError": "_support.errors",
     "Stream": "_api.stream",

@@ -56,6 +56,7 @@ def compile_model(
     cache: bool = True,
     apart: bool = False,
     overrides: Overrides | None = None,
+    last_of: str | None = None,
 ) -> Model:
     """`compile`, with more options for qnn's own use. `tuning` replaces the stored records."""
     host.thread_count(threads)
@@ -68,6 +69,7 @@ def compile_model(
         _check_outputs(outputs),
         overrides=overrides or Overrides(),
         signature=signature,
+        last_of=last_of,
         portable=portable,
         tuning=tuning,
         cache=cache,

@@ -13,6 +13,7 @@ from qnn._support.errors import QnnError
 COMMANDS = (
     "demo",
     "run",
+    "generate",
     "bench",
     "ir",
     "compile",

@@ -26,6 +26,11 @@ def target_for(module: ir.Module, name: str) -> Target:
     return targets.resolve((reading.target_of(module) or name) if name == "host" else name)
 
 
+def mark_consumable(module: ir.Module) -> None:
+    """Lets the passes free weights once they are packed. No other module may share them."""
+    module.operation.attributes["qnn_exec.consumable"] = ir.UnitAttr.get(module.context)
+
+
 def lower_in_place(
     module: ir.Module,
     to: str,

@@ -37,6 +37,8 @@ class Options:
     runtime_initializers: tuple[str, ...] = ()
     overrides: Overrides = field(default_factory=Overrides)
     signature: str | None = None
+    # An output of which only the last position along the second to last axis is wanted.
+    last_of: str | None = None
     portable: bool = False
     tuning: Mapping[str, Sequence[int]] | None = None
     cache: bool = True
@@ -99,6 +101,7 @@ def _is_large(origin: Origin) -> bool:
 @default_float_modes()
 def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Artifact, Digests]:
     from qnn._compiler import codegen  # only here, so that a cache hit does not load MLIR
+    from qnn._compiler.last_position import keep_last_position
 
     companions = origin.digests_of(origin.companions())
     targets.resolve(options.target)  # a misspelling should not wait for the import
@@ -111,6 +114,10 @@ def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Arti
         options.overrides,
         signature=options.signature,
     )
+    if options.last_of is not None:
+        keep_last_position(module, options.last_of)
+    if not is_module(origin.source):
+        codegen.mark_consumable(module)
     trim_heap()
     target = codegen.target_for(module, options.target)
     tuning = tuning_records.load(target.name) if options.tuning is None else options.tuning
@@ -132,6 +139,7 @@ def _key(origin: Origin, digest: str, options: Options) -> str:
         options.values,
         vars(options.overrides),
         options.runtime_initializers,
+        options.last_of,
         options.portable,
         _stored_tuning() if options.tuning is None else sorted(options.tuning.items()),
     ]

@@ -114,11 +114,11 @@ def attributes_of(op: ir.OpView, sizes: Sizes = ()) -> dict[str, Any]:
             values[name] = constant_to_array(attribute)
         elif isinstance(attribute, ir.AffineMapAttr):
             values[name] = [evaluate_expression(e, sizes) for e in attribute.value.results]
-        elif isinstance(attribute, ir.DenseI64ArrayAttr):
+        elif isinstance(attribute, ir.DenseI64ArrayAttr | ir.DenseF32ArrayAttr):
             values[name] = list(attribute)
         elif isinstance(attribute, ir.UnitAttr):
             values[name] = True
-        elif isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.StringAttr):
+        elif isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr | ir.StringAttr):
             values[name] = attribute.value
     # A name with a dot belongs to some other tool, not to the op.
     return {name: value for name, value in values.items() if "." not in name}

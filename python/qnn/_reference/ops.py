@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from qnn._reference import elementwise, products, quantization, reductions, tensors
+from qnn._reference import decoder, elementwise, products, quantization, reductions, tensors
 from qnn._reference.elements import Array, Type
 from qnn._support.errors import QnnError
 
@@ -22,6 +22,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "cast": elementwise.cast,
     "conv": products.conv,
     "matmul": products.matmul,
+    "block_matmul": decoder.block_matmul,
+    "attention": decoder.attention,
+    "append": decoder.append,
     "pool": reductions.pool,
     "reduce": reductions.reduce,
     "cumsum": reductions.cumsum,
@@ -58,7 +61,7 @@ def evaluate_op(
         raise QnnError(f"the reference cannot evaluate the op '{name}'")
     types = [Type(tuple(shape), np.dtype(dtype)) for shape, dtype in result_types]
     keywords = {key: value for key, value in attributes.items() if value is not None}
-    if name in ("conv", "matmul"):
+    if name in ("conv", "matmul", "block_matmul", "attention"):
         keywords["ordered"] = ordered
     with np.errstate(all="ignore"):  # the descriptions define overflow and NaN
         results = OPS[name](*types[:1], *(np.asarray(x) for x in operands), **keywords)

@@ -65,11 +65,15 @@ def first_shape(
             f"the model does not say what shape the state {taken.name!r} has; "
             "give it a first value with stream.reset({name: value})"
         )
+    pairs = zip(taken.shape, given.shape or (), strict=False)
+    grows = any(not isinstance(after, int) and after != size for size, after in pairs)
     shape = []
     for axis, size in enumerate(taken.shape):
         after = given.shape[axis] if given.shape else None
         if isinstance(size, int) or size in known:
             shape.append(size if isinstance(size, int) else known[str(size)])
+        elif isinstance(after, int) and grows:  # such as a head's size that was left open
+            shape.append(after)
         elif axis and taken.name.startswith("past") and (after != size or size is None):
             shape.append(0)
         elif isinstance(after, int) or after in known:

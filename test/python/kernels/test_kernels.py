@@ -15,7 +15,7 @@ from qnn._compiler.tuning_records import PLAIN
 from qnn._tools import timing
 from qnn._tools.verify import verify
 from support.guarded import run_guarded
-from support.kernel_cases import chains, fast_paths, networks, products, scalar
+from support.kernel_cases import chains, decoders, fast_paths, networks, products, scalar
 from support.kernel_cases.case import Case, Program
 from support.kernel_cases.checking import assert_same, build, check, generate, parse
 from support.kernel_cases.data import F32, I32, I64
@@ -46,6 +46,10 @@ FAMILIES = {
     fast_paths.channel_shuffle: (6, 1),
     fast_paths.tabulated: (6, 3),
     fast_paths.attention: (12, 2),
+    decoders.integer_blocks: (24, 3),
+    decoders.float_blocks: (8, 1),
+    decoders.dequantized_weights: (6, 1),
+    decoders.caches: (6, 1),
     networks.exact_network: (9, 3),
     chains.movement: (23, 2),
     chains.chain: (30, 3),

@@ -31,6 +31,8 @@ from qnn._frontends.graph.arithmetic import (
     where,
     widen,
 )
+from qnn._frontends.graph.attention import append, attention, rotate
+from qnn._frontends.graph.blocks import LARGEST_INT8_BLOCK, block_matmul
 from qnn._frontends.graph.builder import Builder, check_shape
 from qnn._frontends.graph.composites import (
     average_pool,
@@ -102,6 +104,7 @@ __all__ = [
     "I16",
     "I32",
     "I64",
+    "LARGEST_INT8_BLOCK",
     "U8",
     "U16",
     "U32",
@@ -117,9 +120,12 @@ __all__ = [
     "Size",
     "Step",
     "Tensor",
+    "append",
     "argsort",
+    "attention",
     "average_pool",
     "batch_norm",
+    "block_matmul",
     "branch",
     "cast",
     "ceil_div",
@@ -173,6 +179,7 @@ __all__ = [
     "reduce",
     "relu",
     "requantize",
+    "rotate",
     "same_dtype",
     "same_pads",
     "scan",

@@ -30,6 +30,10 @@ def _check_kind(index: int, parameter: inspect.Parameter, value: Value | None) -
         raise QnnError(f"input {index} ({parameter.name}) must be {kind}")
 
 
+class UseFunctionBody(Exception):
+    """A converter raises this to leave a node to the body that ONNX defines for it."""
+
+
 @dataclass(frozen=True)
 class Converter:
     since: int

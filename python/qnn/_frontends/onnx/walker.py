@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +12,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto
 from qnn._frontends.graph import Builder, Tensor
 from qnn._frontends.onnx import schemas
 from qnn._frontends.onnx.node import Node, Origin, Value
-from qnn._frontends.onnx.registry import BLOCKED, converters, find_converter
+from qnn._frontends.onnx.registry import BLOCKED, UseFunctionBody, converters, find_converter
 from qnn._frontends.onnx.structure import (
     check_nesting,
     domain_of,
@@ -203,10 +204,11 @@ class Walker:
                 lambda graph, arguments: self._subgraph(graph, arguments, scope),
                 self._origins,
             )
-            results = converter(view, inputs)
-            if results and results[0] is not None and results[0] not in inputs:
-                self._origins.setdefault(results[0], Origin(view, inputs))
-            return results
+            with contextlib.suppress(UseFunctionBody):
+                results = converter(view, inputs)
+                if results and results[0] is not None and results[0] not in inputs:
+                    self._origins.setdefault(results[0], Origin(view, inputs))
+                return results
         assert schema is not None
         if tensors != inputs:
             raise QnnError("this operator is not supported on sequences or optional values")

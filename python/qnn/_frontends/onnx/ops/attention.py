@@ -3,11 +3,8 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Size, Tensor
-from qnn._frontends.graph.positions import positions
 from qnn._frontends.onnx.checks import check_rank, check_shape, integers, real, scalar
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.ops.products import per_column, zero_point_of
@@ -61,19 +58,29 @@ def _attend(
     check_shape(key, (batch, heads, keys, width), "the keys")
     check_shape(value, (batch, heads, keys, value.shape[3]), "the values")
     scale = node.float("scale", 0.0) or 1 / math.sqrt(int(width))
-    scores = (query @ key.transpose([0, 1, 3, 2])) * scale
+    terms = []
     if bias is not None:
-        g.check_broadcasts_to(bias, scores.shape, "an attention bias")
-        scores = scores + real(bias)
+        g.check_broadcasts_to(bias, (batch, heads, queries, keys), "an attention bias")
+        terms.append(real(bias))
     if mask is not None:
-        penalty = node.builder.constant(node.float("mask_filter_value", -10000.0), scores.dtype)
-        scores = scores + g.where(_is_visible(mask, batch, queries, keys), 0, penalty)
-    if node.flag("unidirectional"):
-        is_past = positions(scores, 3) <= positions(scores, 2) + past
+        penalty = node.builder.constant(node.float("mask_filter_value", -10000.0), query.dtype)
+        terms.append(g.where(_is_visible(mask, batch, queries, keys), 0, penalty))
+    if node.flag("unidirectional") or key.op.name == "append":
+        ends = node.builder.iota(queries) + (past + 1)
         if keys != past + queries:  # the last query sees every key
-            is_past = is_past | g.equal(positions(scores, 2), queries - 1)
-        scores = g.where(is_past, scores, np.finfo(np.float32).min)
-    y = (g.softmax(scores) @ value).transpose([0, 2, 1, 3])
+            ends = g.where(g.equal(ends, past + queries), keys, ends)
+        y = g.attention(
+            query.transpose([0, 2, 1, 3]),
+            key,
+            value,
+            0,
+            ends if node.flag("unidirectional") else keys,
+            scale=scale,
+            bias=sum(terms[1:], terms[0]) if terms else None,
+        )
+    else:
+        scores = sum(terms, (query @ real(key).transpose([0, 1, 3, 2])) * scale)
+        y = (g.softmax(scores) @ real(value)).transpose([0, 2, 1, 3])
     return y.reshape([batch, queries, heads * value.shape[3]])
 
 
@@ -171,7 +178,8 @@ def multi_head_attention(
         for x, shift in zip(parts, biases, strict=True)
     )
     if past_key is not None and past_value is not None:
-        k, v = g.concat([real(past_key), k], 2), g.concat([real(past_value), v], 2)
+        k = g.append(past_key, k.cast(past_key.dtype))
+        v = g.append(past_value, v.cast(past_value.dtype))
     elif past_key is not None or past_value is not None:
         raise QnnError("past_key and past_value go together; give both or neither")
     y = _attend(node, q, k, v, mask, attention_bias, 0 if past_key is None else past_key.shape[2])

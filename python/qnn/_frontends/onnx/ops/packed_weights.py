@@ -1,5 +1,7 @@
 """ONNX Runtime's ops on weights that are quantized in blocks and packed several to a byte."""
 
+import math
+
 import numpy as np
 
 from qnn._frontends import graph as g
@@ -11,6 +13,12 @@ from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._support.errors import QnnError
 
 _CODES = {2: U2, 4: U4, 8: g.U8}
+# What the 16 codes of bitsandbytes' two formats stand for.
+_FP4 = [sign * x / 192 for sign in (1.0, -1.0) for x in (0, 1, 128, 192, 64, 96, 32, 48)]
+_NF4 = [
+    *(-1.0, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0.0),
+    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
+]
 
 
 def _bits(node: Node) -> int:
@@ -49,7 +57,39 @@ def _as_rows(x: Tensor, rows: int, columns: int, what: str) -> Tensor:
     return x.reshape([rows, columns])
 
 
-@onnx_op("MatMulNBits", domain=MICROSOFT, note="computed in floats at any `accuracy_level`")
+def _sizes(node: Node, a: Tensor) -> tuple[int, int]:
+    depth, columns = node.int("K"), node.int("N")
+    if depth < 1 or columns < 1:
+        raise QnnError(f"K and N must be positive, got {depth} and {columns}")
+    check_rank(a, "A", 1)
+    node.builder.sizes.same(a.shape[-1], depth, f"the last size of {a} must be K")
+    return depth, columns
+
+
+def _as_blocks(b: Tensor, columns: int, blocks: int, block_bytes: int) -> Tensor:
+    if b.dtype != g.U8:
+        raise QnnError(f"packed codes must be uint8, got {b.dtype}")
+    rows = _as_rows(b, columns, blocks * block_bytes, "B")
+    return rows.reshape([columns, blocks, block_bytes])
+
+
+def _block_order(block_of_row: Tensor, block: int) -> g.Array | None:
+    """The rows sorted by their blocks, if that leaves every block but the last full."""
+    if block_of_row.value is None:
+        return None
+    order = np.argsort(block_of_row.value, kind="stable")
+    is_even = np.array_equal(block_of_row.value[order], np.arange(len(order)) // block)
+    return order if is_even else None
+
+
+def _reordered(codes: g.Array, bits: int, order: g.Array) -> g.Array:
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    rows = (codes[..., None] >> shifts & 2**bits - 1).reshape(len(codes), -1)
+    rows[:, : len(order)] = rows[:, order]
+    return np.asarray((rows.reshape(*codes.shape, -1) << shifts).sum(-1, np.uint8))
+
+
+@onnx_op("MatMulNBits", domain=MICROSOFT, note="int8 activations at `accuracy_level` 4")
 def matmul_n_bits(
     node: Node,
     a: Tensor,
@@ -59,36 +99,71 @@ def matmul_n_bits(
     block_of_row: Tensor | None,
     bias: Tensor | None,
 ) -> Tensor:
-    depth, columns, bits, block = node.int("K"), node.int("N"), _bits(node), _block_size(node)
-    if depth < 1 or columns < 1:
-        raise QnnError(f"K and N must be positive, got {depth} and {columns}")
+    (depth, columns), bits, block = _sizes(node, a), _bits(node), _block_size(node)
     if node.flag("weight_prepacked"):
         raise QnnError("the weights are laid out for a GPU; export them without weight_prepacked")
-    blocks = -(-depth // block)
-    codes = _unpack(_as_rows(b, columns, blocks * block * bits // 8, "B"), bits, depth)
-    scale = real(_as_rows(scales, columns, blocks, "the scales"))
+    blocks, x = -(-depth // block), real(a).cast(g.F32)
+    codes = _as_blocks(b, columns, blocks, block * bits // 8)
+    scale = real(_as_rows(scales, columns, blocks, "the scales")).cast(g.F32)
+    g.check_scale(scale, divides=False, name=node.input_names[2])
     if zero_points is None:
-        zero = node.builder.constant(2 ** (bits - 1), codes.dtype)
+        zero = node.builder.constant(2 ** (bits - 1), g.U8)
     elif g.is_float(zero_points.dtype):
-        zero = real(_as_rows(zero_points, columns, blocks, "the zero points"))
+        zero = _as_rows(zero_points, columns, blocks, "the zero points").cast(g.F32)
     else:
         packed = _as_rows(zero_points, columns, -(-blocks * bits // 8), "the zero points")
-        zero = _unpack(packed, bits, blocks)
-    codes, scale, zero = (x.transpose([1, 0]) if x.rank else x for x in (codes, scale, zero))
+        zero = _unpack(packed, bits, blocks).cast(g.U8)
+    # These are the cases in which ONNX Runtime takes the model's permission too.
+    in_int8 = node.int("accuracy_level", 0) == 4 and block <= g.LARGEST_INT8_BLOCK
+    in_int8 &= zero.dtype == g.U8 and block_of_row is None
 
-    if block_of_row is None and zero.dtype == codes.dtype:
-        weights = g.dequantize(codes, scale, zero, axis=0, block_size=block)
-    else:
-        if block_of_row is None:
-            block_of_row = node.builder.iota(depth) / block
+    if block_of_row is not None:
         check_rank(block_of_row, "g_idx", 1, 1)
-        index = g.narrow(integers(block_of_row, "g_idx"), 0, 0, depth)
-        zero = (g.gather(zero, index) if zero.rank else zero).cast(scale.dtype)
-        weights = (codes.cast(scale.dtype) - zero) * g.gather(scale, index)
-    y = real(a) @ weights
+        block_of_row = g.narrow(integers(block_of_row, "g_idx"), 0, 0, depth)
+        order = _block_order(block_of_row, block)
+        if order is not None and codes.value is not None:
+            block_of_row = None
+            if (np.diff(order) < 0).any():
+                x = g.gather(x, node.builder.constant(order), -1)
+                codes = node.builder.constant(_reordered(codes.value, bits, order))
+    if block_of_row is None:
+        y = g.block_matmul(x, codes, scale, zero, bits, int8_activations=in_int8)
+    else:
+        steps = _unpack(codes.reshape([columns, -1]), bits, depth).cast(g.F32)
+        steps -= (g.gather(zero, block_of_row, 1) if zero.rank else zero).cast(g.F32)
+        y = x @ (steps * g.gather(scale, block_of_row, 1)).transpose([1, 0])
     if bias is not None:
         check_shape(bias, (columns,), "the bias")
-        y = y + real(bias)
+        y = y + real(bias).cast(g.F32)
+    return y.cast(a.dtype)
+
+
+@onnx_op("MatMulBnb4", domain=MICROSOFT, note="only with `transB`")
+def matmul_bnb4(node: Node, a: Tensor, b: Tensor, largest: Tensor) -> Tensor:
+    """Blocks run over the flattened matrix, and the high half of a byte comes first."""
+    (depth, columns), block, kind = _sizes(node, a), _block_size(node), node.int("quant_type")
+    if kind not in (0, 1):
+        raise QnnError(f"quant_type must be 0 (FP4) or 1 (NF4), got {kind}")
+    if not node.flag("transB", True):
+        raise QnnError("transB=0 is the form of a backward pass; export the model for inference")
+    levels, count, x = (_FP4, _NF4)[kind], depth * columns, real(a).cast(g.F32)
+    stored = _as_blocks(b, 1, 1, -(-count // 2))
+    stored = stored << 4 | stored >> 4
+    largest = real(_as_rows(largest, 1, -(-count // block), "absmax")).cast(g.F32).reshape([-1, 1])
+
+    def for_every(size: int) -> Tensor:
+        repeated = largest.broadcast_to([largest.shape[0], block // size])
+        if largest.value is not None:  # folding would refuse a constant that grows
+            repeated = node.builder.constant(largest.value.repeat(block // size, 1))
+        return g.narrow(repeated.reshape([-1]), 0, 0, count // size).reshape([columns, -1])
+
+    if (shared := math.gcd(block, depth)) % 16 == 0:
+        codes, zero = stored.reshape([columns, -1, shared // 2]), node.builder.constant(0, g.U8)
+        y = g.block_matmul(x, codes, for_every(shared), zero, 4, levels=levels)
+    else:
+        codes = _unpack(stored, 4, count).cast(g.U8).reshape([columns, depth])
+        weights = g.gather(node.builder.constant(levels, g.F32), codes) * for_every(1)
+        y = x @ weights.transpose([1, 0])
     return y.cast(a.dtype)
 
 

@@ -1,0 +1,1 @@
+"""`qnn.LanguageModel`: a stream, its mask and positions, sampling, and text."""

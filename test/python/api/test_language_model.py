@@ -1,0 +1,225 @@
+"""`qnn.LanguageModel` and `qnn generate`, on tiny decoders."""
+
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import qnn
+from qnn._api.compile import compile_model
+from qnn._api.language.sampling import Sampler
+from qnn._cli import main
+from qnn._compiler import targets
+from qnn._tools import timing
+from support.decoders import CONTEXT, WORDS, four_bit_decoder, plain_decoder, write_folder
+from support.onnx_text import peer
+
+TOKENS = np.random.default_rng(0).integers(0, 64, 330)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("genai"), four_bit_decoder())
+
+
+@pytest.fixture(scope="module")
+def lm(folder, require_module):
+    require_module("tokenizers")
+    return qnn.LanguageModel(folder, threads=1)
+
+
+@pytest.fixture
+def copied(folder, tmp_path, require_module):
+    require_module("tokenizers")
+    return shutil.copytree(folder, tmp_path / "copy")
+
+
+def whole_feeds(proto, tokens):
+    feeds = {"input_ids": tokens[None], "attention_mask": np.ones((1, len(tokens)), np.int64)}
+    feeds["position_ids"] = np.arange(len(tokens))[None]
+    empty = np.zeros((1, 2, 0, 16), np.float32)
+    return {port.name: feeds.get(port.name, empty) for port in proto.graph.input}
+
+
+def in_chunks(sequence, ends):
+    return [sequence.feed(TOKENS[a:b]) for a, b in itertools.pairwise([0, *ends])]
+
+
+@pytest.mark.parametrize(
+    ("build", "exporter"),
+    [
+        (four_bit_decoder, "genai"),
+        (plain_decoder, "optimum"),
+        (four_bit_decoder, "transformers.js"),
+    ],
+)
+def test_logits_have_the_same_bits_however_tokens_are_fed(build, exporter, tmp_path):
+    proto = build()
+    write_folder(tmp_path, proto, exporter)
+    feeds = whole_feeds(proto, TOKENS)
+    expected = qnn.compile(proto, threads=1).run(feeds)["logits"][0]
+    # Further on, a last bit may have moved one of ONNX Runtime's activations by a step.
+    np.testing.assert_allclose(expected[:4], peer(proto, feeds)["logits"][0, :4], atol=1e-3)
+    chunks = np.unique(np.random.default_rng(1).integers(1, len(TOKENS), 20))
+    for threads, ends in [(1, range(1, 331)), (2, [330]), (3, chunks)]:
+        lm = qnn.LanguageModel(tmp_path, threads=threads)
+        np.testing.assert_array_equal(in_chunks(lm.sequence(), ends), expected[np.array(ends) - 1])
+
+
+def test_a_stream_has_the_same_bits_on_every_target():
+    proto = four_bit_decoder(layers=1)
+    results = set()
+    for target in targets.runnable():
+        stream = qnn.compile(proto, target=target, threads=2).stream()
+        for begin, end in [(0, 19), (19, 20)]:
+            mask = np.ones((1, end), np.int64)
+            logits = stream.run({"input_ids": TOKENS[None, begin:end], "attention_mask": mask})
+        results.add(logits["logits"].tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize(("build", "caches"), [(four_bit_decoder, 4), (plain_decoder, 2)])
+def test_caches_are_kept(build, caches):
+    program = qnn.lower(qnn.import_model(build()), to="vector").body.operations
+    assert len(program[len(program) - 1].attributes["qnn.kept"]) == caches
+
+
+def test_only_the_last_token_meets_the_vocabulary_and_layers_share_code():
+    def steps(layers):
+        proto = four_bit_decoder(layers)
+        model = compile_model(proto, threads=1, last_of="logits")
+        return timing.steps(model, whole_feeds(proto, TOKENS[:50]))
+
+    shallow, deep = steps(3), steps(7)
+    assert [step.macs for step in shallow if step.kind == "blocks"][-1] == 96 * 64
+    assert len({step.kernel for step in deep}) == len({step.kernel for step in shallow})
+
+
+def test_a_copy_goes_on_by_itself_and_an_error_changes_nothing(lm):
+    sequence = lm.sequence()
+    sequence.feed(TOKENS[:30])
+    other = sequence.copy()
+    other.feed(TOKENS[:50])
+    for bad, cause in [
+        ([], "one or more token ids"),
+        ("text", "one or more token ids"),
+        ([[1], [2, 3]], "one or more token ids"),
+        ([1, 64], "64 is not in the vocabulary"),
+        ([-1], "-1 is not in the vocabulary"),
+        ([1] * CONTEXT, "430 tokens do not fit the context of 400"),
+    ]:
+        with pytest.raises(qnn.QnnError, match=cause):
+            sequence.feed(bad)
+    np.testing.assert_array_equal(sequence.feed(TOKENS[30]), lm.sequence().feed(TOKENS[:31]))
+    assert (len(sequence), len(other)) == (31, 80)
+
+
+def greedy(lm, text, count):
+    sequence, tokens = lm.sequence(), [WORDS.index(word) for word in text.split()]
+    words = []
+    for _ in range(count):
+        tokens = [int(sequence.feed(tokens).argmax())]
+        words.append(WORDS[tokens[0]])
+    return " ".join(words)
+
+
+def test_generate_applies_the_template(lm):
+    expected = greedy(lm, "<user> w1 w2 <bot>", 12)
+    assert "".join(lm.generate("w1 w2", max_tokens=12)) == expected
+    assert "".join(lm.generate([{"role": "user", "content": "w1 w2"}], 12)) == expected
+    assert "".join(lm.generate("w1 w2", 12, chat=False)) == " " + greedy(lm, "w1 w2", 12)
+    stop = expected[9:16]
+    assert "".join(lm.generate("w1 w2", 12, stop=stop)) == expected[: expected.index(stop)]
+
+
+def test_generate_ends_at_an_end_token_or_with_the_context(lm, copied):
+    words = greedy(lm, "<user> w3 <bot>", 6).split()
+    answer = qnn.LanguageModel(copied, threads=1, context=8).generate("w3")
+    assert ("".join(answer).split(), answer.filled_context) == (words, True)
+    ends = {"eos_token_id": [WORDS.index(words[3])]}
+    (copied / "generation_config.json").write_text(json.dumps(ends), "utf-8-sig")
+    answer = qnn.LanguageModel(copied, threads=1).generate("w3")
+    assert "".join(answer).split() == words[: words.index(words[3])]
+
+
+def test_a_seed_repeats_an_answer(lm):
+    first, again, other = (
+        "".join(lm.generate("w1", 20, temperature=5, seed=seed)) for seed in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("options", "shares"),
+    [
+        ({}, [0, 1, 0, 0]),
+        ({"temperature": 1}, [0.15, 0.5, 0.3, 0.05]),
+        ({"temperature": 0.5}, [0.0616, 0.6849, 0.2466, 0.0068]),
+        ({"top_k": 2}, [0, 0.625, 0.375, 0]),
+        ({"top_p": 0.85}, [0.1579, 0.5263, 0.3158, 0]),
+        ({"min_p": 0.5}, [0, 0.625, 0.375, 0]),
+        ({"repetition_penalty": 2}, [0, 0, 1, 0]),
+    ],
+)
+def test_sampling(options, shares):
+    names = ["temperature", "top_k", "top_p", "min_p", "repetition_penalty"]
+    sampler = Sampler({}, 0, **(dict.fromkeys(names) | options))
+    logits = np.log([0.15, 0.5, 0.3, 0.05])
+    drawn = np.bincount([sampler.choose(logits, [1]) for _ in range(2000)], minlength=4) / 2000
+    np.testing.assert_allclose(drawn, shares, atol=0.03)
+    assert list(drawn == 0) == [share == 0 for share in shares]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"prompt": "w1 " * CONTEXT}, "402 tokens, and the context holds 400"),
+        ({"prompt": "", "chat": False}, "the prompt is empty"),
+        ({"prompt": b"w1"}, "must be a text, or a list of messages"),
+        ({"prompt": "\udcff"}, "not valid text"),
+        ({"prompt": "w1", "top_p": 0}, "top_p must be above 0"),
+        ({"prompt": "w1", "temperature": float("nan")}, "temperature must be"),
+        ({"prompt": "w1", "max_tokens": -1}, "max_tokens must be"),
+        ({"prompt": "w1", "seed": -1}, "seed must be"),
+        ({"prompt": "w1", "stop": ""}, "none empty"),
+    ],
+)
+def test_a_bad_request_fails_at_once(lm, arguments, cause):
+    with pytest.raises(qnn.QnnError, match=cause):
+        lm.generate(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("model.onnx", None, "model.onnx is missing, though genai_config.json names it"),
+        ("tokenizer.json", None, "tokenizer.json is missing"),
+        ("tokenizer.json", "{", "tokenizer.json is damaged"),
+        ("genai_config.json", "{", "genai_config.json is damaged"),
+        ("chat_template.jinja", "{{ raise_exception('no users') }}", "chat template.*no users"),
+        ("chat_template.jinja", "{{ messages.append(1) }}", "chat template.*unsafe"),
+    ],
+)
+def test_a_broken_folder_names_the_file(copied, name, content, cause):
+    (copied / name).unlink() if content is None else (copied / name).write_text(content)
+    with pytest.raises(qnn.QnnError, match=cause):
+        qnn.LanguageModel(copied, threads=1).generate("w1")
+
+
+def test_what_is_no_decoder_is_refused(folder, tmp_path):
+    for arguments, cause in [
+        ([tmp_path / "none"], "does not exist"),
+        ([tmp_path], "holds no .onnx file"),
+        ([folder, 1, CONTEXT + 1], "has 400 positions"),
+    ]:
+        with pytest.raises(qnn.QnnError, match=cause):
+            qnn.LanguageModel(*arguments)
+
+
+def test_the_command_streams_text_and_reports_its_speed(lm, folder, capsys):
+    assert main(["generate", str(folder), "w5", "--system", "w6", "--max-tokens", "5"]) == 0
+    out, err = capsys.readouterr()
+    assert out == greedy(lm, "<system> w6 <user> w5 <bot>", 5) + "\n"
+    assert "read 5 tokens at" in err and "wrote 5 at" in err and "tokens/s" in err
