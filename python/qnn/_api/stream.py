@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,11 +32,9 @@ class Streamed:
     run: Callable[[Mapping[str, Any]], dict[str, Array]]
 
 
-class _State(NamedTuple):
-    # By the input's name. What `cache` keeps in place has only its shape here.
-    values: dict[str, Any]
-    cache: object = None
-    started: bool = False
+# The values by input name, the cache, and whether a step was taken. What stays in the cache has
+# only its shape among the values. Being one object, the state changes at once or not at all.
+_State = tuple[dict[str, Any], object, bool]
 
 
 class Stream:
@@ -71,7 +69,7 @@ class Stream:
         self.outputs = tuple(spec for spec in model.outputs if spec.name not in results)
         self._fed = {spec.name: spec for spec in self.inputs}
         self._lock = threading.Lock()
-        self._state = _State({})
+        self._state: _State = ({}, None, False)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """Take one step, like `Model.run` but without the state. A failure leaves it as it was."""
@@ -91,20 +89,16 @@ class Stream:
             raise QnnError(f"state must be a dict from some of the names {names} to arrays")
         values = {n: feeding.convert(n, value, specs[n].dtype).copy() for n, value in state.items()}
         feeding.bind_symbols([specs[name] for name in values], [x.shape for x in values.values()])
-        self._claim()
-        self._state = _State(values)
-        self._lock.release()
+        with self._idle_lock():
+            self._state = (values, None, False)
 
     def copy(self) -> "Stream":
         """A stream that goes on from the same state, independently of this one."""
         twin = Stream(self._model, self._pairs)
-        self._claim()
-        try:
+        with self._idle_lock():
             values, cache, started = self._state
             # No step writes to an array of the state, so the two streams share them.
-            twin._state = _State(values, cache and _call.copy_cache(cache), started)
-        finally:
-            self._lock.release()
+            twin._state = (values, cache and _call.copy_cache(cache), started)
         return twin
 
     def __copy__(self) -> "Stream":
@@ -113,16 +107,17 @@ class Stream:
     def __deepcopy__(self, memo: object) -> "Stream":
         return self.copy()
 
-    def _claim(self) -> None:
-        if not self._lock.acquire(False):
+    def _idle_lock(self) -> threading.Lock:
+        """For a `with` statement, which unlike `try` leaves Ctrl-C no moment to keep it locked."""
+        if self._lock.locked():
             raise QnnError("the stream is in use by another call; give each thread its own stream")
+        return self._lock
 
     def _step(self, feeds: Mapping[str, Any], profile: Profile) -> dict[str, Array]:
         """`profile` is as for `Program.run`, and is filled if the caches stay in place."""
         if type(feeds) is not dict or feeds.keys() != self._fed.keys():
             self._check_names(feeds)
-        self._claim()
-        try:
+        with self._idle_lock():
             values, cache, started = self._state
             if not started:
                 values, cache = self._start(feeds, values)
@@ -130,10 +125,10 @@ class Stream:
                 results = self._model.run({**feeds, **values})
             else:
                 results = self._run_in_place({**feeds, **values}, cache, profile)
-            values = {source: results.pop(result) for source, result in self._pairs.items()}
-            self._state = _State(values, cache, True)
-        finally:
-            self._lock.release()
+            values = {}
+            for source, result in self._pairs.items():
+                values[source] = results.pop(result)
+            self._state = (values, cache, True)
         return results
 
     def _run_in_place(

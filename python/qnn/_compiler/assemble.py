@@ -7,7 +7,7 @@ from typing import Any
 
 from qnn._compiler import signature
 from qnn._ir import reading
-from qnn._ir.metadata import metadata_of
+from qnn._ir.metadata import metadata_of, text_of
 from qnn._ir.native import constant_bytes, ir
 from qnn._runtime.artifact import Description, StepInfo, led_by
 from qnn._runtime.pages import Pages
@@ -58,7 +58,7 @@ def describe_step(attributes: Any) -> StepInfo:
         signature.strings_of(attributes, "errors"),
         optional("integer"),
         optional("signature"),
-        [getattr(x, "value", x) for x in attributes["tile"]] if "tile" in attributes else None,
+        list(attributes["tile"]) if "tile" in attributes else None,
     )
 
 
@@ -187,7 +187,7 @@ class _Assembler:
 
     def _require(self, op: ir.OpView) -> None:
         opcode = Opcode.ASSUME if "assumed" in op.attributes else Opcode.REQUIRE
-        message = self.writer.message(signature.text_of(op.attributes["message"], "message"))
+        message = self.writer.message(text_of(op.attributes["message"], "message"))
         for size in self._sizes(op, "non_negative"):
             is_early = not self._depth and not self.writer.is_late(size)
             (self.writer.plan if is_early else self.writer.body).append([opcode, 0, size, message])
@@ -212,7 +212,7 @@ class _Assembler:
         opcode = Opcode.MEASURE_WORD if is_word else Opcode.MEASURE_BYTE
         self._emit(opcode, symbol, base, offset + op.attributes["offset"].value)
         if is_word:
-            text = signature.text_of(op.attributes["message"], "message")
+            text = text_of(op.attributes["message"], "message")
             self._emit(Opcode.REQUIRE, 0, symbol, self._message(op, text))
         self.writer.forget_late_results()
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qnn._ir import reading
+from qnn._ir.metadata import text_of
 from qnn._ir.native import constant_bytes, ir
 from qnn._runtime.artifact import Port, Variable
 from qnn._runtime.sizes import Size
@@ -70,13 +71,6 @@ def items_of(attributes: Any, key: str) -> list[Any]:
 
 def strings_of(attributes: Any, key: str) -> list[str]:
     return [text_of(item, key) for item in items_of(attributes, key)]
-
-
-def text_of(attribute: ir.Attribute, key: str) -> str:
-    if not isinstance(attribute, ir.StringAttr):
-        raise QnnError(f"{key} holds {attribute} where a string belongs")
-    data: bytes = attribute.value_bytes
-    return data.decode(errors="replace")
 
 
 def name_symbols(listed: list[str], inputs: list[Port]) -> list[str]:

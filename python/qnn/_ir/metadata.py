@@ -41,7 +41,7 @@ def metadata_of(function: ir.OpView) -> Metadata:
 
     try:
         return Metadata(
-            {key: _text(value, "qnn.metadata") for key, value in entries("qnn.metadata").items()},
+            {key: text_of(value, "qnn.metadata") for key, value in entries("qnn.metadata").items()},
             texts_of(function, "qnn.output_order"),
             {name: _texts(x, "qnn.axis_names") for name, x in entries("qnn.axis_names").items()},
             [_initializer(name, x) for name, x in entries("qnn.initializer_types").items()],
@@ -70,10 +70,10 @@ def _initializer(name: str, attribute: ir.Attribute) -> Initializer:
 
 
 def _texts(attribute: ir.Attribute, key: str) -> list[str]:
-    return [_text(item, key) for item in _expect(attribute, ir.ArrayAttr, key, "an array")]
+    return [text_of(item, key) for item in _expect(attribute, ir.ArrayAttr, key, "an array")]
 
 
-def _text(attribute: ir.Attribute, key: str) -> str:
+def text_of(attribute: ir.Attribute, key: str) -> str:
     data: bytes = _expect(attribute, ir.StringAttr, key, "a string").value_bytes
     return data.decode(errors="replace")
 
