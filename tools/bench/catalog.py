@@ -39,6 +39,7 @@ SUITES = {
         "distilbert_float",
         "distilgpt2_float",
     ],
+    "images": ["resnet18_qdq", "resnet50_qdq", "mobilenetv2_qdq", "densenet121_qdq"],
     "text": TEXT_MODELS,
     "symbolic": [*TEXT_MODELS, "resnet18_batch8", "decoder_dynamic"],
 }

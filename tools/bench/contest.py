@@ -5,8 +5,9 @@ import contextlib
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -23,10 +24,21 @@ SETTLE_SECONDS = 0.1
 
 @dataclass
 class Result:
-    ms: float | None = None
+    turns: list[float] = field(default_factory=list)  # the median milliseconds of each
     error: float | None = None
+    load_seconds: float = 0.0
+    digest: str = ""  # of all of a qnn's outputs
     failure: str | None = None
     detail: str = ""
+
+    @property
+    def ms(self) -> float | None:
+        return statistics.median(self.turns) if self.turns else None
+
+    def __str__(self) -> str:
+        if self.failure:
+            return f"{self.failure} {self.detail}"
+        return f"{self.ms:8.2f} ms" + ("" if self.error is None else f"  error {self.error:.1e}")
 
 
 # By engine.
@@ -35,13 +47,29 @@ Results = dict[str, Result]
 _call: Callable[[], np.ndarray]
 
 
-def _load(engine: str, path: Path, settings: engines.Settings) -> np.ndarray | Result:
+def _load(
+    engine: str, path: Path, settings: engines.Settings, expected: np.ndarray | None
+) -> Result:
     global _call
+    feeds = catalog.load_feeds(path)
     try:
-        _call = partial(engines.LOADERS[engine](path, settings), catalog.load_feeds(path))
-        return np.array(_call())
+        if engine == engines.BASELINE and settings.baseline:
+            engines.use_qnn_from(settings.baseline)
+            engine = "qnn"
+        if settings.baseline and engine == "qnn":
+            engines.import_libraries(engine)
+        start = time.perf_counter()
+        run = engines.LOADERS[engine](path, settings)
+        result = Result(load_seconds=time.perf_counter() - start)
+        _call = partial(run, feeds)
+        output = np.array(_call(), np.float64)
     except Exception as error:  # a peer's own exception types do not survive pickling
         return Result(failure="refuses", detail=" ".join(str(error).split())[:200])
+    if isinstance(run, engines.QnnRunner):
+        result.digest = run.digest(feeds)
+    if expected is not None:
+        result.error = float(np.linalg.norm(output - expected) / np.linalg.norm(expected))
+    return result
 
 
 def _round() -> float:
@@ -49,62 +77,31 @@ def _round() -> float:
     return measure.median_ms(_call, ROUND_SECONDS)
 
 
-def _evaluate_reference(path: Path) -> np.ndarray:
-    import onnx
-    from onnx.reference import ReferenceEvaluator
-    from onnx.version_converter import convert_version
-
-    model, feeds = onnx.load(path), catalog.load_feeds(path)
-    if any(node.domain for node in model.graph.node):
-        return engines.load_ort(path, engines.Settings(), exact=True)(feeds)
-    if next(opset.version for opset in model.opset_import if not opset.domain) < 21:
-        model = convert_version(model, 21)  # the evaluator lacks the older DequantizeLinear
-    return np.asarray(next(iter(ReferenceEvaluator(model).run(None, feeds))))
-
-
-def expected_output(path: Path) -> np.ndarray:
-    saved = path.with_suffix(".expected.npy")
-    if not saved.exists():
-        np.save(saved, measure.isolated(_evaluate_reference, path))
-    return np.load(saved).astype(np.float64)
-
-
-def race(path: Path, names: list[str], settings: engines.Settings, rounds: int) -> Results:
-    expected, results = expected_output(path), {}
+def race(
+    path: Path,
+    names: list[str],
+    settings: engines.Settings,
+    rounds: int,
+    expected: np.ndarray | None,
+) -> Results:
+    results, loading = {}, {}
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(measure.new_process()) for name in names}
-        loading = {name: processes[name].submit(_load, name, path, settings) for name in names}
+        for name, process in processes.items():
+            loading[name] = process.submit(_load, name, path, settings, expected)
+            if settings.baseline and name in ("qnn", engines.BASELINE):
+                wait([loading[name]])  # their compile times are compared, so each works alone
         for name, future in loading.items():
             try:
-                output = future.result()
+                results[name] = future.result()
             except BrokenProcessPool:
-                output = Result(failure="crashes")
-            if isinstance(output, Result):
-                results[name] = output
-            else:
-                distance = np.linalg.norm(output - expected) / np.linalg.norm(expected)
-                results[name] = Result(error=float(distance))
+                results[name] = Result(failure="crashes")
 
-        times: dict[str, list[float]] = {name: [] for name in names if not results[name].failure}
         for _ in range(rounds):
-            for name in list(times):
+            for name in [name for name in names if not results[name].failure]:
                 time.sleep(SETTLE_SECONDS if settings.threads > 1 else 0)
                 try:
-                    times[name].append(processes[name].submit(_round).result())
+                    results[name].turns.append(processes[name].submit(_round).result())
                 except BrokenProcessPool:
                     results[name] = Result(failure="crashes")
-                    del times[name]
-    for name, medians in times.items():
-        results[name].ms = statistics.median(medians)
     return results
-
-
-def fastest_peer_ms(results: Results) -> float | None:
-    return min((r.ms for name, r in results.items() if name != "qnn" and r.ms), default=None)
-
-
-def speedup(results: Results, peer: str | None = None) -> float | None:
-    """qnn's speed as a multiple of one peer's, or of the fastest peer's."""
-    ours = results["qnn"].ms if "qnn" in results else None
-    theirs = results[peer].ms if peer else fastest_peer_ms(results)
-    return theirs / ours if ours and theirs else None

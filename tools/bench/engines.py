@@ -1,5 +1,6 @@
 """qnn and its peers behind one interface. Each is imported only when it is loaded."""
 
+import hashlib
 import importlib
 import os
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +19,8 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # selects 
 
 # Runs a model and returns its first output.
 Runner = Callable[[Feeds], np.ndarray]
+# Another version of qnn, as an engine.
+BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,23 @@ class Settings:
     shapes: dict[str, tuple[int, ...]] | None = None
     target: str = "host"
     openvino_isa: str | None = None
+    baseline: Path | None = None
+
+
+@dataclass(frozen=True)
+class QnnRunner:
+    model: Any
+
+    def __call__(self, feeds: Feeds) -> np.ndarray:
+        return next(iter(self.model.run(feeds).values()))
+
+    def digest(self, feeds: Feeds) -> str:
+        """Of every output's type, shape and bits."""
+        state = hashlib.sha256()
+        for output in self.model.run(feeds).values():
+            state.update(f"{output.dtype}{output.shape}".encode())
+            state.update(np.ascontiguousarray(output))
+        return state.hexdigest()
 
 
 def shapes_of(feeds: Feeds) -> dict[str, tuple[int, ...]]:
@@ -38,6 +59,17 @@ def import_libraries(engine: str) -> None:
         importlib.import_module(module)
 
 
+def use_qnn_from(folder: Path) -> None:
+    """For a process that has not imported qnn yet, and its children. It gets its own cache."""
+    folder = folder.resolve()
+    sys.path.insert(0, str(folder))
+    os.environ["PYTHONPATH"] = str(folder)
+    os.environ["QNN_CACHE_DIR"] += f"/{BASELINE}"
+    found = importlib.import_module("qnn").__file__
+    if found != str(folder / "qnn" / "__init__.py"):  # an editable install can come first
+        raise ImportError(f"{found} hides the qnn in {folder}")
+
+
 def load_qnn(path: Path, settings: Settings) -> Runner:
     import qnn
 
@@ -45,7 +77,7 @@ def load_qnn(path: Path, settings: Settings) -> Runner:
         model = qnn.load(path, threads=settings.threads)
     else:
         model = qnn.compile(path, settings.shapes, settings.target, settings.threads)
-    return lambda feeds: next(iter(model.run(feeds).values()))
+    return QnnRunner(model)
 
 
 def load_ort(path: Path, settings: Settings, exact: bool = False) -> Runner:

@@ -12,7 +12,9 @@ import numpy as np
 import catalog
 import engines
 import measure
+import records
 import report
+from records import Row
 
 ENGINES = ["qnn", "ort"]
 LOADS, CALLS, IDLE_SECONDS = 3, 2000, 0.5
@@ -65,7 +67,7 @@ def _threaded(engine: str, path: Path, threads: int) -> tuple[float, float]:
     return ms, (time.process_time() - start) * 1e3
 
 
-def model_row(path: Path) -> list[str]:
+def model_row(path: Path) -> Row:
     feeds = catalog.load_feeds(path)
     with measure.empty_cache() as folder:
         saved = folder / "model.qnn"
@@ -74,8 +76,14 @@ def model_row(path: Path) -> list[str]:
             np.median([measure.isolated(_load, name, file, feeds) for _ in range(LOADS)], axis=0)
             for name, file in zip(ENGINES, (saved, path), strict=True)
         )
-    figures = seconds, peak, compiled_mb, ours_mb, theirs_mb, ours_ms, theirs_ms
-    return [f"`{path.stem}`", *map(report.figure, figures)]
+    return {
+        "model": path.stem,
+        "compile_s": seconds,
+        "peak_mb": peak,
+        "compiled_mb": compiled_mb,
+        "loaded_mb": {"qnn": ours_mb, "ort": theirs_mb},
+        "load_ms": {"qnn": ours_ms, "ort": theirs_ms},
+    }
 
 
 def write_trivial_model(path: Path) -> None:
@@ -85,46 +93,31 @@ def write_trivial_model(path: Path) -> None:
     onnx.save(onnx.parser.parse_model(text), path)
 
 
-def thread_table(path: Path, folder: Path) -> str:
+def overhead_row(engine: str, path: Path, folder: Path) -> Row:
     counts = [report.cores() * factor for factor in (1, 2, 8)]
     write_trivial_model(folder / "trivial.onnx")
-    rows = []
-    for name in ENGINES:
-        times, idle = zip(
-            *(measure.isolated(_threaded, name, path, n) for n in counts), strict=True
-        )
-        call = measure.isolated(_call_us, name, folder / "trivial.onnx")
-        figures = [call, *times, statistics.median(idle)]
-        rows.append([engines.TITLES[name], *map(report.figure, figures)])
-    threads = [f"{report.thread_count(count)}, ms" for count in counts]
-    return report.table(["Engine", "Trivial call, µs", *threads, "CPU while idle, ms"], rows)
+    times, idle = zip(*(measure.isolated(_threaded, engine, path, n) for n in counts), strict=True)
+    return {
+        "engine": engine,
+        "call_us": measure.isolated(_call_us, engine, folder / "trivial.onnx"),
+        "ms_by_threads": dict(zip(counts, times, strict=True)),
+        "idle_ms": statistics.median(idle),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     catalog.add_arguments(parser, default="zoo")
-    report.add_arguments(parser)
+    records.add_arguments(parser)
     args = parser.parse_args()
-    paths, rows = catalog.locate(args), []
-    for path in paths:
-        rows.append(model_row(path))
-        print(*rows[-1], sep="  ", flush=True)
+    if args.write and args.models != ["zoo"]:
+        parser.error("--write takes the whole zoo")
+    paths = catalog.locate(args)
+    rows = [records.show(model_row(path)) for path in paths]
     with measure.empty_cache() as folder:
-        threads = thread_table(paths[0], folder)
-
-    header = ["Model", "Cold compile, s", "Its peak, MB"]
-    header += ["In use after compiling, MB", "After `qnn.load`, MB", "ONNX Runtime, MB"]
-    header += ["Load to first result, ms", "ONNX Runtime, ms"]
-    method = (
-        f"{report.provenance(ENGINES, 'footprint.py')} Every figure is from a fresh process that "
-        "has imported its engine. Compiling starts from an empty cache, with pinned shapes; the "
-        "peak is the compiling child's. Memory in use is what three calls on one thread leave "
-        "resident beyond the libraries, mapped weights included. Loads are the median of "
-        f"{LOADS}, with the file in the page cache. The trivial model is a ReLU of four floats. "
-        f"The thread counts run `{paths[0].stem}`, and idle CPU is what the process uses in the "
-        f"{IDLE_SECONDS} s after its last call."
-    )
-    report.publish("footprint", [report.table(header, rows), threads, method], args.write)
+        rows += [records.show(overhead_row(name, paths[0], folder)) for name in ENGINES]
+    if args.write:
+        records.publish(records.measured("footprint", "footprint.py", rows, ["onnxruntime"]))
 
 
 if __name__ == "__main__":

@@ -10,10 +10,10 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import report
+import records
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def macs_per_cycle(mca: str, core: Core, loop: str) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    report.add_arguments(parser)
+    records.add_arguments(parser)
     args = parser.parse_args()
     in_wheel = Path(sysconfig.get_path("platlib"), "llvm", "bin")
     mca = shutil.which("llvm-mca", path=in_wheel) or shutil.which("llvm-mca")
@@ -73,12 +73,12 @@ def main() -> int:
         rates = sorted(macs_per_cycle(mca, core, loop) for loop in loops)
         spills = sum(bool(SPILL.search(loop)) for loop in loops)
         spilling += spills
-        figures = [report.figure(rate) for rate in (rates[0], rates[len(rates) // 2])]
-        names = [f"`{core.target}`", core.name, f"`{core.instruction}`"]
-        rows.append([*names, str(len(loops)), str(spills), *figures])
-    header = ["Target", "Core", "Instruction", "Loops", "That spill", "Worst MAC/cycle", "Median"]
-    source = f"`tools/bench/inner_loops.py {args.model.name}`."
-    report.publish("inner-loops", [report.table(header, rows, labels=3), source], args.write)
+        row = {"target": core.target, "core": core.name, "instruction": core.instruction}
+        figures = {"worst": rates[0], "median": rates[len(rates) // 2]}
+        rows.append(records.show({**row, "loops": len(loops), "spills": spills, **figures}))
+    if args.write:
+        record = records.measured("inner-loops", f"inner_loops.py {args.model.name}", rows)
+        records.publish(replace(record, machine="llvm-mca", cpu=""))  # the same on any machine
     return int(spilling > 0)
 
 

@@ -9,7 +9,6 @@ Before timing, qnn's outputs are checked against the reference kernels.
 
 import argparse
 import functools
-import importlib.metadata
 import os
 import statistics
 import sys
@@ -21,7 +20,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import qnn
-import report
+import records
 from measure import empty_cache, median_ms
 
 SHARED = Path(os.environ.get("QNN_SHARED", Path(__file__).resolve().parents[3] / "shared"))
@@ -75,28 +74,26 @@ def main() -> int:
     parser.add_argument("--target", default="host")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.1, help="for each engine in each round")
-    report.add_arguments(parser)
+    records.add_arguments(parser)
     args = parser.parse_args()
+    if args.write and (args.models or args.target != "host"):
+        parser.error("--write takes the samples, on the host's target")
     paths = args.models or [SHARED / "models/tflite" / f"{name}.tflite" for name in SAMPLES]
     if missing := [str(path) for path in paths if not path.is_file()]:
         parser.error(f"missing: {', '.join(missing)}; name models, or set QNN_SHARED")
 
-    rows, speeds = [], []
+    rows = []
     with empty_cache():
         for path in paths:
-            peer, *own = time_model(path, args.target, args.rounds, args.seconds)
-            speeds.append([peer / time for time in own])
-            cells = [cell for time in own for cell in (f"{time:.1f}", report.ratio(peer / time))]
-            rows.append([path.stem, f"{peer:.1f}", *cells])
-    means = [statistics.geometric_mean(column) for column in zip(*speeds, strict=True)]
-    rows.append(["Geometric mean", "", "", report.ratio(means[0]), "", report.ratio(means[1])])
-    header = ["Model", "LiteRT, µs", "qnn, µs", "Speed", "qnn with an open batch, µs", "Speed"]
-    method = (
-        "One thread and one sample, beside LiteRT's default interpreter, taking turns in one "
-        f"process. {report.cpu()}; ai-edge-litert {importlib.metadata.version('ai-edge-litert')}; "
-        "`tools/bench/litert.py`."
-    )
-    report.publish("tflite", [report.table(header, rows), method], args.write)
+            peer, pinned, symbolic = time_model(path, args.target, args.rounds, args.seconds)
+            times = {"litert": peer, "pinned": pinned, "open": symbolic}
+            speedup = {"pinned": peer / pinned, "open": peer / symbolic}
+            rows.append(records.show({"model": path.stem, "us": times, "speedup": speedup}))
+    means = [statistics.geometric_mean(row["speedup"][kind] for row in rows) for kind in speedup]
+    print(f"Speed over LiteRT, geometric mean: {means[0]:.2f} pinned, {means[1]:.2f} open")
+    if args.write:
+        command = f"litert.py --rounds {args.rounds} --seconds {args.seconds}"
+        records.publish(records.measured("tflite", command, rows, ["ai-edge-litert"]))
     return 0 if min(means) >= 1 else 1
 
 

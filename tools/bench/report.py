@@ -10,11 +10,6 @@ from pathlib import Path
 import engines
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs" / "performance.md"
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
 
 
 def cpu_info() -> dict[str, str]:
@@ -79,19 +74,25 @@ def ratio(value: float) -> str:
     return f"{value:.2f}×"
 
 
-def replace_block(page: Path, name: str, text: str) -> None:
-    """Replaces what stands between the named markers, or appends them to the page."""
+def with_block(page: str, name: str, text: str) -> str:
+    """The page with `text` between the named markers."""
     begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
-    before, found, rest = (page.read_text() if page.exists() else "").partition(begin)
-    if found and end not in rest:
-        raise SystemExit(f"{page} has {begin} without {end}")
-    before, after = (before, rest.partition(end)[2]) if found else (before + "\n", "\n")
-    page.parent.mkdir(exist_ok=True)
-    page.write_text(f"{before}{begin}\n{text}\n{end}{after}")
+    before, _, rest = page.partition(begin)
+    if end not in rest:
+        raise SystemExit(f"the page needs the markers {begin} and {end}")
+    return f"{before}{begin}\n{text}\n{end}{rest.partition(end)[2]}"
+
+
+def replace_block(page: Path, name: str, text: str) -> None:
+    page.write_text(with_block(page.read_text("utf-8"), name, text), "utf-8")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
 
 
 def publish(name: str, paragraphs: Iterable[str], write: bool) -> None:
     text = "\n\n".join(paragraphs)
     print(f"\n{text}")
     if write:
-        replace_block(PAGE, name, text)
+        replace_block(ROOT / "docs" / "performance.md", name, text)

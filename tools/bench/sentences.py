@@ -7,13 +7,15 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import catalog
 import contest
 import engines
 import measure
-import report
+import records
 from catalog import Feeds
+from records import Row
 from resize import Resizer
 
 ENGINES = ["qnn", "ort"]
@@ -59,7 +61,7 @@ def sentence_lengths() -> np.ndarray:
     return lengths.round().clip(SHORTEST, LONGEST).astype(int)
 
 
-def serving_rows(path: Path, resize: Resizer, threads: int) -> list[list[str]]:
+def serving(path: Path, resize: Resizer, threads: int) -> Row:
     requests = [resize(batch=1, sequence=length) for length in sentence_lengths()]
     times: dict[str, list[float]] = {name: [] for name in ENGINES}
     memory: dict[str, list[float]] = {name: [] for name in ENGINES}
@@ -73,61 +75,38 @@ def serving_rows(path: Path, resize: Resizer, threads: int) -> list[list[str]]:
                 turn, megabytes = process.submit(_serve, requests[start : start + TURN]).result()
                 times[name] += turn
                 memory[name].append(megabytes)
-    return [
-        [
-            f"`{path.stem}`",
-            engines.TITLES[name],
-            *map(report.figure, [sum(times[name]) / 1e3, *np.percentile(times[name], [50, 99])]),
-            *map(report.figure, [memory[name][0], memory[name][-1]]),
-        ]
-        for name in ENGINES
-    ]
+    return {
+        "total_s": {name: sum(times[name]) / 1e3 for name in ENGINES},
+        "median_ms": {name: np.median(times[name]) for name in ENGINES},
+        "p99_ms": {name: np.percentile(times[name], 99) for name in ENGINES},
+        "early_mb": {name: memory[name][0] for name in ENGINES},
+        "final_mb": {name: memory[name][-1] for name in ENGINES},
+    }
 
 
-def batch_row(path: Path, resize: Resizer, threads: int) -> list[str]:
+def batch_growth(path: Path, resize: Resizer, threads: int) -> Row:
     smallest = resize(batch=1, sequence=1)
     batches = [resize(batch=batch, sequence=BATCH_LENGTH) for batch in BATCHES]
-    *times, growth = measure.isolated(_batch_times, path, threads, batches)
+    *_, growth = measure.isolated(_batch_times, path, threads, batches)
     small, large = (measure.isolated(_added_mb, path, threads, smallest, x) for x in batches)
-    row = [f"`{path.stem}`", *map(report.figure, times), report.ratio(growth)]
-    return [
-        *row,
-        *map(report.figure, (small, large)),
-        report.ratio(large / small) if small else "–",
-    ]
+    return {"time_growth": growth, "memory_growth": large / small if small else None}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     catalog.add_arguments(parser, default="text")
-    report.add_arguments(parser)
+    records.add_arguments(parser)
     parser.add_argument("--threads", type=int, default=1, metavar="N")
     args = parser.parse_args()
-    serving, batches = [], []
+    if args.write and (args.models != ["text"] or args.threads != 1):
+        parser.error("--write takes the suite text, on one thread")
+    rows = []
     for path in catalog.locate(args):
-        print(path.stem, flush=True)
-        resize = Resizer(path)
+        job = path, Resizer(onnx.load(path), catalog.load_feeds(path)), args.threads
         with measure.empty_cache():
-            serving += serving_rows(path, resize, args.threads)
-            batches.append(batch_row(path, resize, args.threads))
-
-    serving_header = ["Model", "Engine", "Total, s", "Median, ms", "99th percentile, ms"]
-    serving_header += [f"MB after {TURN}", f"MB after {SENTENCES:,}"]
-    batch_header = ["Model"]
-    for unit in ("ms", "MB"):
-        batch_header += [*(f"Batch {batch}, {unit}" for batch in BATCHES), "Growth"]
-    method = (
-        f"{report.provenance(ENGINES, 'sentences.py')} Each engine loads a model once, with "
-        f"symbolic shapes, and runs {SENTENCES:,} single sentences on "
-        f"{report.thread_count(args.threads)}, in turns of {TURN}. Their lengths are seeded "
-        f"log-normal draws (median {MEDIAN_LENGTH} tokens, {SHORTEST} to {LONGEST}, the longest "
-        "first), filled from one sample text. Memory is what is resident beyond the engine's "
-        f"libraries. The second table is qnn at {BATCH_LENGTH} tokens, the batches taking turns; "
-        "its memory is what the "
-        "call adds, outputs included."
-    )
-    tables = [report.table(serving_header, serving, labels=2), report.table(batch_header, batches)]
-    report.publish("sentences", [*tables, method], args.write)
+            rows.append(records.show({"model": path.stem, **serving(*job), **batch_growth(*job)}))
+    if args.write:
+        records.publish(records.measured("sentences", "sentences.py", rows, ["onnxruntime"]))
 
 
 if __name__ == "__main__":
