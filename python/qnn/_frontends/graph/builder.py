@@ -58,6 +58,8 @@ class Builder:
         self.runtime_ranges: dict[str, None] = {}
         self.binders: dict[Symbol, Op] = {}
         self.measured: dict[tuple[Tensor, int, bool], Size] = {}
+        # The iteration of each loop that is being built, for frontends that key random numbers.
+        self.iterations: list[Size] = []
         self._positions = count()
 
     @contextmanager

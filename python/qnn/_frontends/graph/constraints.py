@@ -40,6 +40,8 @@ class Constraints:
         self.definitions: dict[Symbol, Definition] = {}
         self.homes: dict[Symbol, Region] = {}
         self.has_aliases = False
+        # Sizes that would fail a call by being 1, although the model allows that.
+        self.taken_not_for_one: set[Size] = set()
         self._origins: dict[Symbol, str] = {}
         self._defined: dict[tuple[str, Shape], Symbol] = {}
         self._assumed: list[Shape] = []
@@ -292,6 +294,7 @@ class Constraints:
                     result[axis] = size
                 elif size not in (1, result[axis]):
                     what = f"the shapes {' and '.join(map(format_shape, shapes))} must broadcast"
+                    self.taken_not_for_one |= {result[axis], size}
                     result[axis] = self.same(result[axis], size, what, assume=True)
         return self.resolve_all(tuple(result))
 

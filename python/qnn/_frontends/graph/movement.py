@@ -112,7 +112,8 @@ def check_broadcasts_to(x: Tensor, shape: Sequence[Size], what: str = "a tensor"
     if x.rank > len(shape):
         raise QnnError(what)
     for have, want in zip(reversed(x.shape), reversed(shape), strict=False):
-        if have != 1:
+        if have not in (1, want):
+            x.builder.sizes.taken_not_for_one.add(have)
             x.builder.sizes.same(have, want, what, assume=isinstance(have, Dim))
 
 

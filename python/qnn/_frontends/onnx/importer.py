@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from qnn._frontends import graph as g
-from qnn._frontends.onnx import ports
+from qnn._frontends.onnx import computed, ports
 from qnn._frontends.onnx.loading import not_a_model
 from qnn._frontends.onnx.metadata import read_metadata
 from qnn._frontends.onnx.structure import needed_nodes
@@ -75,10 +75,16 @@ def import_onnx(
         for spec in (x for x in inputs if x.is_container):
             scope.values[spec.name] = ports.join(spec, counts[spec.name], builder.inputs)
         results: dict[str, g.Tensor] = {}
-        for spec, result in zip(
-            declared_outputs, walker.run(graph.node, names, scope), strict=True
-        ):
-            results |= ports.split(builder, spec, result)
+        try:
+            computed_values = walker.run(graph.node, names, scope)
+            for spec, result in zip(declared_outputs, computed_values, strict=True):
+                results |= ports.split(builder, spec, result)
+        except NeedsValues:
+            raise
+        except QnnError as error:
+            computed.retry_with_values(builder, error)
+            raise
+        computed.check_guesses(builder)
         ports.check_output_types(graph, results)
         return builder.finish(results, overridable, metadata)
     except NeedsSpecialization as error:

@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import onnx
 from onnx import AttributeProto
@@ -18,26 +18,13 @@ from qnn._frontends.graph import (
     check_shape,
     is_integer,
 )
+from qnn._frontends.onnx.computed import as_size, numbers
 from qnn._frontends.onnx.tensors import TensorReader, dtype_of, text
+from qnn._frontends.onnx.values import Value
 from qnn._support.errors import QnnError
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
-
-
-@dataclass(frozen=True, eq=False)
-class TensorList:
-    """An ONNX sequence. It exists only while importing."""
-
-    items: tuple[Tensor, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Absent:
-    """An ONNX optional that holds nothing. One that holds something is just that value."""
-
-
-Value: TypeAlias = Tensor | TensorList | Absent
 
 
 @dataclass(frozen=True)
@@ -120,6 +107,11 @@ class Node:
         value = self._get(name, AttributeProto.FLOATS, lambda a: list(a.floats), default)
         return value
 
+    def strings(self, name: str, default: _T = _REQUIRED) -> list[str] | _T:
+        value: list[str] | _T
+        value = self._get(name, AttributeProto.STRINGS, lambda a: [*map(text, a.strings)], default)
+        return value
+
     def dtype(self, name: str, default: _T = _REQUIRED) -> DType | _T:
         """An attribute that names an element type. Zero stands for the default."""
         code: builtins.int = self.int(name) if default is _REQUIRED else self.int(name, 0)
@@ -134,19 +126,19 @@ class Node:
         value: onnx.GraphProto = self._get(name, AttributeProto.GRAPH, lambda a: a.g, _REQUIRED)
         return value
 
-    # An input that decides a shape must be known now, or these make the driver specialize.
-
     def value_of(self, tensor: Tensor, what: str) -> Array:
+        """For an input that must be known now. If it is not, the driver specializes."""
         return self.builder.evaluate(tensor, what)
 
-    def sizes_of(self, tensor: Tensor, what: str) -> list[Size]:
-        """The elements of an integer input, which may be symbolic."""
-        if not is_integer(tensor.dtype):
-            raise QnnError(f"{what} must be integers, got {tensor.dtype}")
-        return self.builder.evaluate_sizes(tensor, what)
+    def sizes_of(self, tensor: Tensor, what: str, signed: bool = False) -> list[Size]:
+        """The elements of an integer input. Unless `signed`, computed ones must be 0 or more."""
+        return [as_size(number, what, signed) for number in numbers(tensor, what)]
 
     def ints_of(self, tensor: Tensor, what: str) -> list[builtins.int]:
-        return [builtins.int(size) for size in self.sizes_of(tensor, what)]
+        """Like `value_of`."""
+        if not is_integer(tensor.dtype):
+            raise QnnError(f"{what} must be integers, got {tensor.dtype}")
+        return [builtins.int(size) for size in self.builder.evaluate_sizes(tensor, what)]
 
     def axes(self, tensor: Tensor | None) -> list[builtins.int] | None:
         """Axes from the input of newer opsets or the attribute of older ones, if there are any."""

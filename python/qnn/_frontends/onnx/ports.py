@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx
 
 from qnn._frontends import graph as g
-from qnn._frontends.onnx.node import Absent, TensorList, Value
+from qnn._frontends.onnx import lists
 from qnn._frontends.onnx.tensors import dtype_of, text
+from qnn._frontends.onnx.values import Absent, PackedList, TensorList, Value
 from qnn._support import containers
 from qnn._support.errors import QnnError, TensorSpec
 
@@ -58,6 +59,12 @@ def join(spec: TensorSpec, count: int, inputs: Mapping[str, g.Tensor]) -> Value:
 
 def split(builder: g.Builder, spec: TensorSpec, value: Value) -> dict[str, g.Tensor]:
     """The results that carry an output."""
+    if isinstance(value, PackedList):
+        try:
+            value = lists.unpack(value)
+        except QnnError as error:
+            error.args = (f"output {spec.name!r}: {error}",)
+            raise
     if isinstance(value, Absent) and spec.is_optional:
         return {spec.name: builder.constant(containers.ABSENT, g.I64)}
     if isinstance(value, Absent) or isinstance(value, TensorList) != spec.is_sequence:

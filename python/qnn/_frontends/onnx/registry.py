@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from qnn._frontends.graph import Tensor
-from qnn._frontends.onnx.node import Node, TensorList, Value
+from qnn._frontends.onnx.node import Node
+from qnn._frontends.onnx.values import AnyList, Value
 from qnn._support.errors import QnnError
 
 MICROSOFT = "com.microsoft"
@@ -25,7 +26,7 @@ def _check_kind(index: int, parameter: inspect.Parameter, value: Value | None) -
     if value is None or "Absent" in annotation:
         return
     takes_list = "TensorList" in annotation
-    if not isinstance(value, TensorList if takes_list else Tensor):
+    if not isinstance(value, AnyList if takes_list else Tensor):
         kind = "a sequence" if takes_list else "a tensor"
         raise QnnError(f"input {index} ({parameter.name}) must be {kind}")
 

@@ -35,7 +35,7 @@ def check_nesting(depth: int) -> None:
         )
 
 
-def _uses(node: NodeProto, depth: int = 0) -> list[str]:
+def used_names(node: NodeProto, depth: int = 0) -> list[str]:
     """The node's inputs, and the names that its subgraphs take from outside."""
     check_nesting(depth)
     names = [text(name) for name in node.input if name]
@@ -44,7 +44,7 @@ def _uses(node: NodeProto, depth: int = 0) -> list[str]:
         own.update(text(tensor.name) for tensor in graph.initializer)
         own.update(text(tensor.values.name) for tensor in graph.sparse_initializer)
         own.update(text(name) for inner in graph.node for name in inner.output)
-        used = [name for inner in graph.node for name in _uses(inner, depth + 1)]
+        used = [name for inner in graph.node for name in used_names(inner, depth + 1)]
         used += [text(value.name) for value in graph.output]
         names += [name for name in used if name not in own]
     return names
@@ -79,7 +79,7 @@ def needed_nodes(
     while pending:
         if (index := pending.pop()) not in before:
             user = f"node {node_name(nodes[index])!r} reads"
-            before[index] = producers_of(_uses(nodes[index]), user)
+            before[index] = producers_of(used_names(nodes[index]), user)
             pending += before[index]
     return [nodes[index] for index in _in_order(before, nodes)]
 

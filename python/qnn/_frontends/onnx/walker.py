@@ -11,7 +11,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto
 
 from qnn._frontends.graph import Builder, Tensor
 from qnn._frontends.onnx import schemas
-from qnn._frontends.onnx.node import Node, Origin, Value
+from qnn._frontends.onnx.node import Node, Origin
 from qnn._frontends.onnx.registry import BLOCKED, UseFunctionBody, converters, find_converter
 from qnn._frontends.onnx.structure import (
     check_nesting,
@@ -21,6 +21,7 @@ from qnn._frontends.onnx.structure import (
     subgraphs,
 )
 from qnn._frontends.onnx.tensors import TensorReader, text
+from qnn._frontends.onnx.values import Value
 from qnn._support.errors import QnnError
 
 MAX_NODES = 500_000

@@ -162,11 +162,3 @@ def softmax_of_trailing_axes(node: Node, x: Tensor) -> Tensor:
 @onnx_op(*_ALONG_AXIS, since=13)
 def softmax(node: Node, x: Tensor) -> Tensor:
     return _ALONG_AXIS[node.op_type](real(x), x.axis(node.int("axis", -1))).cast(x.dtype)
-
-
-@onnx_op("Dropout", since=7, note="not in training mode, unless the ratio is 0")
-def dropout(node: Node, x: Tensor, ratio: Tensor | None, training: Tensor | None) -> list[Tensor]:
-    is_training = training is not None and node.value_of(training, "training_mode").any()
-    if is_training and (ratio is None or node.value_of(ratio, "the ratio").any()):
-        raise QnnError("dropout in training mode is random; export the model for inference")
-    return [x, node.builder.full(x.shape, 1, g.BOOL if node.opset >= 10 else x.dtype)]

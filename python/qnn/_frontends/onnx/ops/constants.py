@@ -7,8 +7,10 @@ from onnx import AttributeProto
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
-from qnn._frontends.onnx.node import Node, Value
+from qnn._frontends.onnx import computed
+from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
+from qnn._frontends.onnx.values import Value
 from qnn._support.errors import QnnError
 
 
@@ -63,7 +65,7 @@ def range_(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     positions = node.builder.iota(_range_length(node, start, limit, delta))
     work = g.widen(start).dtype if g.is_float(dtype) else g.I64
     values = positions.cast(work)
-    if node.value_of(delta, "delta") != 1:
+    if delta.value is None or delta.value != 1:
         values = values * delta.cast(work)
     if start.value is None or start.value != 0:
         values = values + start.cast(work)
@@ -72,7 +74,13 @@ def range_(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 
 def _range_length(node: Node, *scalars: Tensor) -> g.Size:
     what = "the length of the range"
-    node.builder.require_known(scalars, what)
+    is_plain = not any(x.is_data for x in scalars) and not computed.is_late(scalars[2])
+    if is_plain and g.is_integer(scalars[0].dtype):
+        is_plain = not any(isinstance(computed.numbers(x, what)[0], Tensor) for x in scalars)
+    elif is_plain:
+        is_plain = not any(map(computed.is_late, scalars))
+    if not is_plain:
+        return g.measure(_computed_length(*scalars), what)
     if g.is_float(scalars[0].dtype):
         known = [float(node.value_of(x, what)) for x in scalars if x.is_constant]
         if not all(map(math.isfinite, known)):
@@ -86,15 +94,15 @@ def _range_length(node: Node, *scalars: Tensor) -> g.Size:
     return g.ceil_div(node.builder.sizes.maximum(span, 0, what), abs(stride))
 
 
+def _computed_length(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    computed.require(~g.equal(delta, 0), "delta is zero, so the range never ends")
+    if g.is_float(start.dtype):
+        span = limit.cast(g.F64) - start.cast(g.F64)
+        return g.maximum(g.elementwise("ceil", span / delta.cast(g.F64)), 0).cast(g.I64)
+    return computed.steps_between(*(x.cast(g.I64) for x in (start, limit, delta)))
+
+
 def _non_zero(delta: float) -> float:
     if delta == 0:
         raise QnnError("delta is zero, so the range never ends")
     return delta
-
-
-@onnx_op("If", note="the condition is a constant, depends on sizes, or is specialized on")
-def if_(node: Node, condition: Tensor) -> list[Value]:
-    if condition.dtype != g.BOOL or condition.size != 1:
-        raise QnnError(f"the condition must be one bool, got {condition}")
-    branch = "then_branch" if node.value_of(condition, "the condition").item() else "else_branch"
-    return node.import_subgraph(node.graph(branch), [])

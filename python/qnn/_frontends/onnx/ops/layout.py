@@ -8,6 +8,7 @@ from qnn._frontends.graph.positions import positions
 from qnn._frontends.onnx.checks import check_rank, check_table, integers, scalar
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
+from qnn._ir.dims import is_computed
 from qnn._support.errors import QnnError
 
 
@@ -19,7 +20,7 @@ def pad_by_attributes(node: Node, x: Tensor) -> Tensor:
 @onnx_op("Pad", since=11)
 def pad(node: Node, x: Tensor, pads: Tensor, value: Tensor | None, axes: Tensor | None) -> Tensor:
     fill = 0 if value is None or value.size == 0 else scalar(value, "constant_value")
-    return _pad(node, x, node.sizes_of(pads, "the pads"), fill, node.axes(axes))
+    return _pad(node, x, node.sizes_of(pads, "the pads", signed=True), fill, node.axes(axes))
 
 
 def _pad(
@@ -58,6 +59,11 @@ def _extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tenso
             return g.narrow(x, axis, start, 1).broadcast_to(shape)
         return g.strided(x, starts, shape, steps)
 
+    if mode != "edge" and is_computed(before, size, after):
+        period = sizes.larger(2 * size - 2, 1) if mode == "reflect" else size
+        places = g.elementwise("rem", x.builder.iota(before + size + after) - before, period)
+        places = g.where(places < 0, places + period, places)
+        return g.gather(x, g.where(places < size, places, period - places), axis)
     if mode == "edge":
         return g.concat([run(0, before, 0), x, run(size - 1, after, 0)], axis)
     room = size - 1 if mode == "reflect" else size

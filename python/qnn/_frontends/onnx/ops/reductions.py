@@ -6,7 +6,7 @@ from collections.abc import Callable
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor, special
 from qnn._frontends.graph.positions import arg_extreme, gather_elements
-from qnn._frontends.onnx.checks import numeric, real, scalar
+from qnn._frontends.onnx.checks import numeric, real
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
@@ -78,7 +78,7 @@ def arg_reduce(node: Node, x: Tensor) -> Tensor:
 @onnx_op("TopK")
 def top_k(node: Node, x: Tensor, k: Tensor | None) -> list[Tensor]:
     axis = x.axis(node.int("axis", -1))
-    count = node.int("k") if k is None else node.sizes_of(scalar(k, "k"), "k")[0]
+    count = node.int("k") if k is None else g.measure(k, "k")
     node.builder.sizes.require_at_most(0, count, "k must not be negative")
     node.builder.sizes.require_at_most(count, x.shape[axis], f"k must fit in axis {axis} of {x}")
     is_largest = node.flag("largest", True)

@@ -16,9 +16,6 @@ from qnn._frontends.onnx.registry import onnx_op
 from qnn._frontends.onnx.windows import read_window
 from qnn._support.errors import QnnError
 
-# Adaptive samples are over half a pixel apart, so this many in a row hold all that touch a pixel.
-_SAMPLES_NEAR_A_PIXEL = 6
-
 
 def _corners(
     image: Tensor, planes: Tensor, places: Sequence[Tensor], is_valid: Tensor
@@ -55,18 +52,14 @@ class _Bins:
         is_near = (place >= -1) & (place <= self.pixels)
         return g.clip(place, 0, self.pixels - 1), is_near
 
-    def shares(self) -> Tensor:
-        """`[boxes, bins, pixels]`: each pixel's share of a bin with a sample for each pixel."""
-        count = g.maximum(g.elementwise("ceil", self.width), 0)
-        pixel = self.starts.builder.iota(self.pixels).cast(count.dtype)
-        before = g.floor((pixel - 1 - self.starts) * count / self.width - 0.5)
-        first = g.where((count > 1) & (before > 0), before, 0)
-        terms = []
-        for number in (first + step for step in range(_SAMPLES_NEAR_A_PIXEL)):
-            place, is_near = self.sample(number, count)
-            share = g.maximum(1 - abs(place - pixel), 0)
-            terms.append(g.where(is_near & (number < count), share, 0))
-        return sum(terms[1:], terms[0]) / g.where(count > 1, count, 1)
+    def of_box(self, box: Size) -> "_Bins":
+        starts, width = (g.narrow(x, 0, box, 1) for x in (self.starts, self.width))
+        return _Bins(starts, width, self.pixels)
+
+    def adaptive_count(self) -> Size:
+        """A sample for each pixel of a single box's bins."""
+        count = g.where(self.width > 0, g.elementwise("ceil", self.width), 0)
+        return g.measure(count.cast(g.I64), "the number of samples in a bin")
 
 
 def _read_bins(node: Node, image: Tensor, boxes: Tensor) -> list[_Bins]:
@@ -85,44 +78,47 @@ def _read_bins(node: Node, image: Tensor, boxes: Tensor) -> list[_Bins]:
     return axes
 
 
-def _adaptive_average(image: Tensor, images: Tensor, down: _Bins, across: _Bins) -> Tensor:
-    """The number of samples is data, but their weights add up to one matrix for each axis."""
-    batch, height, width, channels = image.shape
-    boxes, bins = down.starts.shape[:2]
-    is_own = g.equal(images[:, None, None, None], image.builder.iota(batch)[:, None])
-    shares = g.where(is_own, down.shares()[:, :, None], 0).reshape([boxes * bins, batch * height])
-    rows = shares @ image.reshape([batch * height, width * channels])
-    return across.shares()[:, None] @ rows.reshape([boxes, bins, width, channels])
+def _pool(
+    image: Tensor, images: Tensor, bins: Sequence[_Bins], counts: Sequence[Size], is_average: bool
+) -> Tensor:
+    """`[boxes, height, width, C]`, from `counts` samples down and across each bin."""
+    builder = image.builder
+    down, across = (
+        axis.sample(builder.iota(count).cast(image.dtype), count)
+        for axis, count in zip(bins, counts, strict=True)
+    )
+    rows, near_rows = (t[..., None, None] for t in down)
+    columns, near_columns = (t[:, None, None] for t in across)
+    terms = _corners(image, along(images, 0, 5), [rows, columns], near_rows & near_columns)
+    samples = builder.of_sizes(g.product(counts))
+    if is_average:
+        total = g.reduce("sum", functools.reduce(Tensor.__add__, terms), [2, 4], keepdims=False)
+        return total / g.maximum(samples, 1).cast(image.dtype)
+    # ONNX takes the largest weighted corner, and not the largest interpolated sample.
+    y = g.reduce("max", functools.reduce(g.maximum, terms), [2, 4], keepdims=False)
+    return g.where(samples > 0, y, 0)
 
 
-@onnx_op("RoiAlign", since=10, note="mode `max` needs a `sampling_ratio`")
+@onnx_op("RoiAlign", since=10)
 def roi_align(node: Node, x: Tensor, boxes: Tensor, batch_indices: Tensor) -> Tensor:
     check_rank(x, "the input", 4, 4)
     check_rank(batch_indices, "batch_indices", 1, 1)
     check_shape(boxes, (batch_indices.shape[0], 4), "the boxes")
     image, builder = g.channels_last(real(x)), node.builder
-    down, across = _read_bins(node, image, real(boxes))
+    bins = _read_bins(node, image, real(boxes))
     # The look-up makes an index that is out of range an error.
     images = integers(batch_indices, "batch_indices")
     images = g.gather(builder.iota(x.shape[0]), g.where(images < 0, x.shape[0], images))
     is_average, count = node.choice("mode", ["avg", "max"]) == "avg", node.int("sampling_ratio", 0)
-    if count <= 0:
-        if not is_average:
-            raise QnnError(
-                "mode max needs a fixed number of samples; set a positive sampling_ratio"
-            )
-        return g.channels_first(_adaptive_average(image, images, down, across)).cast(x.dtype)
+    if count > 0:
+        return g.channels_first(_pool(image, images, bins, [count] * 2, is_average)).cast(x.dtype)
 
-    numbers = builder.iota(count).cast(image.dtype)
-    rows, near_rows = (t[..., None, None] for t in down.sample(numbers, count))
-    columns, near_columns = (t[:, None, None] for t in across.sample(numbers, count))
-    terms = _corners(image, along(images, 0, 5), [rows, columns], near_rows & near_columns)
-    if is_average:
-        total = g.reduce("sum", functools.reduce(Tensor.__add__, terms), [2, 4], keepdims=False)
-        y = total / count**2
-    else:  # ONNX takes the largest weighted corner, and not the largest interpolated sample
-        y = g.reduce("max", functools.reduce(g.maximum, terms), [2, 4], keepdims=False)
-    return g.channels_first(y).cast(x.dtype)
+    def one(box: g.Dim, _: list[Tensor]) -> g.Step:
+        own = [axis.of_box(box) for axis in bins]
+        counts = [axis.adaptive_count() for axis in own]
+        return g.Step([], [_pool(image, g.narrow(images, 0, box, 1), own, counts, is_average)[0]])
+
+    return g.channels_first(g.loop(builder, images.size, [], one).stacked[0]).cast(x.dtype)
 
 
 @onnx_op("DeformConv", since=19, note="1 to 3 spatial axes")

@@ -8,6 +8,7 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Size, Tensor
+from qnn._frontends.onnx import computed
 from qnn._frontends.onnx.checks import numeric
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
@@ -24,18 +25,31 @@ def _check_count(values: Sequence[object], count: int, what: str) -> None:
         raise QnnError(f"needs {count} {what}, got {g.format_shape(values)}")
 
 
-def _scaled(node: Node, sizes: Sequence[Size], scales: Sequence[float]) -> list[Stretch]:
+def _scales(node: Node, scales: Tensor) -> list[float | Tensor]:
+    """Known scales give much better code, so small inputs that decide them are specialized on."""
+    computed.specialize_if_steered(scales, "the scales")
+    if not computed.is_late(scales):
+        return [*_floats(node, scales, "the scales")]
+    each = (x.cast(g.F64) for x in computed.elements(scales, "the scales"))
+    return [float(node.builder.evaluate(x)) if x.is_constant else x for x in each]
+
+
+def _scaled(node: Node, sizes: Sequence[Size], scales: Sequence[float | Tensor]) -> list[Stretch]:
     _check_count(scales, len(sizes), "scales")
-    if not all(0 < scale < 2**36 for scale in scales):
-        raise QnnError(f"the scales must be positive and below 2^36, got {list(scales)}")
+    what = "the scales must be positive and below 2^36"
+    for scale in scales:
+        if isinstance(scale, Tensor):
+            computed.require((scale > 0) & (scale < 2**36), what)
+        elif not 0 < scale < 2**36:
+            raise QnnError(f"{what}, got {list(scales)}")
     return [
         Stretch(_length(node, size, scale), scale)
         for size, scale in zip(sizes, scales, strict=True)
     ]
 
 
-def _length(node: Node, size: Size, scale: float) -> Size:
-    if scale.is_integer():
+def _length(node: Node, size: Size, scale: float | Tensor) -> Size:
+    if not isinstance(scale, Tensor) and scale.is_integer():
         return size * int(scale)
     # The product is a float32, so that 10 * 0.7 gives the 7 that was meant.
     product = (node.builder.operand(size, g.F64) * scale).cast(g.F32)
@@ -82,10 +96,13 @@ def _resize(x: Tensor, plans: dict[int, tuple[Stretch, Method]], interpolates: b
 @onnx_op("Upsample", since=7)
 @onnx_op("Resize", since=10)
 def upsample(node: Node, x: Tensor, scales: Tensor | None) -> Tensor:
-    factors = node.floats("scales") if scales is None else _floats(node, scales, "the scales")
+    factors = node.floats("scales") if scales is None else _scales(node, scales)
     mode = node.choice("mode", ["nearest", "linear", "bilinear"]).removeprefix("bi")
+    shrinks = [not isinstance(factor, Tensor) and factor < 1 for factor in factors]
+    if mode == "nearest" and node.op_type == "Resize" and scales is not None:
+        shrinks = [factor < 1 for factor in _floats(node, scales, "the scales")]
     plans = {
-        axis: (stretch, Method(mode, "asymmetric", "ceil" if factors[axis] < 1 else "floor"))
+        axis: (stretch, Method(mode, "asymmetric", "ceil" if shrinks[axis] else "floor"))
         for axis, stretch in enumerate(_scaled(node, x.shape, factors))
     }
     return _resize(x, plans, mode != "nearest")
@@ -108,8 +125,14 @@ def resize(
     axes = g.normalize_axes(node.axes(None) or range(x.rank), x.rank)
     before = [x.shape[axis] for axis in axes]
     if scales is not None and sizes is None:
-        stretches = _scaled(node, before, _floats(node, scales, "the scales"))
+        stretches = _scaled(node, before, _scales(node, scales))
     elif sizes is not None and scales is None:
+        if (
+            sizes.is_data
+            and len(axes) > 2
+            and isinstance(computed.numbers(sizes, "the sizes")[1], Tensor)
+        ):
+            computed.specialize_if_steered(sizes, "the number of channels")
         read = node.sizes_of if sizes.is_data else g.measure_all
         stretches = _sized(node, before, read(sizes, "the sizes"))
     else:

@@ -1,24 +1,42 @@
 """Operators that rearrange a tensor."""
 
+import functools
+
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
+from qnn._frontends.onnx import computed
+from qnn._frontends.onnx.computed import Number
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
+from qnn._ir.dims import is_computed
 from qnn._support.errors import NeedsShapes, QnnError
 
 
 @onnx_op("Reshape", since=5)
 def reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    target = node.sizes_of(shape, "the shape")
-    for axis, size in enumerate(target):
-        if isinstance(size, g.Dim):
-            copied = x.shape[axis] if axis < x.rank and not node.flag("allowzero") else 0
+    given = computed.numbers(shape, "the shape")
+    for axis, size in enumerate(given):
+        copied = x.shape[axis] if axis < x.rank and not node.flag("allowzero") else 0
+        if isinstance(size, Tensor):
+            given[axis] = g.where(g.equal(size, 0), copied, size)
+        elif isinstance(size, g.Dim):
             _assume_literal(x, size, copied)
-    if not node.flag("allowzero"):
-        if 0 in target[x.rank :]:
-            raise QnnError(f"the shape {g.format_shape(target)} copies an axis that {x} lacks")
-        target = [x.shape[axis] if size == 0 else size for axis, size in enumerate(target)]
-    return x.reshape(_without_ambiguity(x, target))
+        elif size == 0 and axis >= x.rank and not node.flag("allowzero"):
+            raise QnnError(f"size {axis} of the shape is 0, which copies an axis that {x} lacks")
+        elif size == 0:
+            given[axis] = copied
+    return x.reshape(_without_ambiguity(x, _measured_shape(x, given)))
+
+
+def _measured_shape(x: Tensor, given: list[Number]) -> list[g.Size]:
+    """A computed size may be the -1 that stands for what is left."""
+    late = [size for size in given if isinstance(size, Tensor)]
+    known = [size for size in given if not isinstance(size, Tensor)]
+    if late and -1 not in known:
+        others = functools.reduce(Tensor.__mul__, map(abs, late)) * g.product(known)
+        left = x.builder.of_sizes(x.size) / g.maximum(others, 1)
+        given = [g.where(g.equal(s, -1), left, s) if isinstance(s, Tensor) else s for s in given]
+    return [computed.as_size(size, "a size of the shape") for size in given]
 
 
 def _assume_literal(x: Tensor, size: g.Dim, copied: g.Size) -> None:
@@ -55,10 +73,13 @@ def flatten(node: Node, x: Tensor) -> Tensor:
 def squeeze(node: Node, x: Tensor, axes: Tensor | None) -> Tensor:
     chosen = node.axes(axes)
     if not chosen:
+        sizes, what = node.builder.sizes, "an axis of size 1 would be dropped; give the axes"
         for size in x.shape:
-            if isinstance(size, g.Dim):
-                what = "an axis of size 1 would be dropped"
-                node.builder.sizes.require_at_most(2, size, what, assume=True)
+            if is_computed(size):
+                sizes.taken_not_for_one.add(size)
+                sizes.require_at_most(1, sizes.larger(size - 1, 1 - size), what)
+            elif isinstance(size, g.Dim):
+                sizes.require_at_most(2, size, what, assume=True)
         chosen = [axis for axis, size in enumerate(x.shape) if size == 1]
     return x.squeeze(sorted({x.axis(axis) for axis in chosen}))
 
@@ -79,7 +100,24 @@ def transpose(node: Node, x: Tensor) -> Tensor:
 
 @onnx_op("Expand", since=8)
 def expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    return x.broadcast_to(node.builder.sizes.broadcast(x.shape, node.shape_of(shape)))
+    target = node.shape_of(shape)
+    for axis in range(-min(x.rank, len(target)), 0):
+        have, want = x.shape[axis], target[axis]
+        if 1 not in (have, want) and have != want and is_computed(have, want):
+            x, target[axis] = _expand_axis(x, axis, want), 1
+    return x.broadcast_to(node.builder.sizes.broadcast(x.shape, target))
+
+
+def _expand_axis(x: Tensor, axis: int, size: g.Size) -> Tensor:
+    """Either of the two sizes may turn out to be 1."""
+    have, want = x.builder.of_sizes(x.shape[axis]), x.builder.of_sizes(size)
+    fit = g.equal(have, want) | g.equal(have, 1) | g.equal(want, 1)
+    computed.require(fit, f"axis {x.axis(axis)} of {x} must broadcast with the shape")
+    if isinstance(x.shape[axis], int):
+        return x
+    if not isinstance(size, int):
+        size = g.measure(g.where(g.equal(want, 1), have, want), "an expanded size")
+    return g.gather(x, g.minimum(x.builder.iota(size), have - 1), axis)
 
 
 @onnx_op("Slice")
@@ -91,18 +129,32 @@ def slice_by_attributes(node: Node, x: Tensor) -> Tensor:
 def slice_(
     node: Node, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None, steps: Tensor | None
 ) -> Tensor:
-    node.builder.require_known([starts, ends, axes, steps], "the slice")
-    strides = None if steps is None else node.ints_of(steps, "steps")
-    first, last = node.sizes_of(starts, "starts"), node.sizes_of(ends, "ends")
+    if steps is not None:
+        computed.specialize_if_steered(steps, "a step")
+    strides = None if steps is None else computed.numbers(steps, "steps")
+    first, last = computed.numbers(starts, "starts"), computed.numbers(ends, "ends")
     return _slice(x, first, last, node.axes(axes), strides)
+
+
+def _computed_slice(x: Tensor, axis: int, *numbers: Number) -> Tensor:
+    builder, size = x.builder, x.shape[axis]
+    start, end, step = (builder.operand(number, g.I64) for number in numbers)
+    computed.require(~g.equal(step, 0), "a slice has a step of 0")
+    back = (step < 0).cast(g.I64)
+    start, end = (g.where(bound < 0, bound + size, bound) for bound in (start, end))
+    start, end = g.clip(start, 0, size - back), g.clip(end, -back, size - back)
+    length = g.measure(computed.steps_between(start, end, step), "the length of the slice")
+    if isinstance(numbers[2], int) and numbers[2] == 1:
+        return g.narrow(x, axis, g.measure(start, "the start of the slice"), length)
+    return g.gather(x, builder.iota(length) * step + start, axis)
 
 
 def _slice(
     x: Tensor,
-    starts: list[g.Size],
-    ends: list[g.Size],
+    starts: list[Number],
+    ends: list[Number],
     axes: list[int] | None,
-    steps: list[int] | None,
+    steps: list[Number] | None,
 ) -> Tensor:
     axes = g.normalize_axes(axes or range(len(starts)), x.rank)
     steps = steps or [1] * len(starts)
@@ -110,6 +162,13 @@ def _slice(
         counts = [len(starts), len(ends), len(axes), len(steps)]
         raise QnnError(f"starts, ends, axes and steps must be equally long, got lengths {counts}")
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if isinstance(start, Tensor) or isinstance(end, Tensor) or isinstance(step, Tensor):
+            x = _computed_slice(x, axis, start, end, step)
+            continue
+        if is_computed(step) or (int(step) < 0 and is_computed(start, x.shape[axis])):
+            x = _computed_slice(x, axis, start, end, step)
+            continue
+        step = int(step)
         # Going backward from before the first element, ONNX starts at it and Python does not.
         what = "a backward slice starts inside its axis"
         if (
