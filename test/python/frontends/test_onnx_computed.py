@@ -79,7 +79,8 @@ def test_suppression_in_several_images_and_classes(operands, tmp_path):
 
 @pytest.mark.parametrize("mode", ["avg", "max"])
 def test_roi_align_samples_each_box_by_its_size(mode):
-    graph = f"""(float[2, 3, 9, 11] x, float[k, 4] boxes, int64[k] images) => (float[k, 3, 2, 3] y) {{
+    graph = f"""(float[2, 3, 9, 11] x, float[k, 4] boxes, int64[k] images)
+                => (float[k, 3, 2, 3] y) {{
         y = RoiAlign <mode = "{mode}", output_height = 2, output_width = 3> (x, boxes, images)
     }}"""
     boxes = np.array([[0, 0, 11, 9], [2.2, 1.5, 3, 8], [-4, 5, 15, 12], [3, 3, 3, 3]], np.float32)

@@ -10,7 +10,7 @@ from itertools import chain
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Builder, Size, Tensor, folding
 from qnn._frontends.graph.elements import source_of
-from qnn._frontends.graph.tensor import SIZE_ATTRIBUTES
+from qnn._frontends.graph.tensor import SIZE_ATTRIBUTES, Op
 from qnn._ir.dims import is_computed, symbols_in
 from qnn._support.errors import NeedsShapes, NeedsValues, QnnError
 
@@ -25,7 +25,7 @@ def is_late(x: Tensor) -> bool:
     """Whether `x` would be unknown even with the sizes of all inputs pinned."""
     if x.is_data:
         return True
-    for op in folding.ancestors([x], stop=lambda y: y.is_constant):
+    for op in folding.ancestors([x], _is_constant):
         y = op.results[0]
         held = (op.attributes[key] for key in SIZE_ATTRIBUTES.intersection(op.attributes))
         sizes = chain(y.shape, () if y.elements is None else y.elements.flat, *held)
@@ -93,27 +93,32 @@ def require(holds: Tensor, what: str) -> None:
         sizes.state((-count,), f"node {sizes.location!r}: {what}")
 
 
-def steering_inputs(builder: Builder, tensors: Iterable[Tensor]) -> list[str]:
-    """The inputs of those `tensors` that depend on small inputs alone."""
-    names: dict[str, None] = {}
-    for x in tensors:
-        used = folding.inputs_of([x])
-        counts = (builder.inputs[name].size for name in used)
-        if all(isinstance(n, int) and n <= _LARGEST_STEERING_INPUT for n in counts):
-            names |= dict.fromkeys(used)
-    return list(names)
+def _steering_inputs(tensors: Iterable[Tensor]) -> list[str]:
+    """The inputs of those `tensors` that follow from a few numbers alone."""
+
+    def is_plain(op: Op) -> bool:
+        size = op.results[0].size
+        is_small = isinstance(size, int) and size <= _LARGEST_STEERING_INPUT
+        return is_small and not op.bodies and op.name not in ("argument", "size")
+
+    steered = (x for x in tensors if all(map(is_plain, folding.ancestors([x], _is_constant))))
+    return folding.inputs_of(steered)
+
+
+def _is_constant(x: Tensor) -> bool:
+    return x.is_constant
 
 
 def specialize_if_steered(x: Tensor, what: str) -> None:
     """For operands whose values make for much better code."""
-    if steering_inputs(x.builder, [x]):
+    if _steering_inputs([x]):
         x.builder.require_known([x], what)
 
 
 def retry_with_values(builder: Builder, error: QnnError) -> None:
     """What failed on measured sizes may pass once the inputs that steer them are known."""
     deciding = (op.operands[0] for op in dict.fromkeys(builder.binders.values()) if op.operands)
-    if names := steering_inputs(builder, deciding):
+    if names := _steering_inputs(deciding):
         listed = ", ".join(map(repr, names))
         raise NeedsValues(f"sizes depend on the values of {listed} ({error})", names) from None
 
@@ -130,6 +135,6 @@ def check_guesses(builder: Builder) -> None:
             symbols += symbols_in(definition.arguments)
         elif (op := builder.binders.get(symbol)) and op.name in ("measure", "if"):
             deciding.append(op.operands[0])
-    if names := sorted(steering_inputs(builder, deciding)):
+    if names := _steering_inputs(deciding):
         listed = ", ".join(map(repr, names))
         raise NeedsValues(f"whether a size is 1 depends on the values of {listed}", names)
