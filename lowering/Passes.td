@@ -1,7 +1,8 @@
 include "mlir/Pass/PassBase.td"
 
-class Qnn_Pass<string name, string op = "mlir::func::FuncOp"> : Pass<name, op> {
-  let dependentDialects = [
+class Qnn_Pass<string name, string op = "mlir::func::FuncOp", list<string> moreDialects = []>
+    : Pass<name, op> {
+  let dependentDialects = moreDialects # [
     "qnn::QnnDialect", "qnn::exec::ExecDialect",
     "mlir::arith::ArithDialect", "mlir::cf::ControlFlowDialect",
     "mlir::linalg::LinalgDialect", "mlir::LLVM::LLVMDialect", "mlir::math::MathDialect",
@@ -22,7 +23,7 @@ class Qnn_StageOption<string name, string default, string summary>
         clEnumValN(::qnn::Stage::Vector, "vector", "vectorized kernels and a program"),
         clEnumValN(::qnn::Stage::LLVM, "llvm", "kernels in the LLVM dialect"))}]>;
 
-def LowerPass : Qnn_Pass<"qnn-lower", "mlir::ModuleOp"> {
+def LowerPass : Qnn_Pass<"qnn-lower", "mlir::ModuleOp", ["mlir::func::FuncDialect"]> {
   let summary = "Lowers a model from one stage to another";
   let description = [{
     Runs the passes below in their order, as in `--qnn-lower="to=vector target=avx2"`. The stages are
@@ -182,7 +183,7 @@ def VectorizePass : Qnn_Pass<"qnn-vectorize", "mlir::ModuleOp"> {
   let options = [targetOption, portableOption];
 }
 
-def ConvertToLLVMPass : Qnn_Pass<"convert-qnn-to-llvm", "mlir::ModuleOp"> {
+def ConvertToLLVMPass : Qnn_Pass<"convert-qnn-to-llvm", "mlir::ModuleOp", ["mlir::func::FuncDialect"]> {
   let summary = "Lowers the vectorized kernels to the LLVM dialect";
   let description = [{
     They all get the run-time's one signature, and are listed in the array `qnn_kernels`. The program

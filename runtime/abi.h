@@ -149,8 +149,10 @@ int64_t qnn_shape_of(const qnn_program *, const qnn_call *, int64_t port, int64_
 int64_t qnn_physical_memory(void);
 
 /* The words in which the CPU reports its features, as python/qnn/_support/host.py lists them. */
-enum { QNN_CPU_WORDS = 8 };
+enum { QNN_CPU_WORDS = 8, QNN_TILE_WORD = 5 };
 void qnn_read_cpu_words(uint32_t words[QNN_CPU_WORDS]);
+/* Asks Linux to let this process use AMX's tiles. Returns 0 if it refuses. */
+int qnn_request_tiles(void);
 
 /* An exported library defines `qnn_exported`, for the C API. Every field takes eight bytes. */
 typedef struct {

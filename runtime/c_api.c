@@ -18,6 +18,8 @@ static bool cpu_is_supported(void) {
   for (int word = 0; word < QNN_CPU_WORDS; ++word)
     if (qnn_exported.cpu_masks[word] & ~(int64_t)words[word])
       return false;
+  if (qnn_exported.cpu_masks[QNN_TILE_WORD] && !qnn_request_tiles())
+    return false;
   atomic_store_explicit(&passed, true, memory_order_relaxed);
   return true;
 }

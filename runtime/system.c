@@ -9,6 +9,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -40,7 +42,7 @@ void qnn_read_cpu_words(uint32_t words[QNN_CPU_WORDS]) {
 #if defined(__x86_64__)
   uint32_t unused, last_subleaf = 0;
   __get_cpuid_count(1, 0, &unused, &unused, &words[0], &unused);
-  __get_cpuid_count(7, 0, &last_subleaf, &words[1], &words[2], &unused);
+  __get_cpuid_count(7, 0, &last_subleaf, &words[1], &words[2], &words[QNN_TILE_WORD]);
   if (last_subleaf >= 1)
     __get_cpuid_count(7, 1, &words[3], &unused, &unused, &unused);
   if (words[0] & bit_OSXSAVE)
@@ -49,5 +51,14 @@ void qnn_read_cpu_words(uint32_t words[QNN_CPU_WORDS]) {
   enum { SECOND_CAPABILITIES = 26 }; /* AT_HWCAP2, which old headers lack */
   words[0] = (uint32_t)getauxval(AT_HWCAP);
   words[1] = (uint32_t)getauxval(SECOND_CAPABILITIES);
+#endif
+}
+
+int qnn_request_tiles(void) {
+#if defined(__x86_64__)
+  enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 }; /* old headers lack these too */
+  return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+#else
+  return 0;
 #endif
 }

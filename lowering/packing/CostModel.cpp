@@ -11,6 +11,12 @@ constexpr int64_t cachedBytes = int64_t{384} * 1024;
 
 bool isScheduled(const Plan &plan) { return plan.form == exec::ProductForm::Scheduled; }
 
+bool usesTiles(const Plan &plan, const Target &target) {
+  return target.hasTiles && plan.operandBytes == 1 && typical(plan.sizes.rows) >= smallestTile &&
+         plan.sizes.length.valueOr(0) >= smallestTile * plan.depth &&
+         typical(plan.sizes.columns) > vectorLanes;
+}
+
 /// Narrow tiles load more per multiplication; wide ones may waste columns.
 int64_t bestVectors(const Plan &plan, const Target &target) {
   constexpr std::array<double, 4> slowdown{1.4, 1.08, 1.02, 1.0};
@@ -67,7 +73,7 @@ int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors) {
 
 Tile bestTile(const Plan &plan, const Target &target) {
   Tile tile{};
-  tile.vectors = bestVectors(plan, target);
+  tile.vectors = usesTiles(plan, target) ? 2 : bestVectors(plan, target);
   tile.rows = mostRows(plan, target, tile.vectors);
   tile.blockRows = bestBlockRows(plan, tile);
   return tile;
@@ -93,7 +99,7 @@ bool winogradPays(const ProductFacts &facts, const Target &target) {
   constexpr int64_t mostPairs = int64_t{128} * 128, pairsPerTile = 512;
   // There is less to gain where the direct sum multiplies bytes.
   int64_t fewestTiles = target.dot.operandBits == 8 ? 36 : 16;
-  if (target.wideDot.depth != 2 || facts.images.empty() || facts.sizes.batches != 1)
+  if (target.hasTiles || target.wideDot.depth != 2 || facts.images.empty() || facts.sizes.batches != 1)
     return false;
   // An open image is taken to be twice the typical size before its layers shrink it.
   int64_t height = facts.images[1].at(2 * typicalSize), width = facts.images[2].at(2 * typicalSize);

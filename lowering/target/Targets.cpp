@@ -22,6 +22,9 @@ ArrayRef<Target> allTargets() {
   static const Target targets[] = {
       {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni",
                                                    "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words},
+      // Below its subset, so that `host` passes it over until it has been timed on real tiles.
+      {"amx",       x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+amx-tile,+amx-int8",
+                                                   "sapphirerapids", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words, true},
       {"avx-vnni",  x86, "+avx2,+fma,+f16c,+avxvnni", "alderlake",   256, 12, 16, vpdpbusd, vpdpwssd, {}, true, Shuffle::Bytes},
       {"avx512-bw", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl",
                                                    "skylake-avx512", 512, 24, 64, vpmaddwd512, vpmaddwd512, vpmaddubsw512, true, Shuffle::Words},

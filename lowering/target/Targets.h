@@ -14,6 +14,9 @@ constexpr int64_t vectorLanes = 16;
 constexpr int64_t typicalSize = 128;
 inline int64_t typical(const Dim &size) { return size.valueOr(typicalSize); }
 
+/// With fewer rows, or fewer quads along the sum, an AMX tile is no faster than vectors.
+constexpr int64_t smallestTile = 6;
+
 /// An instruction that adds `depth` products of narrow integers to each 32-bit lane.
 struct DotInstruction {
   /// Empty if plain vector code is the best there is.
@@ -67,6 +70,8 @@ struct Target {
   /// Without it, fused multiply-adds are emulated exactly.
   bool hasFma;
   Shuffle shuffle;
+  /// AMX, which multiplies tiles of the same operands as `dot` takes.
+  bool hasTiles = false;
 
   int lanes() const { return vectorBits / 32; }
 };

@@ -78,12 +78,8 @@ void Emitter::mergeRanges() {
     Value all =
         vector::LoadOp::create(b, VectorType::get(lanes, range->sum->type), sums, b.index(0));
     Value bits = Scalar(b, foldLanes(*range, all)).asBits();
-    auto pointer = LLVM::LLVMPointerType::get(b.getContext());
-    Value start = memref::ExtractAlignedPointerAsIndexOp::create(b, access->buffer);
-    start = arith::IndexCastOp::create(b, b.getI64Type(), start);
-    Value place = LLVM::IntToPtrOp::create(b, pointer, start, nullptr);
-    LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::umax, place, bits,
-                              LLVM::AtomicOrdering::monotonic);
+    LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::umax, pointerTo(access->buffer, b.index(0)),
+                              bits, LLVM::AtomicOrdering::monotonic);
   }
   rangeSums.clear();
 }

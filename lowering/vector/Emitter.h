@@ -73,6 +73,8 @@ public:
   void store(const Store &store, const Point &point);
   /// Fetches into the second-level cache. The position may lie outside the buffer.
   void prefetch(Value buffer, Value position);
+  /// For the instructions that take an address.
+  Value pointerTo(Value buffer, Value position);
   void check(size_t number, const Point &point);
   void widenRange(size_t number, const Point &point);
   /// All the stores, checks and ranges. The points go through each op side by side, so that the
@@ -145,6 +147,8 @@ Work emitMapKernel(Emitter &emitter, Nest &nest);
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);
 Work emitRowKernel(Emitter &emitter, Nest &nest);
 Work emitProductKernel(Emitter &emitter, Nest &nest);
+/// None unless the target has AMX, and the product fills enough of its tiles.
+std::optional<Work> emitTileKernel(Emitter &emitter, Nest &nest);
 Work emitWinogradKernel(Emitter &emitter, Nest &nest);
 Work emitBlockKernel(Emitter &emitter, Nest &nest);
 Work emitAttentionKernel(Emitter &emitter, exec::AttendOp op);

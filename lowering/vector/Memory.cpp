@@ -84,6 +84,13 @@ void Emitter::prefetch(Value buffer, Value position) {
                              /*isDataCache=*/true);
 }
 
+Value Emitter::pointerTo(Value buffer, Value position) {
+  Value start = memref::ExtractAlignedPointerAsIndexOp::create(b, buffer);
+  Value place = b.add(start, b.mul(position, byteWidth(elementOf(buffer))));
+  return LLVM::IntToPtrOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
+                                  arith::IndexCastOp::create(b, b.getI64Type(), place), nullptr);
+}
+
 void Emitter::store(const Store &store, const Point &point) {
   const Access &access = *store.access;
   Dim stride = vectorLoop < 0 ? 0 : access.strides[vectorLoop];

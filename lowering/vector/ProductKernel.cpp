@@ -132,7 +132,8 @@ private:
       if (staysInRegisters)
         return emitRegisterTile(batch, b.min(b.mul(number, tile.rows), b.index(rows - tile.rows)));
       emitHeights(batch, firstRow, height, heights);
-      emitEpilogue(batch, firstRow, height);
+      finishRows(e, nest, sums, firstColumn, height,
+                 [&](Value row) { return e.place(batch, rowLoops, b.add(firstRow, row)); });
     });
   }
 
@@ -167,46 +168,6 @@ private:
     }
   }
 
-  void emitEpilogue(const Point &batch, Value firstRow, Value height) {
-    auto emitColumns = [&](const Point &first, Value position, int64_t count) {
-      SmallVector<Point, 4> points;
-      for (int64_t offset = 0; offset < count; offset += vectorLanes) {
-        points.push_back(first.moved(column, offset));
-        points.back().count = count - offset < vectorLanes ? count - offset : 0;
-        e.supply(nest.anchor->sum, points.back(),
-                 vector::LoadOp::create(b, VectorType::get(vectorLanes, sumType), sums,
-                                        b.add(position, offset)));
-      }
-      e.emitResults(points);
-    };
-    auto forRows = [&](function_ref<void(const Point &, Value)> body) {
-      e.loop(b.index(0), height, [&](Value row) {
-        body(e.place(batch, rowLoops, b.add(firstRow, row)).with(column, firstColumn),
-             b.mul(row, tile.columns()));
-      });
-    };
-    auto wholePanel = [&] {
-      forRows([&](const Point &row, Value start) { emitColumns(row, start, tile.columns()); });
-    };
-    const Dim &columns = nest.sizes[column];
-    auto lastPanel = [&] {
-      forRows([&](const Point &row, Value start) {
-        if (columns.isStatic())
-          return emitColumns(row, start, columns.value() % tile.columns());
-        e.forVectors(row, firstColumn, b.index(columns), {}, [&](const Point &point, ValueRange) {
-          emitColumns(point, b.add(start, b.sub(point.at[column].base, firstColumn)), vectorLanes);
-          return SmallVector<Value>();
-        });
-      });
-    };
-    if (columns.isMultipleOf(tile.columns()))
-      wholePanel();
-    else if (columns.valueOr(INT64_MAX) < tile.columns())
-      lastPanel();
-    else
-      e.branch(b.less(b.index(columns), b.add(firstColumn, tile.columns())), lastPanel, wholePanel);
-  }
-
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;
@@ -221,6 +182,10 @@ private:
 
 } // namespace
 
-Work emitProductKernel(Emitter &emitter, Nest &nest) { return ProductKernel(emitter, nest).emit(); }
+Work emitProductKernel(Emitter &emitter, Nest &nest) {
+  if (std::optional<Work> work = emitTileKernel(emitter, nest))
+    return *work;
+  return ProductKernel(emitter, nest).emit();
+}
 
 } // namespace qnn

@@ -5,11 +5,6 @@
 
 namespace qnn {
 
-Tile tileOf(const Nest &nest) {
-  exec::TileAttr tile = exec::productNote.of(nest.anchor->op).getTile();
-  return {tile.getVectors(), tile.getRows(), tile.getBlockRows()};
-}
-
 /// The load of one factor. A scheduled product makes those in its body.
 static const Node &factorOf(const Nest &nest, unsigned side) {
   if (!exec::hasForm(nest.anchor->op, exec::ProductForm::Scheduled))
@@ -39,15 +34,6 @@ Dim RegisterTile::steps() const {
                    : product(nest.sizesOf(summed));
 }
 
-Value RegisterTile::startOf(const Point &batch, Value panel) {
-  OpOperand *operand = nest.anchor->op.getDpsInputOperand(1);
-  ArrayRef<AffineExpr> indices = nest.anchor->op.getMatchingIndexingMap(operand).getResults();
-  auto isPanel = [](AffineExpr index) { return index.getKind() == AffineExprKind::FloorDiv; };
-  Shape layout = dimsOf(operand->get().getDefiningOp<exec::ReadOp>().getLayout());
-  const Dim &stride = layout[1 + (llvm::find_if(indices, isPanel) - indices.begin())];
-  return b.add(e.address(rhs, batch), b.mul(panel, stride));
-}
-
 void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
   if (scheduled) {
     for (int64_t bound : llvm::seq<int64_t>(bounds.size()))
@@ -57,7 +43,7 @@ void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
     if (!hasPlainOffsets())
       combineOffsets();
   } else {
-    panelStart = startOf(batch, panel);
+    panelStart = startOfPanel(e, nest, batch, panel);
     panelSteps = b.index(steps());
   }
   // Each tile fetches its share of the next panel, which follows this one in memory. After the

@@ -3,13 +3,9 @@
 #ifndef QNN_LOWERING_VECTOR_REGISTERTILE_H
 #define QNN_LOWERING_VECTOR_REGISTERTILE_H
 
-#include "lowering/packing/Plan.h"
-#include "lowering/vector/Emitter.h"
+#include "lowering/vector/Panels.h"
 
 namespace qnn {
-
-/// The tile that packing chose for the nest's product.
-Tile tileOf(const Nest &nest);
 
 class RegisterTile {
 public:
@@ -34,7 +30,6 @@ public:
 
 private:
   const Access &input(size_t number) const { return *nest.anchor->inputs[number]->access; }
-  Value startOf(const Point &batch, Value panel);
   SmallVector<Value> accumulate(ArrayRef<int> loops, Value left, Value right,
                                 SmallVector<Value> registers);
   SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers);

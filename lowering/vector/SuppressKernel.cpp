@@ -54,7 +54,8 @@ void suppressRow(Emitter &e, SuppressOp op, Value batch, Value store) {
     Value block = b.mul(at[0], blockFloats);
     // A box without an area suppresses nothing, so a new block starts as zeros.
     e.branch(b.less(at[1], b.index(1)), [&] {
-      Value zeros = arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(blockFloats, b.getF32Type())));
+      Value zeros =
+          arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(blockFloats, b.getF32Type())));
       vector::StoreOp::create(b, zeros, store, block);
     });
     for (int64_t field : llvm::seq(fields))

@@ -2,7 +2,7 @@
 // it transforms their inputs, and for each panel runs 36 small matmuls and transforms the results.
 
 #include "lowering/packing/Winograd.h"
-#include "lowering/vector/RegisterTile.h"
+#include "lowering/vector/Panels.h"
 
 namespace qnn {
 namespace {

@@ -321,6 +321,10 @@ PyObject *cpuWords(PyObject * /*module*/, PyObject * /*unused*/) {
   return PyErr_Occurred() ? nullptr : tuple.release();
 }
 
+PyObject *requestTiles(PyObject * /*module*/, PyObject * /*unused*/) {
+  return PyBool_FromLong(qnn_request_tiles());
+}
+
 PyObject *flushInstructionCache(PyObject * /*module*/, PyObject *code) {
   Py_buffer view;
   if (PyObject_GetBuffer(code, &view, PyBUF_SIMPLE) != 0)
@@ -354,6 +358,7 @@ PyMethodDef methods[] = {
     {"owner", owner, METH_VARARGS, nullptr},
     {"physical_memory", physicalMemory, METH_NOARGS, nullptr},
     {"cpu_words", cpuWords, METH_NOARGS, nullptr},
+    {"request_tiles", requestTiles, METH_NOARGS, nullptr},
     {"flush_instruction_cache", flushInstructionCache, METH_O, nullptr},
     {nullptr, nullptr, 0, nullptr},
 };

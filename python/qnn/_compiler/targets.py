@@ -43,9 +43,11 @@ def check_name(name: object) -> str:
 
 def resolve(name: str) -> Target:
     if name in ("host", "generic"):
-        if not runnable():
-            raise QnnError(f"qnn has no target for this {host.architecture()} CPU")
-        name = runnable()[0 if name == "host" else -1]
+        # Only as far as needed, since trying AMX's row asks the system for its tiles.
+        rows = table() if name == "host" else reversed(table())
+        if found := next((row for row in rows if row.obstacle() is None), None):
+            return found
+        raise QnnError(f"qnn has no target for this {host.architecture()} CPU")
     for target in table():
         if target.name == name:
             return target

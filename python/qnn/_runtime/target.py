@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from qnn import _call
 from qnn._support import host
 
 
@@ -16,4 +17,8 @@ class Target:
         if self.architecture != host.architecture():
             return f"this CPU is {host.architecture()}, not {self.architecture}"
         missing = [feature for feature in self.features if feature not in host.features()]
-        return f"this CPU lacks {', '.join(missing)}" if missing else None
+        if missing:
+            return f"this CPU lacks {', '.join(missing)}"
+        if "amx-tile" in self.features and not _call.request_tiles():
+            return "this system denies the use of AMX"
+        return None

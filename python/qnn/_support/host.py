@@ -14,9 +14,10 @@ MAX_THREADS = 1024
 
 # A feature is a set of bits in some words, which come from the CPU itself because /proc/cpuinfo
 # tells of the wrong machine under an emulator. Features go by LLVM's names.
-_CPUID_1_ECX, _CPUID_7_EBX, _CPUID_7_ECX, _CPUID_7_1_EAX, _XCR0 = range(5)
+_CPUID_1_ECX, _CPUID_7_EBX, _CPUID_7_ECX, _CPUID_7_1_EAX, _XCR0, _CPUID_7_EDX = range(6)
 _HWCAP, _HWCAP2 = range(2)
 _SAVES_YMM, _SAVES_ZMM = {_XCR0: 0x06}, {_XCR0: 0xE6}
+_SAVES_TILES = {_XCR0: 0x60000}
 FEATURE_BITS = {
     "x86_64": {
         "ssse3": {_CPUID_1_ECX: 1 << 9},
@@ -36,6 +37,8 @@ FEATURE_BITS = {
         "avx512vl": {_CPUID_7_EBX: 1 << 31} | _SAVES_ZMM,
         "avx512vbmi": {_CPUID_7_ECX: 1 << 1} | _SAVES_ZMM,
         "avx512vnni": {_CPUID_7_ECX: 1 << 11} | _SAVES_ZMM,
+        "amx-tile": {_CPUID_7_EDX: 1 << 24} | _SAVES_TILES,
+        "amx-int8": {_CPUID_7_EDX: 1 << 25} | _SAVES_TILES,
     },
     "aarch64": {
         "neon": {_HWCAP: 1 << 1},

@@ -94,6 +94,12 @@ def test_fast_paths_are_taken_and_threads_share_them(family, target, mark, seed)
     assert_same(program, build(module, target, threads=3).run(program.feeds), expected)
 
 
+def test_tiles_equal_the_reference(seed):
+    program = Program(generate(fast_paths.tiled, seed, range(10)))
+    assert str(qnn.lower(parse(program), to="vector", target="amx")).count("ldtilecfg") >= 8
+    check(fast_paths.tiled, seed, range(10), "amx")
+
+
 def test_threads_share_a_chain(seed):
     program = Program(generate(fast_paths.attention, seed, range(8)))
     model = build(module := parse(program), threads=3)

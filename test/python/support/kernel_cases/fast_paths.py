@@ -71,6 +71,22 @@ def open_image(case):
     case.output(after_product(case, sums))
 
 
+def tiled(case):
+    """Products long and tall enough for AMX: lines of any length, and sums that 16 quads do not divide."""
+    x_type, w_type = case.in_turn(PAIRINGS)
+    columns, length = case.size(80, 17, symbolic=0), case.pick(24, 40, 64, 96, 200)
+    if case.index % 2:
+        size = case.pick(1, 3)
+        weights, zero = _trained(case, (columns, size, size, length), w_type)
+        return _conv(case, x_type, weights, zero, [5, case.between(6, 35)], case.pick(1, 2))
+    batch, rows = case.pick([], [], [3]), case.size(70, 6 * case.chance(0.7), symbolic=0.5)
+    left = case.input([*batch, rows, length], x_type, data.extreme)
+    right = case.operand([*batch, length, columns], w_type, data.extreme)
+    zeros = [case.operand([], dtype, data.zero_points) for dtype in (x_type, w_type)]
+    sums = case.op("matmul", [left, right, *zeros], [*batch, rows, columns], I32)
+    return case.output(after_product(case, sums))
+
+
 def fullest_runs(case):
     """Weights of one sign whose runs reach the limit of 16 bits, or would pass it by one step."""
     size = case.in_turn([7, 8, 10, 11, 15, 16, 21, 22, 31, 32, 63, 64, 0])

@@ -1,0 +1,65 @@
+#include "lowering/vector/Panels.h"
+
+namespace qnn {
+
+Tile tileOf(const Nest &nest) {
+  exec::TileAttr tile = exec::productNote.of(nest.anchor->op).getTile();
+  return {tile.getVectors(), tile.getRows(), tile.getBlockRows()};
+}
+
+Dim panelStride(const Nest &nest) {
+  OpOperand *operand = nest.anchor->op.getDpsInputOperand(1);
+  ArrayRef<AffineExpr> indices = nest.anchor->op.getMatchingIndexingMap(operand).getResults();
+  auto isPanel = [](AffineExpr index) { return index.getKind() == AffineExprKind::FloorDiv; };
+  Shape layout = dimsOf(operand->get().getDefiningOp<exec::ReadOp>().getLayout());
+  return layout[1 + (llvm::find_if(indices, isPanel) - indices.begin())];
+}
+
+Value startOfPanel(Emitter &e, const Nest &nest, const Point &batch, Value panel) {
+  return e.b.add(e.address(*nest.anchor->inputs[1]->access, batch),
+                 e.b.mul(panel, panelStride(nest)));
+}
+
+void finishRows(Emitter &e, Nest &nest, Value sums, Value firstColumn, Value height,
+                function_ref<Point(Value)> pointOfRow) {
+  IndexBuilder &b = e.b;
+  int column = nest.rank - 1;
+  int64_t width = tileOf(nest).columns();
+  auto emitColumns = [&](const Point &first, Value position, int64_t count) {
+    SmallVector<Point, 4> points;
+    for (int64_t offset = 0; offset < count; offset += vectorLanes) {
+      points.push_back(first.moved(column, offset));
+      points.back().count = count - offset < vectorLanes ? count - offset : 0;
+      e.supply(nest.anchor->sum, points.back(),
+               vector::LoadOp::create(b, VectorType::get(vectorLanes, nest.anchor->sum->type), sums,
+                                      b.add(position, offset)));
+    }
+    e.emitResults(points);
+  };
+  auto forRows = [&](function_ref<void(const Point &, Value)> body) {
+    e.loop(b.index(0), height,
+           [&](Value row) { body(pointOfRow(row).with(column, firstColumn), b.mul(row, width)); });
+  };
+  auto wholePanel = [&] {
+    forRows([&](const Point &row, Value start) { emitColumns(row, start, width); });
+  };
+  const Dim &columns = nest.sizes[column];
+  auto lastPanel = [&] {
+    forRows([&](const Point &row, Value start) {
+      if (columns.isStatic())
+        return emitColumns(row, start, columns.value() % width);
+      e.forVectors(row, firstColumn, b.index(columns), {}, [&](const Point &point, ValueRange) {
+        emitColumns(point, b.add(start, b.sub(point.at[column].base, firstColumn)), vectorLanes);
+        return SmallVector<Value>();
+      });
+    });
+  };
+  if (columns.isMultipleOf(width))
+    wholePanel();
+  else if (columns.valueOr(INT64_MAX) < width)
+    lastPanel();
+  else
+    e.branch(b.less(b.index(columns), b.add(firstColumn, width)), lastPanel, wholePanel);
+}
+
+} // namespace qnn
