@@ -59,19 +59,37 @@ StringRef panelsProblem(linalg::GenericOp op, const Target *target) {
   return fits(false) || fits(true) ? "" : "has another body than `sum + lhs * rhs`";
 }
 
+StringRef keptTapsProblem(linalg::GenericOp op) {
+  Type taps = elementOf(op.getInputs()[1]);
+  if (!elementOf(op.getInputs()[0]).isInteger(8) || (!taps.isInteger(8) && !taps.isInteger(16)) ||
+      !elementOf(op.getResult(0)).isInteger(32) || !multipliesAndAdds(op, /*unsignedLhs=*/true))
+    return "has another body than `sum + lhs * rhs`";
+  Constant weights(op.getInputs()[1]);
+  return weights && !winograd::areSmallEnough(weights)
+             ? "has weights too large for Winograd's convolution"
+             : "";
+}
+
 StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
   using namespace winograd;
   auto maps = op.getIndexingMapsArray();
   maps.pop_back();
+  bool keepsTaps = maps.size() == 2;
   if (op.getNumParallelLoops() != 4 ||
-      !llvm::equal(maps, inputMaps(panelWidth(op), op.getContext())))
+      !llvm::equal(maps, (keepsTaps ? tapMaps : inputMaps)(panelWidth(op), op.getContext())))
     return "does not have the loops of Winograd's convolution";
   Shape result = shapeOf(op.getResult(0)), summed = reductionSizes(op);
-  if (!result[3].isStatic() || !result[3].isMultipleOf(panelWidth(op)) || !summed[2].isStatic() ||
-      !summed[2].isMultipleOf(vectorLanes) || result[1].valueOr(results) < results ||
+  const Dim &pairs = summed[2];
+  if (!result[3].isStatic() || !result[3].isMultipleOf(panelWidth(op)) || pairs.valueOr(0) == 0 ||
+      !pairs.isMultipleOf(vectorLanes) || result[1].valueOr(results) < results ||
       result[2].valueOr(results) < results ||
-      summed != Shape{points, points, summed[2], 2, points, points})
+      summed != (keepsTaps ? Shape{taps, taps, pairs, 2}
+                           : Shape{points, points, pairs, 2, points, points}))
     return "has sizes that Winograd's convolution does not take";
+  if (target && target->wideDot.depth != 2)
+    return "needs an instruction that the target lacks";
+  if (keepsTaps)
+    return keptTapsProblem(op);
   auto isWord = [](Value tensor) { return elementOf(tensor).isInteger(32); };
   if (!elementOf(op.getInputs()[0]).isInteger(8) || !elementOf(op.getInputs()[1]).isInteger(16) ||
       !llvm::all_of(op->getOperands().drop_front(2), isWord) || !computes(op, 0, winograd::term))
@@ -82,7 +100,7 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
         !constantIs(operand, [&](int64_t i, double value) { return value == matrix[i]; }))
       return "has other matrices than Winograd's";
   }
-  return target && target->wideDot.depth != 2 ? "needs an instruction that the target lacks" : "";
+  return "";
 }
 
 /// The indices in the body of a scheduled product. Canonicalizing folds loops of one step to 0.

@@ -37,6 +37,20 @@ double magnitudeBound(Value tensor, int depth = 0) {
   return bound < 0x1p126 ? bound : unbounded;
 }
 
+/// The flag says that nothing is cut off, so a kernel that goes on to dequantize can skip this.
+Scalar narrow(Scalar code, Type codes) {
+  using Flags = arith::IntegerOverflowFlags;
+  return code.make<arith::TruncIOp>(storageType(codes), code,
+                                    isUnsigned(codes) ? Flags::nuw : Flags::nsw);
+}
+
+/// Whether the next op, which is a generic by now, takes `codes` straight back to floats.
+bool isWidenedAgain(Value codes) {
+  auto user = dyn_cast<linalg::GenericOp>(*codes.user_begin());
+  return user && user.getNumReductionLoops() == 0 &&
+         !user.getBody()->getOps<arith::SIToFPOp>().empty();
+}
+
 /// `clamp(round_half_even(steps) + zeroPoint)`. Clamping to whole numbers commutes with
 /// rounding, and once clamped, adding 1.5 * 2^23 leaves the rounded value in the low bits.
 Scalar roundToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds, Type codes) {
@@ -50,10 +64,22 @@ Scalar roundToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> b
   // An even zero point can ride in the constant without changing how ties round.
   if (APInt known; matchPattern(Value(zero), m_ConstantInt(&known)) && !known[0])
     code = (clamped + (rounder + zero.toFloat())).asBits();
-  // The flag says that nothing is cut off, so a kernel that goes on to dequantize can skip this.
-  using Flags = arith::IntegerOverflowFlags;
-  return code.make<arith::TruncIOp>(storageType(codes), code - rounder.asBits(),
-                                    isUnsigned(codes) ? Flags::nuw : Flags::nsw);
+  return narrow(code - rounder.asBits(), codes);
+}
+
+/// The same for steps that are known to fit 30 bits, with the clamp in integers. Narrowing can
+/// then do the clamping, and a kernel that goes on to dequantize cancels the zero point.
+Scalar roundSmallToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds,
+                        Value result) {
+  Type codes = elementOf(result);
+  Scalar zero = zeroPoint.resize(32, isUnsigned(codes));
+  Scalar whole = steps.make<arith::FPToSIOp>(zero.type(), steps.make<math::RoundEvenOp>(steps));
+  Scalar low = zero.like(static_cast<double>(bounds.first)),
+         high = zero.like(static_cast<double>(bounds.second));
+  Scalar code = result.hasOneUse() && isWidenedAgain(result)
+                    ? whole.clamp(low - zero, high - zero) + zero
+                    : (whole + zero).clamp(low, high);
+  return narrow(code, codes);
 }
 
 Scalar quantize(Scalar quotient, Scalar zeroPoint, Type codes, bool mayBeNan) {
@@ -102,11 +128,17 @@ std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
 Value toLinalg(GraphBuilder &graph, QuantizeOp op) {
   Type real = elementOf(op.getScale()), codes = elementOf(op.getResult());
   Type f32 = graph.builder.getF32Type();
-  bool mayBeNan = !Constant(op.getScale()) || std::isinf(magnitudeBound(op.getInput()));
+  double largest = magnitudeBound(op.getInput());
+  Constant scale(op.getScale());
+  bool mayBeNan = !scale || std::isinf(largest);
+  bool isSmall =
+      !mayBeNan && scale.all([&](double step) { return largest < std::abs(step) * 0x1p29; });
   return withOperands(graph, op).map(codes, [&](ArrayRef<Scalar> x) {
     // f32 is wide enough that rounding twice gives the narrow type's own division.
     Scalar quotient = convert(x[0], real, f32) / convert(x[1], real, f32);
     quotient = convert(convert(quotient, f32, real), real, f32);
+    if (codes.isInteger() && isSmall)
+      return roundSmallToCode(quotient, x[2], integerRange(codes), op);
     if (codes.isInteger())
       return quantize(quotient, x[2], codes, mayBeNan);
     Scalar zero = convert(x[2], codes, f32);
@@ -128,9 +160,13 @@ Value toLinalg(GraphBuilder &graph, RequantizeOp op) {
   if (op.getRounding() != Rounding::FloatEven)
     return requantizeFixedPoint(graph, op);
   Type from = elementOf(op.getInput()), to = elementOf(op.getResult());
+  // The input, its zero point and a bias each add at most half of the type's span.
+  double largest = std::ldexp(magnitudeBound(op.getMultiplier()),
+                              static_cast<int>(from.getIntOrFloatBitWidth()) + 1);
   return withOperands(graph, op).map(to, [&](ArrayRef<Scalar> x) {
-    return roundToCode(centeredFloat(x[0], x[2], optionalAt(x, 4), from) * x[1], x[3],
-                       op.getBounds(), to);
+    Scalar steps = centeredFloat(x[0], x[2], optionalAt(x, 4), from) * x[1];
+    return largest < 0x1p30 ? roundSmallToCode(steps, x[3], op.getBounds(), op)
+                            : roundToCode(steps, x[3], op.getBounds(), to);
   });
 }
 

@@ -11,6 +11,16 @@ constexpr int64_t cachedBytes = int64_t{384} * 1024;
 
 bool isScheduled(const Plan &plan) { return plan.form == exec::ProductForm::Scheduled; }
 
+/// An open image is taken to be twice the typical size before its layers shrink it.
+int64_t sideOf(const ProductFacts &facts, int axis) {
+  return facts.images[axis].at(2 * typicalSize);
+}
+
+int64_t winogradTiles(const ProductFacts &facts) {
+  return llvm::divideCeilSigned(sideOf(facts, 1), winograd::results) *
+         llvm::divideCeilSigned(sideOf(facts, 2), winograd::results);
+}
+
 bool usesTiles(const Plan &plan, const Target &target) {
   return target.hasTiles && plan.operandBytes == 1 && typical(plan.sizes.rows) >= smallestTile &&
          plan.sizes.length.valueOr(0) >= smallestTile * plan.depth &&
@@ -58,6 +68,10 @@ int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
 
 int64_t mostVectors(const Plan &plan, const Target &target) {
   int64_t columns = target.columns;
+  // Each float sum waits for its last step, so a lone row needs four registers or more to be busy.
+  if (plan.operandBytes == 4 && plan.sizes.batches == 1 && plan.sizes.rows.at(1) <= 2)
+    columns = std::max<int64_t>(columns, (plan.sizes.rows == 1 ? 8 : 4) * target.lanes());
+  columns = std::min(columns, 4 * vectorLanes);
   return (isScheduled(plan) ? std::min(columns, widestScheduledPanel) : columns) / vectorLanes;
 }
 
@@ -93,23 +107,28 @@ int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t d
   return best;
 }
 
+bool storesTransformed(const ProductFacts &facts) {
+  // They are eight times as large, and stream past once for every few tiles.
+  constexpr int64_t mostPairs = int64_t{128} * 128, pairsPerTile = 512, fewestTiles = 16;
+  int64_t tiles = winogradTiles(facts);
+  return tiles >= fewestTiles &&
+         facts.sizes.columns.value() * facts.channels <= std::min(mostPairs, pairsPerTile * tiles);
+}
+
 bool winogradPays(const ProductFacts &facts, const Target &target) {
   using winograd::results;
-  // The transformed weights are eight times as large, and stream past once for every few tiles.
-  constexpr int64_t mostPairs = int64_t{128} * 128, pairsPerTile = 512;
-  // There is less to gain where the direct sum multiplies bytes.
-  int64_t fewestTiles = target.dot.operandBits == 8 ? 36 : 16;
-  if (target.hasTiles || target.wideDot.depth != 2 || facts.images.empty() || facts.sizes.batches != 1)
+  if (target.hasTiles || target.wideDot.depth != 2 || facts.images.empty() ||
+      facts.sizes.batches != 1)
     return false;
-  // An open image is taken to be twice the typical size before its layers shrink it.
-  int64_t height = facts.images[1].at(2 * typicalSize), width = facts.images[2].at(2 * typicalSize);
+  int64_t height = sideOf(facts, 1), width = sideOf(facts, 2), tiles = winogradTiles(facts);
   int64_t outputs = facts.sizes.columns.value();
-  int64_t tiles = llvm::divideCeilSigned(height, results) * llvm::divideCeilSigned(width, results);
   bool fillsTiles =
       std::min(height, width) >= results && 3 * tiles * results * results <= 4 * height * width;
-  return fillsTiles && outputs % vectorLanes == 0 && outputs >= 2 * vectorLanes &&
-         facts.channels % (2 * vectorLanes) == 0 && tiles >= fewestTiles &&
-         outputs * facts.channels <= std::min(mostPairs, pairsPerTile * tiles);
+  // There is less to gain where the direct sum multiplies bytes.
+  bool hasEnoughTiles =
+      target.dot.operandBits == 8 ? tiles >= 36 && storesTransformed(facts) : tiles >= 4;
+  return fillsTiles && hasEnoughTiles && outputs % vectorLanes == 0 && outputs >= 2 * vectorLanes &&
+         facts.channels % (2 * vectorLanes) == 0;
 }
 
 } // namespace qnn::cost

@@ -15,6 +15,9 @@ Tile bestTile(const Plan &plan, const Target &target);
 /// How many narrow groups to treat as one so that they fill the lanes.
 int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t depth);
 bool winogradPays(const ProductFacts &facts, const Target &target);
+/// Whether Winograd's weights are few enough, for the tiles that use them, to be stored
+/// transformed.
+bool storesTransformed(const ProductFacts &facts);
 
 } // namespace qnn::cost
 

@@ -64,7 +64,7 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
   SmallVector<Plan, 3> candidates, plans;
   bool readsWeights = facts.isQuantized && facts.hasKnownWeights;
   if (readsWeights && cost::winogradPays(facts, target))
-    candidates.push_back(winogradPlan(facts));
+    candidates.emplace_back(winogradPlan(facts)).keepsTaps = !cost::storesTransformed(facts);
   if (readsWeights && target.saturatingDot && !facts.isBatched)
     if (Plan plan = directPlan(facts, target, ProductForm::Scheduled); plan.sizes.batches == 1)
       candidates.push_back(plan);

@@ -55,6 +55,8 @@ struct Plan {
   StringAttr signature = nullptr;
   /// Whether that record, all zeros, ruled out a plan that would have come first.
   bool isDeclined = false;
+  /// Whether Winograd's kernel transforms the weights itself.
+  bool keepsTaps = false;
 };
 
 /// Those of the module around `op`.

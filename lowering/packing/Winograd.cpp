@@ -3,7 +3,8 @@
 namespace qnn::winograd {
 namespace {
 
-constexpr int64_t taps = 3;
+/// Codes are at most 255, and results must stay below 2^25.
+constexpr int64_t largestWeightSum = ((1 << 25) - 1) / 255;
 constexpr std::array<std::array<int64_t, taps>, points> weightTransform{
     {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
 
@@ -27,7 +28,7 @@ Value transformWeights(GraphBuilder &graph, const Constant &weights) {
           sums[channel] += row[channel] * factor;
       }
     }
-    if (std::max(positive, negative) * 255 >= 1 << 25)
+    if (std::max(positive, negative) > largestWeightSum)
       return {};
   }
   if (llvm::any_of(transformed, [](int64_t value) { return std::abs(value) > INT16_MAX; }))
@@ -53,7 +54,66 @@ Value matrixConstant(GraphBuilder &graph, ArrayRef<int32_t> matrix) {
                                     [&](int64_t i) { return matrix[i]; }));
 }
 
+/// An image smaller than a tile still needs a whole one. In a larger one, the last tile moves back.
+Value padForTiles(ProductBuilder &product, ConvOp op) {
+  Shape shape = shapeOf(op.getResult());
+  Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
+  for (int64_t axis : {1, 2})
+    if (!product.plan.keepsTaps || !shape[axis].isStatic())
+      window.pads[axis + 1] = window.pads[axis + 1] + shape[axis].roundUp(results) - shape[axis];
+  return window.pad(product.graph, product.lhs.values, product.lhs.zeroPoint);
+}
+
+Value convolveTaps(ProductBuilder &product, ConvOp op) {
+  GraphBuilder &graph = product.graph;
+  int64_t width = product.plan.tile.columns();
+  bool fitsBytes =
+      Constant(product.rhs.values).all([](double tap) { return tap >= -128 && tap < 128; });
+  Value weights = graph.cast(product.rhs.values, graph.builder.getIntegerType(fitsBytes ? 8 : 16));
+  weights = packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2);
+  if (!areSmallEnough(Constant(weights)))
+    return {};
+  SmallVector<AffineMap, 6> maps = tapMaps(width, op.getContext());
+  Value codes = padForTiles(product, op);
+  Value sums = GenericBuilder(graph, shapeOf(op.getResult()), tapLoops - rankOf(op))
+                   .input(codes, maps[0].getResults())
+                   .input(weights, maps[1].getResults())
+                   .reduce(graph.scalar(0, graph.builder.getI32Type()),
+                           [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(codes)); });
+  product.notePlan(sums);
+  return sums;
+}
+
 } // namespace
+
+SmallVector<AffineMap, 6> tapMaps(int64_t panelWidth, MLIRContext *context) {
+  AffineExpr n, y, x, o, p, q, pair, half;
+  bindDims(context, n, y, x, o, p, q, pair, half);
+  return {AffineMap::get(tapLoops, 0, {n, y + p, x + q, pair * 2 + half}, context),
+          AffineMap::get(tapLoops, 0, {o.floorDiv(panelWidth), p, q, pair, o % panelWidth, half},
+                         context)};
+}
+
+bool areSmallEnough(const Constant &packedTaps) {
+  constexpr int64_t largestFactor = 49;
+  int64_t panels = packedTaps.shape().front(), width = packedTaps.shape().end()[-2];
+  int64_t steps = packedTaps.size() / (panels * width * 2), next = 0, largest = 0;
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    SmallVector<int64_t, 4 * vectorLanes> sums(width), magnitudes(width);
+    for (int64_t step = 0; step < steps; ++step) {
+      for (int64_t lane = 0; lane < 2 * width; ++lane) {
+        int64_t tap = packedTaps.integer(next++);
+        sums[lane / 2] += tap;
+        magnitudes[lane / 2] += std::abs(tap);
+        largest = std::max(largest, std::abs(tap));
+      }
+    }
+    for (auto [sum, magnitude] : llvm::zip(sums, magnitudes))
+      if ((magnitude + std::abs(sum)) / 2 > largestWeightSum)
+        return false;
+  }
+  return largest * largestFactor <= INT16_MAX;
+}
 
 SmallVector<int32_t> inputMatrix() { return matrixOf(points, transformInput<uint32_t>); }
 SmallVector<int32_t> outputMatrix() { return matrixOf(results, transformOutput<uint32_t>); }
@@ -76,6 +136,8 @@ Scalar term(ArrayRef<Scalar> x) {
 }
 
 Value convolve(ProductBuilder &product, ConvOp op) {
+  if (product.plan.keepsTaps)
+    return convolveTaps(product, op);
   GraphBuilder &graph = product.graph;
   Value weights = transformWeights(graph, Constant(product.rhs.values));
   if (!weights)
@@ -83,12 +145,9 @@ Value convolve(ProductBuilder &product, ConvOp op) {
   Shape shape = shapeOf(op.getResult());
   Type i32 = graph.builder.getI32Type();
   int64_t width = product.plan.tile.columns();
-  Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
-  for (int64_t axis : {1, 2})
-    window.pads[axis + 1] = window.pads[axis + 1] + shape[axis].roundUp(results) - shape[axis];
   Value before = matrixConstant(graph, inputMatrix()),
         after = matrixConstant(graph, outputMatrix());
-  std::array inputs{window.pad(graph, product.lhs.values, product.lhs.zeroPoint),
+  std::array inputs{padForTiles(product, op),
                     packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2),
                     before,
                     before,
@@ -99,7 +158,6 @@ Value convolve(ProductBuilder &product, ConvOp op) {
     generic.input(input, map.getResults());
   Value scaled = generic.reduce(graph.scalar(0, i32), term);
   product.notePlan(scaled);
-  constexpr double inverseOfNine = 0x38e38e39;
   return GenericBuilder(graph, shape).input(scaled).map(i32, [](ArrayRef<Scalar> x) {
     return (x[0] * inverseOfNine) >> 6;
   });

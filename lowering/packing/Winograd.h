@@ -5,6 +5,10 @@
 // The matrices are scaled to whole numbers such that both factors of `.*` fit 16 bits. The sums may
 // wrap in 32 bits: 576 is 64 * 9, and 9 has an inverse, so y is known modulo 2^26, which is enough
 // when the weights prove that |y| < 2^25.
+//
+// The transformed weights are eight times as large. A small layer stores them, and its generic
+// spells the formula out. A large one keeps its taps and is a plain convolution, whose kernel
+// transforms the weights as it goes.
 
 #ifndef QNN_LOWERING_PACKING_WINOGRAD_H
 #define QNN_LOWERING_PACKING_WINOGRAD_H
@@ -14,7 +18,8 @@
 namespace qnn::winograd {
 
 /// The sides of a tile of results, and of the inputs and products that it takes.
-constexpr int64_t results = 4, points = 6;
+constexpr int64_t results = 4, points = 6, taps = 3;
+constexpr double inverseOfNine = 0x38e38e39;
 
 /// Bt and At, with few operations. Values are integers or vectors of them.
 template <typename T>
@@ -28,7 +33,19 @@ std::array<T, results> transformOutput(const std::array<T, points> &m) {
   return {m[0] + a + c, b + (e << 1), a + (c << 2), b + (((e << 1) + m[5]) << 2)};
 }
 
-/// The matrices of those two functions, `[6, 6]` and `[4, 6]`, in row-major order.
+/// G, without the factors of its rows, which `restoreFactors` applies to the sums instead.
+template <typename T>
+std::array<T, points> transformTaps(const std::array<T, taps> &w) {
+  T a = w[0] + w[2], b = w[0] + (w[2] << 2), c = w[1] + w[1];
+  return {w[0], a + w[1], a - w[1], b + c, b - c, w[2]};
+}
+template <typename T>
+std::array<T, points> restoreFactors(const std::array<T, points> &m) {
+  auto six = [](T x) { return (x + x + x) << 1; };
+  return {six(m[0]), -(m[1] << 2), -(m[2] << 2), m[3], m[4], six(m[5])};
+}
+
+/// The matrices of the first two functions, `[6, 6]` and `[4, 6]`, in row-major order.
 SmallVector<int32_t> inputMatrix();
 SmallVector<int32_t> outputMatrix();
 
@@ -39,6 +56,12 @@ constexpr int loops = 10, pairLoop = 6, rowLoop = 8;
 SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, MLIRContext *context);
 /// Its body.
 Scalar term(ArrayRef<Scalar> x);
+
+/// Where the taps are kept, the loops are (n, y, x, o), the tap (p, q), and a pair and its half.
+constexpr int tapLoops = 8, tapRowLoop = 4;
+SmallVector<AffineMap, 6> tapMaps(int64_t panelWidth, MLIRContext *context);
+/// Whether packed taps prove that the transformed ones fit 16 bits, and the results 26.
+bool areSmallEnough(const Constant &packedTaps);
 
 /// The plain sums of a product of unsigned codes and constant, centered weights. Null if the
 /// weights are too large to prove it exact.

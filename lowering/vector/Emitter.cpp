@@ -199,6 +199,15 @@ Value Emitter::compute(const Node *node, const Point &point) {
         b, halves, halves,
         llvm::map_to_vector(llvm::seq(lanes), [](int64_t i) { return 2 * i + 1; }));
   }
+  // One instruction, since a call sets the rounding mode.
+  if (isa<arith::FPToSIOp>(node->op) && node->type.isInteger(32) &&
+      isa_and_nonnull<math::RoundEvenOp>(node->operands[0]->op)) {
+    Value real = value(node->operands[0]->operands[0], point);
+    auto type = dyn_cast<VectorType>(real.getType());
+    return LLVM::CallIntrinsicOp::create(b, type ? Type(type.clone(node->type)) : node->type,
+                                         b.getStringAttr("llvm.lrint"), real)
+        .getResult(0);
+  }
   auto operands =
       llvm::map_to_vector(node->operands, [&](Node *operand) { return value(operand, point); });
   if (llvm::any_of(operands, [](Value operand) { return isa<VectorType>(operand.getType()); }))

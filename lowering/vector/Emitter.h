@@ -154,6 +154,7 @@ Work emitBlockKernel(Emitter &emitter, Nest &nest);
 Work emitAttentionKernel(Emitter &emitter, exec::AttendOp op);
 Work emitCacheKernel(Emitter &emitter, Operation *op);
 Work emitSerialKernel(Emitter &emitter, Operation *op);
+Work emitSortKernel(Emitter &e, ArgSortOp op);
 Work emitSuppressKernel(Emitter &e, SuppressOp op);
 
 Dim taskCount(const Dim &units, int64_t instructionsPerUnit);

@@ -54,11 +54,14 @@ public:
     llvm::erase(outer, loop);
     summed = nest.liveLoops(nest.rank, static_cast<int>(nest.sizes.size()));
     int64_t cells = product(nest.sizesOf(summed)).valueOr(64);
-    if (nest.anchor && outer.size() > 0 && nest.sizes[outer.back()].isStatic())
+    // Of symbolic sizes, only an image's width is likely to fill a tile.
+    if (nest.anchor && !outer.empty() &&
+        (nest.sizes[outer.back()].isStatic() || (outer.size() > 1 && outer.back() > 1)))
       chooseTile(outer.pop_back_val(), cells);
 
     // A long vector loop is cut into chunks, so that threads can share it.
-    int64_t perVector = (nest.cost() + 2 * cells) * (tiled < 0 ? 1 : nest.sizes[tiled].value());
+    int64_t perVector =
+        (nest.cost() + 2 * cells) * (tiled < 0 ? 1 : nest.sizes[tiled].valueOr(typicalSize / 4));
     int64_t chunk =
         e.lanes * llvm::PowerOf2Ceil(std::max<int64_t>(4096 / std::max<int64_t>(perVector, 1), 16));
     // Scattered results share their cache lines with other units, which should follow soon.
@@ -99,7 +102,8 @@ private:
   /// Neighbouring results share their windows' loads, and their sums hide each other's latency.
   void chooseTile(int loop, int64_t cells) {
     constexpr int64_t mostUnrolled = 200;
-    int64_t size = nest.sizes[loop].value();
+    // The widths of images tend to be multiples of 7 or of 4.
+    int64_t size = nest.sizes[loop].valueOr(28);
     int64_t most = std::min<int64_t>(size, e.target.accumulators * e.target.lanes() / e.lanes / 3);
     if (cells <= mostUnrolledCells)
       most = std::min(most, mostUnrolled / std::max<int64_t>(cells, 1));
@@ -113,24 +117,31 @@ private:
   }
 
   void emitUnit(const Point &unit, Value begin, Value end) {
-    auto emitRow = [&](const Point &row) {
+    auto emitRow = [&](const Point &row, int64_t width) {
       e.forVectors(row, begin, end, {}, [&](const Point &point, ValueRange) {
-        emitTile(point);
+        emitTile(point, width);
         return SmallVector<Value>();
       });
     };
     if (tiled < 0)
-      return emitRow(unit);
+      return emitRow(unit, 1);
     // The last tile moves back to end with the loop, and repeats a few results.
-    int64_t size = nest.sizes[tiled].value();
-    e.loop(b.index(0), b.index(llvm::divideCeilSigned(size, tileWidth)), [&](Value tile) {
-      emitRow(unit.with(tiled, b.min(b.mul(tile, tileWidth), b.index(size - tileWidth))));
-    });
+    const Dim &size = nest.sizes[tiled];
+    auto emitTiles = [&](int64_t width) {
+      e.loop(b.index(0), b.index(size.ceilDiv(width)), [&](Value tile) {
+        emitRow(unit.with(tiled, b.min(b.mul(tile, width), b.index(size - width))), width);
+      });
+    };
+    if (size.isStatic() || tileWidth == 1)
+      return emitTiles(tileWidth);
+    e.branch(
+        b.less(b.index(size), b.index(tileWidth)), [&] { emitTiles(1); },
+        [&] { emitTiles(tileWidth); });
   }
 
-  void emitTile(const Point &point) {
+  void emitTile(const Point &point, int64_t width) {
     auto points =
-        llvm::map_to_vector(llvm::seq(tileWidth), [&](int64_t i) { return point.moved(tiled, i); });
+        llvm::map_to_vector(llvm::seq(width), [&](int64_t i) { return point.moved(tiled, i); });
     if (nest.anchor) {
       auto sums = llvm::map_to_vector(
           points, [&](const Point &p) { return e.vector(nest.anchor->initial, p); });

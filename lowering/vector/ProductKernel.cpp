@@ -77,16 +77,25 @@ private:
   /// After a short sum, the trip through the stack shows. If one height of tile will do and there
   /// are registers to spare, the ops that follow are unrolled over the tile instead.
   void planRegisterEpilogue(const Dim &rows) {
-    constexpr int64_t longestSum = 80, mostOps = 700;
+    constexpr int64_t longestSum = 80, mostOps = 700, lowTile = 4;
     const Dim &columns = nest.sizes[column];
+    bool hasSpareRegisters =
+        registers.lanes() == vectorLanes ||
+        (registers.lanes() == 8 && !exec::hasForm(nest.anchor->op, exec::ProductForm::Scheduled));
     // Symbolic rows come in whole images.
     int64_t fewest = rows.at(1);
-    if (fewest < tile.rows || !rows.isMultipleOf(fewest) || registers.lanes() != vectorLanes ||
+    if (fewest < tile.rows || !rows.isMultipleOf(fewest) || !hasSpareRegisters ||
         nest.cost() * tile.rows * tile.vectors > mostOps ||
         registers.steps().valueOr(INT64_MAX) > longestSum ||
         !(columns.isMultipleOf(tile.columns()) || columns.valueOr(INT64_MAX) < tile.columns()))
       return;
 
+    // With 16 registers a lower tile is as fast, and leaves some for what follows.
+    for (int64_t height = std::min(tile.rows, lowTile);
+         registers.lanes() < vectorLanes && height > tile.rows / 2 && !staysInRegisters; --height) {
+      staysInRegisters = staysInLine(height);
+      tile.rows = staysInRegisters ? height : tile.rows;
+    }
     for (int64_t height = tile.rows; height > tile.rows / 2 && !staysInRegisters; --height) {
       // The last tile moves back to end with the rows, and so repeats a few.
       staysInRegisters = Dim(fewest).roundUp(height).value() * 100 <= fewest * 103;
@@ -94,8 +103,13 @@ private:
     }
   }
 
+  /// Whether no tile of that height wraps from one line of an image to the next.
+  bool staysInLine(int64_t height) const {
+    return !rowLoops.empty() && nest.sizes[rowLoops.back()].isMultipleOf(height);
+  }
+
   void emitRegisterTile(const Point &batch, Value firstRow) {
-    constexpr size_t sideBySide = 8;
+    size_t sideBySide = registers.lanes() / 2, perVector = vectorLanes / registers.lanes();
     SmallVector<Point, 8> rows = rowsOf(batch, firstRow, Value(), tile.rows), points;
     SmallVector<Value> tileSums = registers.multiply(rows, tileInBlock);
     int64_t width = std::min(tile.columns(), nest.sizes[column].valueOr(INT64_MAX));
@@ -104,7 +118,8 @@ private:
         points.push_back(row.with(column, firstColumn, first));
         points.back().count = width - first < vectorLanes ? width - first : 0;
         e.supply(nest.anchor->sum, points.back(),
-                 tileSums[number * tile.vectors + first / vectorLanes]);
+                 e.join(ArrayRef(tileSums).slice(
+                     (number * tile.vectors + first / vectorLanes) * perVector, perVector)));
       }
       if (points.size() >= sideBySide || number + 1 == rows.size())
         e.emitResults(std::exchange(points, {}));
@@ -131,9 +146,23 @@ private:
       tileInBlock = b.sub(number, firstTile);
       if (staysInRegisters)
         return emitRegisterTile(batch, b.min(b.mul(number, tile.rows), b.index(rows - tile.rows)));
-      emitHeights(batch, firstRow, height, heights);
+      emitWidths([&] { emitHeights(batch, firstRow, height, heights); });
       finishRows(e, nest, sums, firstColumn, height,
                  [&](Value row) { return e.place(batch, rowLoops, b.add(firstRow, row)); });
+    });
+  }
+
+  /// A last panel that leaves many of few registers idle gets a narrower tile of its own.
+  void emitWidths(function_ref<void()> emitSums) {
+    constexpr int64_t mostPanels = 4;
+    int64_t columns = nest.sizes[column].valueOr(0), width = tile.columns();
+    int64_t rest = llvm::alignTo(columns % width, registers.lanes());
+    if (columns < width || columns > mostPanels * width || rest == 0 || 2 * rest > width)
+      return emitSums();
+    e.branch(b.less(firstColumn, b.index(columns - width)), emitSums, [&] {
+      registers.useColumns(rest);
+      emitSums();
+      registers.useColumns(width);
     });
   }
 
@@ -149,6 +178,11 @@ private:
   /// If the instruction takes rows in pairs, the last of `count` may repeat the last of `height`.
   SmallVector<Point, 8> rowsOf(const Point &batch, Value firstRow, Value height, int64_t count) {
     SmallVector<Point, 8> rows;
+    if (staysInRegisters && staysInLine(count)) {
+      Point first = e.place(batch, rowLoops, firstRow);
+      return llvm::map_to_vector<8>(llvm::seq(count),
+                                    [&](int64_t row) { return first.moved(rowLoops.back(), row); });
+    }
     for (int64_t row = 0; row < count; ++row) {
       if (row % registers.rowMultiple() != 0 && row == count - 1)
         rows.push_back(e.place(batch, rowLoops, b.add(firstRow, b.add(height, -1))));

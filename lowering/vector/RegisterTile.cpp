@@ -176,13 +176,15 @@ Value RegisterTile::loadRows(ArrayRef<Value> starts, Value offset) {
                                    e.splat(word, registerLanes));
 }
 
-SmallVector<Value> RegisterTile::loadColumns(Value start) {
+Value RegisterTile::loadColumn(Value start, int64_t number) {
   int64_t elements = registerLanes * depth / rowsAtOnce;
-  SmallVector<Value> columns;
-  for (int64_t first = 0; first < usedWidth * depth; first += elements)
-    columns.push_back(vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)),
-                                             rhs.buffer, b.add(start, first)));
-  return columns;
+  return vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)), rhs.buffer,
+                                b.add(start, number * elements));
+}
+
+SmallVector<Value> RegisterTile::loadColumns(Value start) {
+  return llvm::map_to_vector(llvm::seq(usedWidth / registerLanes * rowsAtOnce),
+                             [&](int64_t number) { return loadColumn(start, number); });
 }
 
 /// The position to fetch travels through the loops behind the sums.
@@ -195,15 +197,22 @@ void RegisterTile::prefetch(SmallVector<Value> &registers, int64_t steps) {
 
 SmallVector<Value> RegisterTile::multiplyStep(Value left, Value right,
                                               SmallVector<Value> registers) {
-  SmallVector<Value> columns = loadColumns(right);
-  Value *sum = registers.begin();
-  for (size_t row = 0; row < rowStarts.size(); row += rowsAtOnce) {
-    Value rows = loadRows(ArrayRef(rowStarts).slice(row, rowsAtOnce), left);
-    for (Value weights : columns) {
-      *sum = usesDot ? e.applyDot(e.target.dot, *sum, rows, weights)
-                     : e.combine(*nest.anchor, *sum, {rows, weights});
-      ++sum;
-    }
+  // The side with fewer registers is held, while the other goes by.
+  size_t height = rowStarts.size() / rowsAtOnce, perRow = usedWidth / registerLanes * rowsAtOnce;
+  bool holdsRows = !usesDot && height < perRow;
+  SmallVector<Value> rows(height), columns(perRow);
+  if (!holdsRows)
+    columns = loadColumns(right);
+  for (size_t turn = 0; turn < height * perRow; ++turn) {
+    size_t row = holdsRows ? turn % height : turn / perRow,
+           column = holdsRows ? turn / height : turn % perRow;
+    if (!rows[row])
+      rows[row] = loadRows(ArrayRef(rowStarts).slice(row * rowsAtOnce, rowsAtOnce), left);
+    if (!columns[column])
+      columns[column] = loadColumn(right, static_cast<int64_t>(column));
+    Value &sum = registers[row * perRow + column];
+    sum = usesDot ? e.applyDot(e.target.dot, sum, rows[row], columns[column])
+                  : e.combine(*nest.anchor, sum, {rows[row], columns[column]});
   }
   prefetch(registers);
   return registers;

@@ -23,6 +23,8 @@ public:
 
   Dim scratchBytes() const;
 
+  /// Leaves the sums of the other columns at zero.
+  void useColumns(int64_t count) { usedWidth = count; }
   /// Turns to a panel, which `tiles` tiles will go through.
   void startPanel(const Point &batch, Value panel, Value tiles);
   /// The sums of tile `number` of those, row by row, in registers of `lanes()`.
@@ -40,6 +42,7 @@ private:
   void combineOffsets();
   Value loadIndex(Value buffer, Value position);
   Value loadRows(ArrayRef<Value> starts, Value offset);
+  Value loadColumn(Value start, int64_t number);
   SmallVector<Value> loadColumns(Value start);
   void prefetch(SmallVector<Value> &registers, int64_t steps = 1);
 

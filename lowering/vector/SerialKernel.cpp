@@ -1,4 +1,4 @@
-// Scalar loops for the ops whose steps depend on each other: cumsum, argsort and scatter.
+// Scalar loops for the ops whose steps depend on each other: cumsum and scatter.
 
 #include "lowering/vector/Rows.h"
 
@@ -21,50 +21,6 @@ void emitCumSum(Emitter &e, CumSumOp op, Value number, Value length) {
     Value sum = combineStored(Combiner::Sum, {e.b, before[0]}, input[i], elementOf(op.getInput()));
     result.set(i, sum);
     return SmallVector<Value>{sum};
-  });
-}
-
-/// A heap sort of the positions. Ties go by position, which makes the order total.
-void emitArgSort(Emitter &e, ArgSortOp op, Value number, Value length) {
-  IndexBuilder &b = e.b;
-  Row keys = rowOf(b, op.getInput(), number), order = rowOf(b, op.getResult(), number);
-  auto precedes = [&](Value first, Value second) -> Value {
-    auto keyAt = [&](Value slot) {
-      return keys[arith::IndexCastOp::create(b, b.getIndexType(), order[slot])];
-    };
-    auto smaller = [](Scalar x, Scalar y) {
-      return x.isFloat() ? (x < y) | (y.isNan() & !x.isNan()) : x < y;
-    };
-    Scalar x = keyAt(op.getDescending() ? second : first),
-           y = keyAt(op.getDescending() ? first : second);
-    return smaller(x, y) | ((!smaller(y, x)) & (order[first] < order[second]));
-  };
-  auto swap = [&](Value first, Value second) {
-    Value x = order[first], y = order[second];
-    order.set(first, y);
-    order.set(second, x);
-  };
-  auto siftDown = [&](Value root, Value end) {
-    scf::WhileOp::create(
-        b, b.getIndexType(), root,
-        [&](OpBuilder &, Location, ValueRange parent) {
-          Value last = b.add(end, -1), largest = parent[0];
-          for (int64_t side : {1, 2}) {
-            Value child = b.add(b.mul(parent[0], 2), side);
-            child = b.select(b.less(last, child), largest, child);
-            largest = b.select(precedes(largest, child), child, largest);
-          }
-          swap(parent[0], largest);
-          scf::ConditionOp::create(b, b.less(parent[0], largest), largest);
-        },
-        [&](OpBuilder &, Location, ValueRange child) { scf::YieldOp::create(b, child); });
-  };
-  e.loop(b.index(0), length,
-         [&](Value i) { order.set(i, arith::IndexCastOp::create(b, b.getI64Type(), i)); });
-  e.loop(b.index(1), b.add(length, 1), [&](Value i) { siftDown(b.sub(length, i), length); });
-  e.loop(b.index(1), length, [&](Value i) {
-    swap(b.index(0), b.sub(length, i));
-    siftDown(b.index(0), b.sub(length, i));
   });
 }
 
@@ -96,6 +52,8 @@ void emitScatter(Emitter &e, ScatterOp op, Value length) {
 Work emitSerialKernel(Emitter &emitter, Operation *op) {
   if (auto suppression = dyn_cast<SuppressOp>(op))
     return emitSuppressKernel(emitter, suppression);
+  if (auto sort = dyn_cast<ArgSortOp>(op))
+    return emitSortKernel(emitter, sort);
   Shape shape = shapeOf(op->getResult(0));
   Value length = emitter.b.index(shape.back());
   if (auto scatter = dyn_cast<ScatterOp>(op)) {
@@ -104,12 +62,7 @@ Work emitSerialKernel(Emitter &emitter, Operation *op) {
     return {1};
   }
   return {forUnits(emitter, product(ArrayRef(shape).drop_back()), 16 * shape.back().valueOr(128),
-                   [&](Value row) {
-                     if (auto sum = dyn_cast<CumSumOp>(op))
-                       emitCumSum(emitter, sum, row, length);
-                     else
-                       emitArgSort(emitter, cast<ArgSortOp>(op), row, length);
-                   })};
+                   [&](Value row) { emitCumSum(emitter, cast<CumSumOp>(op), row, length); })};
 }
 
 } // namespace qnn

@@ -1,5 +1,6 @@
 // A task takes a block of 4x4 tiles all the way, through scratch memory that stays in cache:
 // it transforms their inputs, and for each panel runs 36 small matmuls and transforms the results.
+// If the weights come as taps, it transforms those too, for a stretch of channels at a time.
 
 #include "lowering/packing/Winograd.h"
 #include "lowering/vector/Panels.h"
@@ -10,7 +11,7 @@ namespace {
 using winograd::pairLoop;
 using winograd::points;
 using winograd::results;
-using winograd::rowLoop;
+using winograd::taps;
 
 /// Applies a transform to the columns of a 6x6 grid, and then gives `use` each transformed row.
 template <typename Transform, typename Use>
@@ -31,47 +32,58 @@ public:
       : e(emitter), b(emitter.b), nest(nest), input(*nest.anchor->inputs[0]->access),
         weights(*nest.anchor->inputs[1]->access), channels(2 * nest.sizes[pairLoop].value()),
         grid{nest.sizes[0], nest.sizes[1].ceilDiv(results), nest.sizes[2].ceilDiv(results)},
-        lanes(emitter.target.lanes()), tile(tileOf(nest)) {}
+        lanes(emitter.target.lanes()), tile(tileOf(nest)),
+        keepsTaps(nest.anchor->inputs.size() == 2), stretch(keepsTaps ? vectorLanes : channels) {}
 
   Work emit() {
     nest.coalesce(~Loops{0});
     e.start(nest, 3, lanes);
     chooseBlock();
-    Dim tiles = product(grid);
+    Dim tiles = product(grid), blocks = tiles.ceilDiv(blockTiles);
     int64_t panels = nest.sizes[3].value() / tile.columns();
-    e.loop(e.firstTask, e.endTask, [&](Value block) {
+    // Threads share few blocks by their panels, at the price of transforming the inputs again.
+    constexpr int64_t fewestTasks = 4;
+    int64_t shares =
+        keepsTaps
+            ? std::min(panels, llvm::divideCeilSigned(fewestTasks * blockTiles, likelyTiles()))
+            : 1;
+    e.loop(e.firstTask, e.endTask, [&](Value task) {
+      SmallVector<Value> at = b.delinearize(task, {blocks, shares});
+      Value first = b.mul(at[0], blockTiles);
+      Value count = b.min(b.sub(b.index(tiles), first), b.index(blockTiles));
       auto forTiles = [&](function_ref<void(const Point &, Value)> body) {
-        Value first = b.mul(block, blockTiles);
-        e.loop(b.index(0), b.min(b.sub(b.index(tiles), first), b.index(blockTiles)),
+        e.loop(b.index(0), count,
                [&](Value number) { body(cornerOf(b.add(first, number)), number); });
       };
-      // A short last block multiplies what the scratch memory holds, and drops those results.
-      forTiles([&](const Point &corner, Value number) { transformInputs(corner, number); });
-      e.loop(b.index(0), b.index(panels), [&](Value panel) {
-        e.loop(b.index(0), b.index(points * points), [&](Value point) {
-          e.loop(b.index(0), b.index(blockTiles / tile.rows),
-                 [&](Value part) { multiply(panel, point, part); });
-        });
+      e.branch(b.less(b.min(at[1], b.sub(task, e.firstTask)), b.index(1)), [&] {
+        forTiles([&](const Point &corner, Value number) { transformInputs(corner, number); });
+      });
+      auto firstPanelOf = [&](Value share) { return b.div(b.mul(share, panels), b.index(shares)); };
+      e.loop(firstPanelOf(at[1]), firstPanelOf(b.add(at[1], 1)), [&](Value panel) {
+        multiplyPanel(panel, count);
         forTiles(
             [&](const Point &corner, Value number) { transformResults(corner, number, panel); });
       });
     });
-    return {tiles.ceilDiv(blockTiles), points * points * (inputPlane() + sumPlane())};
+    return {blocks * shares, weightsStart() + (keepsTaps ? points * points * weightPlane() : 0)};
   }
 
 private:
-  /// The block that pads the tiles least, counting them in pairs for two threads.
+  int64_t likelyTiles() const {
+    return std::max<int64_t>(product(grid).valueOr((grid[1] * grid[2]).at(2 * typicalSize)), 1);
+  }
+
+  /// The block that pads the tiles least. With stored weights, two threads count them in pairs.
   void chooseBlock() {
     constexpr int64_t cachedBytes = int64_t{480} * 1024;
-    int64_t tiles = product(grid).valueOr((grid[1] * grid[2]).at(2 * typicalSize));
     int64_t most = std::min(cachedBytes / (points * points * (2 * channels + 4 * tile.columns())),
                             tile.blockRows);
-
-    double lowest = std::numeric_limits<double>::infinity();
+    double lowest = std::numeric_limits<double>::infinity(), perBlock = keepsTaps ? 2 : 0.6;
     for (int64_t tallest = tile.rows, rows = tallest; rows > tallest / 2; --rows) {
       for (int64_t count = rows; count <= std::max(most, rows); count += rows) {
-        double cost = static_cast<double>(llvm::alignTo(tiles, 2 * count)) *
-                      (1 + 0.3 / static_cast<double>(rows) + 0.6 / static_cast<double>(count));
+        double cost =
+            static_cast<double>(llvm::alignTo(likelyTiles(), (keepsTaps ? 1 : 2) * count)) *
+            (1 + 0.3 / static_cast<double>(rows) + perBlock / static_cast<double>(count));
         if (cost < lowest)
           std::tie(lowest, tile.rows, blockTiles) = std::tuple(cost, rows, count);
       }
@@ -80,14 +92,19 @@ private:
 
   /// The bytes of one point's inputs, and of its sums. An odd number of cache lines keeps the 36
   /// planes from competing for the same sets.
-  int64_t inputPlane() const { return (blockTiles * channels * 2) | 64; }
+  int64_t inputPlane() const { return (blockTiles * stretch * 2) | 64; }
   int64_t sumPlane() const { return (blockTiles * tile.columns() * 4) | 64; }
+  int64_t weightPlane() const { return (stretch * tile.columns() * 2) | 64; }
+  int64_t sumsStart() const { return channels / stretch * points * points * inputPlane(); }
+  int64_t weightsStart() const { return sumsStart() + points * points * sumPlane(); }
   Value inputsAt(Value number, Value channel) {
-    return b.mul(b.add(b.mul(number, channels), channel), 2);
+    SmallVector<Value> at =
+        keepsTaps ? b.delinearize(channel, {0, stretch}) : SmallVector<Value>{b.index(0), channel};
+    return b.add(b.mul(at[0], points * points * inputPlane()),
+                 b.mul(b.add(b.mul(number, stretch), at[1]), 2));
   }
   Value sumsAt(Value number, Value column) {
-    return b.add(b.mul(b.add(b.mul(number, tile.columns()), column), 4),
-                 points * points * inputPlane());
+    return b.add(b.mul(b.add(b.mul(number, tile.columns()), column), 4), sumsStart());
   }
 
   Scalar loadScratch(Value position, int64_t count, Type element) {
@@ -111,7 +128,10 @@ private:
   }
 
   void transformInputs(const Point &corner, Value number) {
-    Point first = corner.with(rowLoop, corner.at[1].base).with(rowLoop + 1, corner.at[2].base);
+    int rowLoop = keepsTaps ? winograd::tapRowLoop : winograd::rowLoop;
+    Point first =
+        keepsTaps ? corner
+                  : corner.with(rowLoop, corner.at[1].base).with(rowLoop + 1, corner.at[2].base);
     e.loop(b.index(0), b.index(channels), 2 * lanes, {}, [&](Value channel, ValueRange) {
       Value start = inputsAt(number, channel);
       auto cell = [&](int64_t y, int64_t x) {
@@ -129,41 +149,110 @@ private:
     });
   }
 
-  void multiply(Value panel, Value point, Value part) {
+  /// Writes a stretch of the panel's weights to scratch memory.
+  void transformWeights(Value panel, Value firstChannel) {
+    int64_t perPair = 2 * tile.columns(), perTap = channels * tile.columns();
+    auto stored = VectorType::get(2 * lanes, elementOf(weights.buffer));
+    Value first =
+        b.add(startOfPanel(e, nest, e.origin(), panel), b.mul(firstChannel, tile.columns()));
+    e.loop(
+        b.index(0), b.index(stretch / 2 * perPair), 2 * lanes, {}, [&](Value position, ValueRange) {
+          auto tap = [&](int64_t y, int64_t x) {
+            Value place = b.add(b.add(first, position), (y * taps + x) * perTap);
+            return Scalar(b, vector::LoadOp::create(b, stored, weights.buffer, place)).resize(16);
+          };
+          auto columns = llvm::map_to_vector<taps>(llvm::seq(taps), [&](int64_t x) {
+            return winograd::transformTaps<Scalar>({tap(0, x), tap(1, x), tap(2, x)});
+          });
+          for (int64_t y : llvm::seq(points)) {
+            auto row =
+                winograd::transformTaps<Scalar>({columns[0][y], columns[1][y], columns[2][y]});
+            for (int64_t x : llvm::seq(points))
+              storeScratch(
+                  b.add(b.mul(position, 2), weightsStart() + (y * points + x) * weightPlane()),
+                  row[x]);
+          }
+          return SmallVector<Value>();
+        });
+  }
+
+  /// Each point fetches its share of the next panel.
+  void prefetchTaps(Value panel, Value channel, Value point) {
+    int64_t perChannel = taps * taps * tile.columns(),
+            share = stretch * perChannel / (points * points);
+    Value first = b.add(startOfPanel(e, nest, e.origin(), b.add(panel, 1)),
+                        b.add(b.mul(channel, perChannel), b.mul(point, share)));
+    for (int64_t ahead = 0; ahead < share;
+         ahead += cacheLine / byteWidth(elementOf(weights.buffer)))
+      e.prefetch(weights.buffer, b.add(first, ahead));
+  }
+
+  /// A short last part multiplies what the scratch memory holds, and those results are dropped.
+  void multiplyPanel(Value panel, Value tiles) {
+    Value parts = b.div(b.add(tiles, tile.rows - 1), b.index(tile.rows));
+    if (keepsTaps)
+      e.loop(b.index(sumsStart()), b.index(weightsStart()), 4 * lanes, {},
+             [&](Value place, ValueRange) {
+               storeScratch(place, e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes));
+               return SmallVector<Value>();
+             });
+    e.loop(b.index(0), b.index(channels), stretch, {}, [&](Value channel, ValueRange) {
+      if (keepsTaps)
+        transformWeights(panel, channel);
+      e.loop(b.index(0), b.index(points * points), [&](Value point) {
+        if (keepsTaps)
+          prefetchTaps(panel, channel, point);
+        e.loop(b.index(0), parts, [&](Value part) { multiply(panel, channel, point, part); });
+      });
+      return SmallVector<Value>();
+    });
+  }
+
+  void multiply(Value panel, Value channel, Value point, Value part) {
     int64_t perPoint = channels * tile.columns(), perRow = tile.columns() / lanes;
     auto words = VectorType::get(2 * lanes, b.getI16Type());
     Value firstRow = b.mul(part, tile.rows),
-          left = b.add(inputsAt(firstRow, b.index(0)), b.mul(point, inputPlane()));
-    Value right = b.add(e.address(weights, e.origin()),
-                        b.mul(b.add(b.mul(panel, points * points), point), perPoint));
+          left = b.add(inputsAt(firstRow, channel), b.mul(point, inputPlane()));
+    Value right = keepsTaps
+                      ? b.add(b.mul(point, weightPlane()), weightsStart())
+                      : b.add(startOfPanel(e, nest, e.origin(), panel), b.mul(point, perPoint));
     // The parts of a block share the fetching of the next point's weights.
     int64_t share =
         std::min<int64_t>(llvm::divideCeilSigned(2 * tile.columns() * tile.rows, blockTiles), 32);
     Value ahead = b.add(b.add(right, perPoint), b.mul(part, channels / 2 * share));
-    Value zero =
-        arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(lanes, b.getI32Type())));
     auto step = [&](Value pair, ValueRange carried) {
       auto columns = llvm::map_to_vector(llvm::seq(perRow), [&](int64_t i) -> Value {
-        return vector::LoadOp::create(
-            b, words, weights.buffer,
-            b.add(b.add(right, b.mul(pair, 2 * tile.columns())), 2 * lanes * i));
+        Value position = b.add(b.mul(pair, 2 * tile.columns()), 2 * lanes * i);
+        if (keepsTaps)
+          return loadScratch(b.add(right, b.mul(position, 2)), 2 * lanes, b.getI16Type());
+        return vector::LoadOp::create(b, words, weights.buffer, b.add(right, position));
       });
       SmallVector<Value> sums;
       for (int64_t row = 0; row < tile.rows; ++row) {
         Value both =
-            loadScratch(b.add(b.add(left, b.mul(pair, 4)), row * channels * 2), 1, b.getI32Type());
+            loadScratch(b.add(b.add(left, b.mul(pair, 4)), row * stretch * 2), 1, b.getI32Type());
         both = vector::BitCastOp::create(b, words,
                                          e.splat(vector::ExtractOp::create(b, both, 0), lanes));
         for (Value column : columns)
           sums.push_back(e.applyDot(e.target.wideDot, carried[sums.size()], both, column));
       }
-      e.prefetch(weights.buffer, b.add(ahead, b.mul(pair, share)));
+      if (!keepsTaps)
+        e.prefetch(weights.buffer, b.add(ahead, b.mul(pair, share)));
       return sums;
     };
     Value start = b.add(sumsAt(firstRow, b.index(0)), b.mul(point, sumPlane()));
-    for (auto [i, sum] :
-         llvm::enumerate(e.loop(b.index(0), b.index(channels / 2), 1,
-                                SmallVector<Value>(tile.rows * perRow, zero), step)))
+    SmallVector<Value> sums =
+        llvm::map_to_vector(llvm::seq(tile.rows * perRow), [&](int64_t i) -> Value {
+          if (keepsTaps)
+            return loadScratch(b.add(start, i * lanes * 4), lanes, b.getI32Type());
+          return e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes);
+        });
+    if (keepsTaps)
+      for (int64_t pair : llvm::seq(stretch / 2))
+        sums = step(b.index(pair), sums);
+    else
+      sums = e.loop(b.index(0), b.index(stretch / 2), 1, sums, step);
+    for (auto [i, sum] : llvm::enumerate(sums))
       storeScratch(b.add(start, static_cast<int64_t>(i) * lanes * 4), sum);
   }
 
@@ -187,12 +276,16 @@ private:
         return loadScratch(b.add(start, (y * points + x) * sumPlane()), lanes, b.getI32Type());
       };
       SmallVector<Value, results> above(results);
-      transformGrid(cell, winograd::transformOutput<Scalar>, [&](int64_t y, ArrayRef<Scalar> row) {
+      auto transform = [&](const std::array<Scalar, points> &sums) {
+        return winograd::transformOutput(keepsTaps ? winograd::restoreFactors(sums) : sums);
+      };
+      transformGrid(cell, transform, [&](int64_t y, ArrayRef<Scalar> row) {
         SmallVector<Point, results> pixels;
         Value left;
         for (int64_t x = 0; x < results; ++x) {
           Point pixel = first;
-          left = stepInside(pixel, 2, x, row[x], left);
+          Scalar sum = keepsTaps ? (row[x] * winograd::inverseOfNine) >> 6 : row[x];
+          left = stepInside(pixel, 2, x, sum, left);
           above[x] = stepInside(pixel, 1, y, left, above[x]);
           e.supply(nest.anchor->sum, pixels.emplace_back(pixel), above[x]);
         }
@@ -210,6 +303,9 @@ private:
   Shape grid;
   int64_t lanes, blockTiles = 0;
   Tile tile;
+  bool keepsTaps;
+  /// How many channels are multiplied at a time.
+  int64_t stretch;
 };
 
 } // namespace

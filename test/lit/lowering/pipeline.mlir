@@ -29,9 +29,9 @@
 //      CHECK: qnn_exec.program @main
 //      CHECK: qnn_exec.dispatch {{.*}} kind = "matmul"
 
-// PORTABLE-NOT: call_intrinsic
+// PORTABLE-NOT: "llvm.aarch64
 //     PORTABLE: arith.muli {{.*}} vector<4xi32>
-// PORTABLE-NOT: call_intrinsic
+// PORTABLE-NOT: "llvm.aarch64
 
 // OTHER: this module is packed for the target 'avx2', not 'neon-dot'
 

@@ -21,3 +21,16 @@ func.func @suppress(%boxes: tensor<1x20x4xf32>, %counts: tensor<1xi64>, %thresho
   %y = qnn.suppress %boxes, %counts, %threshold, %limit : (tensor<1x20x4xf32>, tensor<1xi64>, tensor<f32>, tensor<i64>) -> tensor<1x20xi1>
   return %y : tensor<1x20xi1>
 }
+
+// -----
+
+// Ten elements of 16 bytes in each half. The merge moves its two heads without a branch.
+// CHECK-LABEL: qnn_exec.routine @kernel_0 work affine_map<() -> (1, 320)>
+//   CHECK-NOT:   scf.if
+//       CHECK:   arith.index_castui {{.*}} : i1 to index
+//   CHECK-NOT:   scf.if
+//       CHECK: qnn_exec.program @argsort
+func.func @argsort(%x: tensor<3x9xf32>) -> tensor<3x9xi64> {
+  %y = qnn.argsort %x : (tensor<3x9xf32>) -> tensor<3x9xi64>
+  return %y : tensor<3x9xi64>
+}

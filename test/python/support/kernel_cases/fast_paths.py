@@ -53,7 +53,9 @@ def winograd(case):
     else:
         weights = case.operand(shape, w_type, data.extreme, constant=True)
         zero = case.constant(np.asarray(128 * (w_type == U8), w_type))
-    _conv(case, x_type, weights, zero, [case.between(23, 29), case.between(23, 29)], 1)
+    # With few tiles, the kernel transforms the weights itself.
+    sides = [case.between(23, 29) if case.index % 2 else case.pick(7, 8, 11) for _ in range(2)]
+    _conv(case, x_type, weights, zero, sides, 1)
 
 
 def open_image(case):
@@ -61,7 +63,7 @@ def open_image(case):
     size, channels, groups = case.in_turn(
         [(3, 32, 1), (case.pick(1, 5), 12, 1), (3, 20, 1), (3, 64, 1), (3, 24, 24)]
     )
-    filters = 32 if groups == 1 else groups
+    filters = groups if groups > 1 else 288 if channels == 64 else 32
     weights, zero = _trained(case, (filters, size, size, channels // groups), I8)
     sizes = [case.size(case.pick(3, 14), symbolic=1), case.size(case.pick(4, 20), symbolic=0.9)]
     x = case.input([case.size(2), *sizes, channels], U8, data.extreme)
@@ -101,10 +103,11 @@ def largest_winograd_sum(case):
     """9 * 128 * 114 * 255 is just below 2^25, which Winograd's form needs; with 115 it is above."""
     weights = np.full((32, 3, 3, 128), case.in_turn([114, 115]), I8)
     weights[1::2] *= -1
-    x = case.given(np.full((1, 26, 26, 128), 255, U8))
+    side = case.in_turn([24, 24, 8, 8])
+    x = case.given(np.full((1, side + 2, side + 2, 128), 255, U8))
     operands = [x, case.constant(weights), case.constant(np.uint8(0)), case.constant(np.int8(0))]
     window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
-    case.output(case.op("conv", operands, [1, 24, 24, 32], I32, **window))
+    case.output(case.op("conv", operands, [1, side, side, 32], I32, **window))
 
 
 def block_transpose(case):
