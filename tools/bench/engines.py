@@ -44,7 +44,7 @@ class QnnRunner:
         state = hashlib.sha256()
         for output in self.model.run(feeds).values():
             state.update(f"{output.dtype}{output.shape}".encode())
-            state.update(np.ascontiguousarray(output))
+            state.update(output.tobytes())
         return state.hexdigest()
 
 

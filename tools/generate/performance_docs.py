@@ -2,23 +2,27 @@
 """Render the manual's measured figures and charts from the runs in tools/bench/results."""
 
 import argparse
+import contextlib
 import hashlib
 import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))
 
+import decoder_tables
 import performance_tables as tables
 import records
 import report
 
 # By page, then by the name in the block's markers.
 BLOCKS = {
-    "README.md": {"speed": tables.headline},
+    "README.md": {"speed": tables.headline, "decoders": decoder_tables.headline},
+    "docs/language-models.md": {"decoders": decoder_tables.tables},
     "docs/performance.md": {
         "speed": tables.speed,
         "times": tables.times,
         "tflite": tables.tflite,
+        "published": tables.published,
         "open-shapes": tables.open_shapes,
         "sentences": tables.sentences,
         "footprint": tables.footprint,
@@ -28,7 +32,7 @@ BLOCKS = {
     },
 }
 # The benchmark that each shows.
-CHARTS = {"docs/speed.svg": "zoo"}
+CHARTS = {"docs/speed.svg": "zoo", "docs/language-models.svg": "decoders"}
 CHART_CODE = Path(__file__).with_name("performance_charts.py")
 
 
@@ -38,12 +42,15 @@ def update(root: Path, runs: tables.Runs, write: bool) -> list[str]:
     for name, blocks in BLOCKS.items():
         text = before = (root / name).read_text("utf-8")
         for block, render in blocks.items():
-            text = report.with_block(text, block, render(runs))
+            with contextlib.suppress(tables.NotMeasured):
+                text = report.with_block(text, block, render(runs))
         if text != before:
             stale.append(name)
             if write:
                 (root / name).write_text(text, "utf-8")
     for name, benchmark in CHARTS.items():
+        if not tables.of(runs, benchmark):
+            continue
         # A chart's bytes vary with Matplotlib's version, so it carries a digest of its sources.
         run, path = tables.latest(runs, benchmark), root / name
         digest = hashlib.sha256(repr(run).encode() + CHART_CODE.read_bytes()).hexdigest()

@@ -13,13 +13,20 @@ THREADS = (1, 2)
 ORACLES = {"reference": "ONNX's reference evaluator", "ort-exact": "ONNX Runtime's exact mode"}
 
 
+class NotMeasured(Exception):
+    """No run of a benchmark is stored."""
+
+
 def of(runs: Runs, *benchmarks: str) -> list[Record]:
     return [run for run in runs if run.benchmark in benchmarks]
 
 
 def latest(runs: Runs, benchmark: str) -> Record:
     """Among those with all their rows, and with all of the CPU's instructions."""
-    return next(run for run in of(runs, benchmark) if run.rows and not run.held_to)
+    for run in of(runs, benchmark):
+        if run.rows and not run.held_to:
+            return run
+    raise NotMeasured(benchmark)
 
 
 def heading(run: Record) -> str:
@@ -88,6 +95,25 @@ def tflite(runs: Runs) -> str:
     ]
     rows.append(["**Geometric mean**", *(f"**{mean}**" for mean in means)])
     return report.table(["Model", *map(heading, found)], rows)
+
+
+def published(runs: Runs) -> str:
+    run = latest(runs, "published")
+    cases: dict[str, list[Row]] = {}
+    for row in run.rows:
+        cases.setdefault(f"{row['model']}, {row['case']}".strip(", "), []).append(row)
+    rows = [
+        [
+            case,
+            found[0]["peer"],
+            pair(f"{row['qnn_ms']:.3f}" if row["qnn_ms"] < 1 else row["qnn_ms"] for row in found),
+            pair(row["peer_ms"] / row["qnn_ms"] for row in found),
+            f"{max(row['error'] for row in found):.1g}",
+        ]
+        for case, found in cases.items()
+    ]
+    header = [heading(run), "Peer", "qnn, ms", "Speed over the peer", "Error"]
+    return report.table(header, rows, labels=2)
 
 
 def sizes_of(row: Row) -> str:

@@ -44,6 +44,7 @@ def test_a_run_replaces_only_that_of_its_own_kind_of_cpu(generator, tmp_path):
 
 
 def test_a_new_run_outdates_the_page_the_headline_and_the_chart(generator, manual):
+    assert generator.update(manual, generator.records.load(), write=False) == []
     runs = [zoo_run(generator, (2, 8)), *generator.records.load()]
     stale = generator.update(manual, runs, write=False)
     assert stale == ["README.md", "docs/performance.md", "docs/speed.svg"]
