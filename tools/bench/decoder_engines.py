@@ -62,7 +62,7 @@ def _llama(stem: Path, threads: int, context: int) -> Start:
     import llama_cpp
 
     model = llama_cpp.Llama(
-        f"{stem}-Q4_0.gguf",
+        str(stem) if stem.suffix == ".gguf" else f"{stem}-Q4_0.gguf",
         n_ctx=context,
         n_threads=threads,
         n_threads_batch=threads,

@@ -30,11 +30,11 @@ def python(*arguments: object) -> None:
     subprocess.run([sys.executable, *map(str, arguments)], check=True)
 
 
-def export_onnx(weights: Path, folder: Path) -> None:
+def export_onnx(weights: Path, folder: Path, precision: str = "int4") -> None:
     if not (folder / "genai_config.json").exists():
         python(
             *("-m", "onnxruntime_genai.models.builder", "-i", weights, "-o", folder),
-            *("-p", "int4", "-e", "cpu", "-c", folder / "scratch"),
+            *("-p", precision, "-e", "cpu", "-c", folder / "scratch"),
             *("--extra_options", "hf_token=false", "prune_lm_head=true"),
         )
 
@@ -49,13 +49,13 @@ def converter(folder: Path) -> Path:
     return next(folder.glob(script))
 
 
-def export_gguf(weights: Path, stem: Path) -> None:
-    halves, target = Path(f"{stem}-F16.gguf"), Path(f"{stem}-Q4_0.gguf")
+def export_gguf(weights: Path, stem: Path, kind: str = "Q4_0") -> None:
+    halves, target = Path(f"{stem}-F16.gguf"), Path(f"{stem}-{kind}.gguf")
     if target.exists():
         return
     python(converter(stem.parent / "tools"), weights, "--outtype", "f16", "--outfile", halves)
     settings = llama_cpp.llama_model_quantize_default_params()
-    settings.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0
+    settings.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
     if llama_cpp.llama_model_quantize(bytes(halves), bytes(target), ctypes.byref(settings)):
         sys.exit(f"llama.cpp could not write {target}")
 

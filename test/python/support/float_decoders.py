@@ -1,11 +1,13 @@
 """A tiny float decoder's folder, with a tied table and a head for the last token alone."""
 
+import copy
 import json
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from support import onnx_text
 from support.float_networks import Network
 
 WORDS, WIDTH, HEADS, LAYERS = 400, 64, 2, 2
@@ -77,6 +79,44 @@ def decoder():
     return model
 
 
+def fused_decoder():
+    """One layer of the operators that ONNX Runtime GenAI exports."""
+    net = Network()
+    angles = np.outer(np.arange(256), 100.0 ** -np.linspace(0, 1, HEAD_SIZE // 2))
+    past, present = (
+        ", ".join(f'float[batch, {HEADS}, {length}, size] "{name}.0.{p}"' for p in ("key", "value"))
+        for name, length in (("past_key_values", "past"), ("present", "total"))
+    )
+    return onnx_text.model(
+        f"""(int64[batch, length] input_ids, int64[batch, total] attention_mask, {past})
+        => (float[batch, length, {WORDS}] logits, {present}) {{
+            seen = ReduceSum<keepdims=0>(attention_mask, one)
+            wide = Sub(seen, one)
+            last = Cast<to=6>(wide)
+            extent = Shape<start=1>(attention_mask)
+            total = Cast<to=6>(extent)
+            x = Gather(table, input_ids)
+            y = SimplifiedLayerNormalization(x, gain)
+            qkv = MatMul(y, inward)
+            mixed, "present.0.key", "present.0.value" = com.microsoft.GroupQueryAttention
+                <num_heads={HEADS}, kv_num_heads={HEADS}, do_rotary=1>
+                (qkv, "", "", "past_key_values.0.key", "past_key_values.0.value",
+                 last, total, cos, sin)
+            out = MatMul(mixed, outward)
+            normed = com.microsoft.SkipSimplifiedLayerNormalization(x, out, gain)
+            logits = MatMul(normed, head)
+        }}""",
+        one=[1],
+        table=net.normal(WORDS, WIDTH),
+        gain=np.exp(net.normal(WIDTH, deviation=0.6)),
+        inward=net.normal(WIDTH, 3 * WIDTH, deviation=0.08),
+        outward=net.normal(WIDTH, WIDTH, deviation=0.1),
+        head=net.normal(WIDTH, WORDS, deviation=0.1),
+        cos=np.cos(angles).astype(np.float32),
+        sin=np.sin(angles).astype(np.float32),
+    )
+
+
 def write_tokenizer(path):
     """The word w7 is the token 7."""
     vocabulary = {f"w{index}": index for index in range(WORDS)}
@@ -84,9 +124,10 @@ def write_tokenizer(path):
     path.write_text(json.dumps({"model": words, "pre_tokenizer": {"type": "Whitespace"}}))
 
 
-def write_folder(folder):
+def write_folder(folder, model=None):
     folder.mkdir()
-    onnx.save(decoder(), folder / "float.onnx", save_as_external_data=True, location="float.data")
+    model = copy.deepcopy(model) or decoder()
+    onnx.save(model, folder / "float.onnx", save_as_external_data=True, location="float.data")
     config = {"model": {"decoder": {"filename": "float.onnx", "head_size": HEAD_SIZE}}}
     (folder / "genai_config.json").write_text(json.dumps(config))
     write_tokenizer(folder / "tokenizer.json")

@@ -63,6 +63,21 @@ def test_a_decoder_keeps_its_interface_and_one_copy_of_its_tied_table(calibrated
     assert distance(qnn.compile(calibrated).run(UNSEEN)["logits"], run(calibrated, UNSEEN)) < 0.02
 
 
+def test_a_decoder_of_fused_operators_with_an_open_head_size(tmp_path):
+    original = decoders.fused_decoder()
+    folder = decoders.write_folder(tmp_path / "float", original)
+    model = qnn.quantize(folder, [TOKENS[0, :200], TOKENS[1, :90]], output=tmp_path / "out")
+    assert list(widths(model)) == ["x", "qkv", "out", "logits"]
+    assert Inspector(model).nodes["logits"].input[0] == "normed"
+    tokens = UNSEEN["input_ids"][:1]
+    feeds = {
+        name: decoders.decoder_feeds(tokens)[name] for name in (i.name for i in model.graph.input)
+    }
+    logits = qnn.LanguageModel(tmp_path / "out").sequence().feed(tokens[0].tolist())
+    assert distance(logits, run(model, feeds)[0, -1]) < 0.02
+    assert distance(run(model, feeds), run(original, feeds)) < 0.15
+
+
 def test_samples_bring_a_decoder_closer(folder, calibrated):
     assert off(calibrated) < 0.75 * off(qnn.quantize(folder))
 
