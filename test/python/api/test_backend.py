@@ -42,9 +42,9 @@ def test_run_node():
 
 def test_compatibility():
     reshape = model("(float[6] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shape) }")
-    nonzero = model("(float[6] x) => (int64[1, n] y) { y = NonZero(x) }")
+    unknown = model("(float[6] x) => (int64[1, n] y) { y = local.Odd(x) }")
     assert qnn.backend.is_compatible(DIFFERENCE) and qnn.backend.is_compatible(reshape)
-    assert not qnn.backend.is_compatible(nonzero)
+    assert not qnn.backend.is_compatible(unknown)
     assert not qnn.backend.is_compatible(DIFFERENCE, "CUDA:0")
     with pytest.raises(qnn.QnnError, match="'CUDA'"):
         qnn.backend.prepare(DIFFERENCE, "CUDA")

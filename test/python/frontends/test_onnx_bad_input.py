@@ -145,8 +145,8 @@ BAD_GRAPHS = {
     ),
     r"input 'x'.*STRING": ("(string[2] x) => (string[2] y) { y = Identity(x) }", {}),
     r"input 'x' holds a map": ("(map(int64, float[2]) x) => (float[2] y) { y = Identity(x) }", {}),
-    r"NonZero \(node 'a' and 1 more\); local.Odd \(node 'c'\); Unique \(node 'y'\).*outputs=": (
-        f"{X_TO_Y} {{ a = NonZero(x) b = NonZero(a) c = local.Odd(b) y = Unique(c) }}",
+    r"Foo \(node 'a' and 1 more\); local.Odd \(node 'c'\); StringConcat \(node 'y'\).*outputs=": (
+        f"{X_TO_Y} {{ a = Foo(x) b = Foo(a) c = local.Odd(b) y = StringConcat(c, c) }}",
         {},
     ),
     r"node 'y'.*limit of 2\^36 elements": (

@@ -9,7 +9,7 @@ from qnn._compiler.targets import runnable
 
 
 @pytest.mark.parametrize("target", ["host", "avx2", "generic"])
-@pytest.mark.parametrize("collection", ["onnx_cases.py", "spec_cases.py"])
+@pytest.mark.parametrize("collection", ["onnx_cases.py", "spec_cases.py", "more_onnx_cases.py"])
 def test_every_shared_case(shared, collection, target):
     if target == "avx2" and target not in runnable():
         pytest.skip("this CPU has no AVX2")

@@ -74,5 +74,10 @@ def biased():
 
 
 def reshaped():
-    """The value of `shape` decides the output's."""
-    return model("(float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }")
+    """The value of `shape` decides the output's, and which sizes are ones that broadcast."""
+    return model("""(float[6] x, int64[2] shape) => (float[?, ?] y) {
+        ones = Sign(shape)
+        zero = ConstantOfShape(ones)
+        matrix = Reshape(x, shape)
+        y = Add(matrix, zero)
+    }""")
