@@ -97,6 +97,9 @@ struct ConvertToUpstream : impl::ConvertToUpstreamPassBase<ConvertToUpstream> {
     if (!model || model.isExternal())
       return emitError(module.getLoc(), "only the qnn, fused and linalg stages of a model have a "
                                         "form in upstream dialects; export one of those");
+    if (failed(run(createDecomposePass(), model)) ||
+        failed(run(createBroadcastParametersPass(), model)))
+      return failure();
     expandProducts(model);
     if (failed(run(createConvertToLinalgPass(), model)))
       return failure();

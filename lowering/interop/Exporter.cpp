@@ -167,8 +167,8 @@ LogicalResult Exporter::exportOp(Operation *op) {
   if (!result)
     result = exportSerial(*this, op);
   if (!result)
-    return op->emitOpError("has no form in upstream dialects; export the qnn, fused or linalg "
-                           "stage of the model");
+    return op->emitOpError(
+        "has no form in upstream dialects; export the qnn or fused stage instead");
   values.map(op->getResult(0), result);
   return success();
 }

@@ -44,6 +44,22 @@ Value expandMatMul(GraphBuilder &graph, MatMulOp op) {
   return sumProducts(generic, graph, lhs, rhs, elementOf(op.getResult()));
 }
 
+/// Where the window is one cell wide, a stride is a slice, and what remains may be a plain matmul.
+/// IREE needs that form: it fails to tile a product whose centered input is sliced afterwards.
+Value withoutSkippedPixels(GraphBuilder &graph, ConvOp op, SmallVector<int64_t> &strides) {
+  Shape shape = shapeOf(op.getInput()), pads = op.getPadSizes();
+  SmallVector<int64_t> steps(shape.size(), 1);
+  for (auto [axis, stride] : llvm::enumerate(strides)) {
+    if (shapeOf(op.getWeights())[axis + 1] != 1 || stride > 1 << 22 || pads[axis] != 0 ||
+        pads[strides.size() + axis] != 0)
+      continue;
+    shape[axis + 1] = shapeOf(op.getResult())[axis + 1];
+    std::swap(steps[axis + 1], stride);
+  }
+  return graph.make<SliceOp>(tensorType(shape, elementOf(op.getInput())), op.getInput(),
+                             mapOf(Shape(shape.size(), 0), op.getContext()), steps);
+}
+
 /// Groups get an axis of their own, so that every index is a sum of loops.
 Value expandConv(GraphBuilder &graph, ConvOp op) {
   int64_t rank = rankOf(op.getResult());
@@ -55,8 +71,10 @@ Value expandConv(GraphBuilder &graph, ConvOp op) {
     weightsZero = graph.reshape(weightsZero, column);
   }
   Value weights = withoutZeroPoint(graph, op.getWeights(), weightsZero);
-  Value input = withoutZeroPoint(graph, op.getInput(), op.getInputZeroPoint());
-  Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
+  SmallVector<int64_t> strides(op.getStrides());
+  Value input =
+      withoutZeroPoint(graph, withoutSkippedPixels(graph, op, strides), op.getInputZeroPoint());
+  Window window{strides, op.getDilations(), op.getPadSizes()};
   input = window.pad(graph, input, graph.scalar(0, elementOf(input)));
   auto grouped = [&](Shape shape, int64_t axis) {
     if (groups > 1) {
