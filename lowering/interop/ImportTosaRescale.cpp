@@ -52,8 +52,9 @@ std::optional<RealScaling> realScaling(Importer &in, const Scaling &scaling) {
                                    Twine(multiplier) + " and " + Twine(shift)),
                          {}};
     roundsTwice |= scaling.roundsTwice && shift > 31;
-    isNormal &= multiplier == 0 || multiplier >= 1 << 30;
     reals.push_back(std::ldexp(multiplier, static_cast<int>(-shift)));
+    // Below 2^-32, as for a pruned channel, every i32 gives 0 with either rounding.
+    isNormal &= multiplier >= 1 << 30 || reals.back() < 0x1p-32;
   }
   // qnn.requantize would shift a small multiplier up, which moves the first rounding.
   if (roundsTwice && !isNormal)

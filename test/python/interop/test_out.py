@@ -12,7 +12,7 @@ from qnn._compiler import targets
 from qnn._frontends import graph as g
 from qnn._tools.verify import same_bits
 from support import stock_mlir
-from support.kernel_cases import chains, fast_paths, networks, products, scalar
+from support.kernel_cases import chains, decoders, fast_paths, networks, products, scalar
 from support.kernel_cases.case import Program
 from support.kernel_cases.checking import assert_same, build, generate, parse
 
@@ -94,6 +94,15 @@ def test_the_linalg_stage_means_what_the_emitters_do(target, seed):
     packed = exported(qnn.lower(module, to="linalg", target=target))
     got = stock_mlir.run_exported(packed, program.feeds)
     assert_same(program, got, build(module, target).run(program.feeds))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_decoder_ops(seed):
+    families = [decoders.integer_blocks, decoders.float_blocks, decoders.attention]
+    program = program_of(dict.fromkeys([*families, decoders.caches], 1), seed)
+    module = parse(program)
+    got = stock_mlir.run_exported(exported(module), program.feeds)
+    assert_same(program, got, build(module).run(program.feeds))
 
 
 def test_branches_loops_and_sizes_that_depend_on_data():

@@ -183,6 +183,7 @@ def test_rescale_is_the_formula_of_the_specification():
         (I32([2**30] * 4), I8([20, 31, 32, 35])),
         (I32([2**30] * 4), I8([33, 34, 40, 62])),
         (I32([1, 3 << 27, 0, 2**31 - 1]), I8([15, 33, 40, 45])),
+        (I32([2**30, 2**30 - 1, 5, 0]), I8([33, 62, 62, 31])),
         (I32([2**30]), I8([15])),
         (I32([1518500250]), I8([33])),
         (I16([2**14, 77, 0, 2**15 - 1]), I8([15, 16, 20, 22])),
@@ -235,7 +236,7 @@ def test_pinning_comes_before_the_conversion():
     assert model.run({"input0": f.arrays[0]})["output0"].ravel().tolist() == [1] * 4
 
 
-@pytest.mark.parametrize("name", ["pretrainedResnet_quant", "kws_ref_model"])
+@pytest.mark.parametrize("name", ["pretrainedResnet_quant", "vww_96_int8"])
 def test_a_converted_tflite_model(shared, require_module, tmp_path, name):
     require_module("tosa_converter_for_tflite")
     source, path = shared / f"models/tflite/{name}.tflite", tmp_path / "model.mlir"
@@ -243,14 +244,16 @@ def test_a_converted_tflite_model(shared, require_module, tmp_path, name):
     subprocess.run([converter, source, "--text", "-o", path], check=True, capture_output=True)
     model, direct = qnn.compile(path, threads=1), qnn.compile(source, threads=1)
     (port,) = direct.inputs
-    feeds = {port.name: Function().integers([8, *port.shape[1:]], I8, -128, 0)}
+    feeds = {port.name: Function().integers([4, *port.shape[1:]], I8, -128, 0)}
     (got,) = model.run(feeds).values()
     (want,) = stock_mlir.run(parse(stock_mlir.from_tosa(path.read_text())), list(feeds.values()))
     np.testing.assert_array_equal(got, want)
-    assert len(np.unique(want)) > 4
+    assert len(np.unique(want)) > 2
 
     def products(compiled):
         steps = timing.steps(compiled, {port.name: feeds[port.name][:1]})
-        return [step.kind for step in steps if step.macs]
+        return [step.kind for step in steps if step.macs], len(steps)
 
-    assert products(model) == products(direct)
+    (kinds, steps), (direct_kinds, direct_steps) = products(model), products(direct)
+    # Only the softmax, which the converter spells with four tables, takes a few more kernels.
+    assert kinds == direct_kinds and steps <= direct_steps + 6

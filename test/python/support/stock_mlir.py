@@ -111,7 +111,13 @@ def run(module, arrays):
     text = text[:start] + _harness(function, arrays).encode() + text[start:]
     lowered = _tool("mlir-opt", [*shlex.split(TO_LLVM), "--emit-bytecode"], text)
     library = _folder() / "lib/libmlir_c_runner_utils.so"
-    options = ["--disable-lsr", "-e", "harness", "--entry-point-result=void", f"--shared-libs={library}"]
+    options = [
+        "--disable-lsr",
+        "-e",
+        "harness",
+        "--entry-point-result=void",
+        f"--shared-libs={library}",
+    ]
     data = _tool("mlir-runner", options, lowered)
 
     types, results, at = function.attributes["function_type"].value.results, [], 0
