@@ -49,6 +49,8 @@ def concat(result: Type, *inputs: Array, axis: int) -> Array:
 
 
 def pad(result: Type, x: Array, value: Array, *, low: Sequence[int]) -> Array:
+    if any(i < 0 or i + n > room for i, n, room in zip(low, x.shape, result.shape, strict=True)):
+        raise QnnError(f"a tensor of shape {list(x.shape)} does not fit in {list(result.shape)}")
     padded = np.full(result.shape, value, result.dtype)
     padded[tuple(slice(i, i + count) for i, count in zip(low, x.shape, strict=True))] = x
     return padded

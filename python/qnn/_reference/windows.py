@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from qnn._reference.elements import Array, Type
+from qnn._support.errors import QnnError
 
 
 def window_cells(
@@ -17,6 +18,8 @@ def window_cells(
     pads: Sequence[int],
 ) -> Iterator[tuple[tuple[int, ...], Array]]:
     """For each cell of the window in row-major order, what it covers at every output position."""
+    if min(pads) < 0:
+        raise QnnError(f"the pads {list(pads)} must not be negative")
     rank = len(window)
     widths = [(0, 0), *zip(pads[:rank], pads[rank:], strict=True), (0, 0)]
     padded = np.pad(x, widths, constant_values=padding)

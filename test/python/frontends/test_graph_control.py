@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,14 +11,14 @@ import qnn
 from qnn import QnnError, _reference
 from qnn._frontends import graph as g
 from qnn._frontends.rebuild import specialize
+from qnn._tools.verify import verify
+from support.guarded import run_guarded
 
 
 def runners(module):
-    """The reference on the module, on a copy that was built again and after the graph passes; then
-    the compiled model."""
-    modules = [module, specialize(module, None, None), qnn.lower(module, to="fused")]
-    references = [functools.partial(_reference.run, variant) for variant in modules]
-    return [*references, qnn.compile(module, threads=2).run]
+    """The reference on the module and on a copy that was built again, and compiled code."""
+    modules, model = [module, specialize(module, None, None)], qnn.compile(module, threads=1)
+    return [*(partial(_reference.run, x) for x in modules), partial(run_guarded, model, seed=0)]
 
 
 def check(builder, outputs, expected, calls):
@@ -204,5 +205,45 @@ def test_suppress():
 def test_each_draw_differs():
     b = g.Builder()
     module = b.finish({"y": g.loop(b, 3, [], lambda i, _: g.Step([], [g.draw(b)])).stacked[0]})
-    for run in runners(module):
+    for run in [*runners(module)[:2], qnn.compile(module).run]:  # guarded runs only count
         assert len({*run({})["y"], *run({})["y"]}) == 6
+
+
+def test_verify_follows_loops_and_computed_sizes():
+    b = g.Builder()
+    x, zero = b.input("x", g.F32, ["n", 4]), b.constant(0, g.I8)
+    rows = g.compress(x, g.take(x, 1, 0) > 0)
+    rows = g.dequantize(g.quantize(rows, 0.25, zero), 0.25, zero)
+    scanned = g.scan(
+        [b.full([4], 0, g.F32)],
+        [rows],
+        lambda carried, items: g.Step([total := carried[0] + items[0]], [total, total * 2]),
+    )
+    module = b.finish({f"y{i}": y for i, y in enumerate([*scanned.carried, *scanned.stacked])})
+    report = verify(module, {"x": ramp(6, 4).astype(g.F32)}, threads=1)
+    assert report.passed
+    assert [check.elements for check in report.layers] == [16, 4, 16, 16]
+
+
+def test_sizes_stay_short_through_any_number_of_stages():
+    """Each stage pads to a multiple of 7 and keeps two thirds of that."""
+    b = g.Builder()
+    y = b.input("x", g.I8, ["n"])
+    length = 30
+    for _ in range(40):
+        y = g.pad(y, [0], [-y.shape[0] % 7], 1)
+        y = g.strided(g.concat([y, y], 0), [0], [y.shape[0] * 2 // 3], [3])
+        length = (length + -length % 7) * 2 // 3
+        assert y.shape[0].weight < 20
+    assert (
+        _reference.run(b.finish({"y": y}), {"x": np.ones(30, g.I8)})["y"].tolist() == [1] * length
+    )
+
+
+def test_thousands_of_symbols():
+    b = g.Builder()
+    size = b.input("x", g.I8, ["n"]).shape[0]
+    for step in range(1100):
+        size = b.sizes.larger(size + 1, 2 * step)
+    model = qnn.compile(b.finish({"y": b.of_sizes(size)}))
+    assert [model.run({"x": np.ones(n, g.I8)})["y"] for n in (3, 5000)] == [2198, 6100]

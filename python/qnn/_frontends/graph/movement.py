@@ -38,7 +38,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
                 sizes.require_at_most(1, others, what, assume=True)
             missing = sizes.quotient(have, others, what)
         target[target.index(-1)] = missing
-    if x.size != product(target):
+    if sizes.resolve(x.size) != sizes.resolve(product(target)):
         have, want = _without_common_factors(x.shape, target)
         sizes.same(have, want, what, assume=have != x.size and isinstance(have - want, Dim))
     for size in target:

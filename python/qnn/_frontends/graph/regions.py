@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import islice
 
-from qnn._ir.dims import Dim, Shape, Size, Symbol, bounds, substitute, symbols_in
+from qnn._ir.dims import Dim, Quotient, Shape, Size, Symbol, bounds, substitute, symbols_in
 
 # A proof tries this many facts for each symbol, the latest first, so that importing stays linear.
 _FACTS_TRIED = 48
@@ -83,10 +83,17 @@ class Region:
             self.learn(self.substitute(varying + constant))
 
     def alias(self, a: Size, b: Size) -> None:
-        """Keeps the one that is known earlier, or else the simpler, or else `b`."""
+        """Keeps the one that is known earlier, or else the simpler, or else `b`.
 
-        def cost(size: Size) -> tuple[bool, int]:
-            return (size.is_computed, size.weight) if isinstance(size, Dim) else (False, 0)
+        Of two as simple, that with the larger divisor is a multiple, which later halvings divide.
+        """
+
+        def cost(size: Size) -> tuple[bool, int, int]:
+            if not isinstance(size, Dim):
+                return False, 0, 0
+            atoms = [atom for monomial, _ in size.terms for atom in monomial]
+            divisor = max((atom.divisor for atom in atoms if isinstance(atom, Quotient)), default=1)
+            return size.is_computed, size.weight, -divisor
 
         kept, dropped = sorted([self.resolve(b), self.resolve(a)], key=cost)
         if isinstance(dropped, Dim) and dropped != kept:
