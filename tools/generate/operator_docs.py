@@ -26,8 +26,8 @@ A model with operators that are not on this page is refused with one error that 
 
 - Float16 and bfloat16 are computed in float32 and rounded once for each operator. Float64 keeps
   its precision, but is not tuned for speed.
-- Shapes, bounds, pads, repeats and the `k` of TopK may be computed as the model runs. Where an input
-  of the graph decides an axis or a rank, the model is compiled on first use for each of its values.
+- Shapes, bounds, pads, repeats and the `k` of TopK may be computed as the model runs. Where an
+  input of the graph decides an axis or a rank, the model is compiled for each of its values.
 - An index out of range and an integer division by zero are errors.
 - NaN counts as the extreme in ArgMax, ArgMin and the Max and Min operators."""
 

@@ -33,7 +33,11 @@ def test_node(name):
     assert case.data_sets
     for inputs, expected in case.data_sets:
         got = prepared.run(arrays(inputs))
-        Runner.assert_similar_outputs(arrays(expected), got, case.rtol, case.atol)
+        for wanted, found in zip(arrays(expected), got, strict=True):
+            # The runner compares scalars in a sequence only if it is given the sequence itself.
+            assert isinstance(found, list) == isinstance(wanted, list)
+            pair = (wanted, found) if isinstance(wanted, list) else ([wanted], [found])
+            Runner.assert_similar_outputs(*pair, case.rtol, case.atol)
 
 
 def test_no_quantization_test_is_a_known_failure():

@@ -25,6 +25,7 @@ def check(proto, calls, saved_in=None):
         ("y = Tile(x, k)", [[1, 2], [0, 3]]),
         ("y = Pad(x, k)", [[1, 0, 2, 3], [-1, 2, 0, -3]]),
         ('y = Pad <mode = "reflect"> (x, k)', [[1, 0, 2, 3], [0, 5, 3, 0]]),
+        ('y = Pad <mode = "edge"> (x, k)', [[1, 0, 2, 3], [-1, 2, 3, -2]]),
         ("c = Slice(x, axis0, axis1, axis1) y = Expand(c, k)", [[1, 3], [4, 1], [4, 0]]),
         (
             "a, b = Split <num_outputs = 2> (k) y = Slice(x, a, b, axis1)",
@@ -62,6 +63,13 @@ def test_an_empty_selection_flows_on(tmp_path):
     }"""
     proto = model(graph, **CONSTANTS, nothing=0.0, w=floats(6, 2))
     check(proto, [{"x": x} for x in (floats(30, 6), -abs(X), X[:0])], tmp_path)
+
+
+def test_a_long_mask_is_searched_in_blocks():
+    graph = "(float[7, 9999] x) => (int64[2, k] y) { y = NonZero(x) }"
+    x = floats(7, 9999)
+    x[-1, -1] = 9
+    check(model(graph), [{"x": np.maximum(x - cut, 0)} for cut in (0, 3, 9)])
 
 
 @pytest.mark.parametrize("operands", ["", ", overlap", ", overlap, floor"])

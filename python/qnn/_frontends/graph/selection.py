@@ -7,19 +7,36 @@ import numpy as np
 from qnn._frontends.graph.arithmetic import cumsum, elementwise, reduce, where
 from qnn._frontends.graph.dtypes import BOOL, F32, I64
 from qnn._frontends.graph.measuring import measure
-from qnn._frontends.graph.movement import concat, gather, narrow, scatter
+from qnn._frontends.graph.movement import concat, gather, narrow, pad, scatter
 from qnn._frontends.graph.tensor import Operand, Tensor
-from qnn._ir.dims import product
+from qnn._ir.dims import ceil_div, product
 from qnn._support.errors import QnnError
 
+_BLOCK = 64
+_LONG = 2**16
 
-def flat_nonzero(x: Tensor) -> Tensor:
+
+def flat_nonzero(x: Tensor, is_sparse: bool = False) -> Tensor:
     """The increasing positions, in the flattened `x`, of the elements that are not zero."""
     builder, length = x.builder, x.size
     mask = x.cast(BOOL).reshape([length])
     if mask.is_constant:
         return builder.constant(np.flatnonzero(builder.evaluate(mask)), I64)
-    ones = mask.cast(I64)
+    is_long = isinstance(length, int) and length >= _LONG
+    if not (is_sparse or is_long):
+        return _packed_positions(mask)
+    # Packing takes an element at a time, so blocks with nothing in them are left out first.
+    count = ceil_div(length, _BLOCK)
+    blocks = pad(mask, [0], [builder.sizes.larger(count * _BLOCK - length, 0)])
+    blocks = narrow(blocks, 0, 0, count * _BLOCK).reshape([count, _BLOCK])
+    used = _packed_positions(reduce("max", blocks, [1], keepdims=False))
+    found = _packed_positions(gather(blocks, used).reshape([used.size * _BLOCK]))
+    builder.sizes.region.learn(length - found.size)
+    return gather(used, found / _BLOCK) * _BLOCK + (found & (_BLOCK - 1))
+
+
+def _packed_positions(mask: Tensor) -> Tensor:
+    builder, length, ones = mask.builder, mask.size, mask.cast(I64)
     count = measure(reduce("sum", ones, [0]), "the number of elements picked", at_most=length)
     # The others all go to one spare row.
     rows = where(mask, cumsum(ones) - 1, length)

@@ -72,8 +72,8 @@ def _element(x: Tensor, index: int, depth: int) -> Tensor:
     return g.elementwise(function, *parts)
 
 
-def as_size(number: Number, what: str, signed: bool = False) -> Size:
-    return g.measure(number, what, signed) if isinstance(number, Tensor) else number
+def as_size(number: Number, what: str) -> Size:
+    return g.measure(number, what) if isinstance(number, Tensor) else number
 
 
 def steps_between(start: Tensor, stop: Tensor, step: Tensor) -> Tensor:

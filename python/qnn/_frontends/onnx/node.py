@@ -130,9 +130,9 @@ class Node:
         """For an input that must be known now. If it is not, the driver specializes."""
         return self.builder.evaluate(tensor, what)
 
-    def sizes_of(self, tensor: Tensor, what: str, signed: bool = False) -> list[Size]:
-        """The elements of an integer input. Unless `signed`, computed ones must be 0 or more."""
-        return [as_size(number, what, signed) for number in numbers(tensor, what)]
+    def sizes_of(self, tensor: Tensor, what: str) -> list[Size]:
+        """The elements of an integer input. A negative one fails the call, if it is computed."""
+        return [as_size(number, what) for number in numbers(tensor, what)]
 
     def ints_of(self, tensor: Tensor, what: str) -> list[builtins.int]:
         """Like `value_of`."""

@@ -5,7 +5,9 @@ import numpy as np
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Size, Tensor
 from qnn._frontends.graph.positions import positions
+from qnn._frontends.onnx import computed
 from qnn._frontends.onnx.checks import check_rank, check_table, integers, scalar
+from qnn._frontends.onnx.computed import Number
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._ir.dims import is_computed
@@ -20,20 +22,31 @@ def pad_by_attributes(node: Node, x: Tensor) -> Tensor:
 @onnx_op("Pad", since=11)
 def pad(node: Node, x: Tensor, pads: Tensor, value: Tensor | None, axes: Tensor | None) -> Tensor:
     fill = 0 if value is None or value.size == 0 else scalar(value, "constant_value")
-    return _pad(node, x, node.sizes_of(pads, "the pads", signed=True), fill, node.axes(axes))
+    return _pad(node, x, computed.numbers(pads, "the pads"), fill, node.axes(axes))
 
 
 def _pad(
-    node: Node, x: Tensor, pads: list[Size], fill: g.Operand, axes: list[int] | None
+    node: Node, x: Tensor, pads: list[Number], fill: g.Operand, axes: list[int] | None
 ) -> Tensor:
     axes = list(range(x.rank)) if axes is None else g.normalize_axes(axes, x.rank)
     if len(pads) != 2 * len(axes):
         raise QnnError(f"needs {2 * len(axes)} pads for {len(axes)} axes, got {len(pads)}")
     low: list[Size] = [0] * x.rank
     high = low.copy()
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        low[axis], high[axis] = before, after
     mode = node.choice("mode", ["constant", "reflect", "edge", "wrap"])
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        if (
+            isinstance(before, Tensor)
+            or isinstance(after, Tensor)
+            or (
+                mode != "constant"
+                and (before, after) != (0, 0)
+                and is_computed(before, x.shape[axis], after)
+            )
+        ):
+            x = _computed_pad(x, axis, before, after, mode, fill)
+        else:
+            low[axis], high[axis] = before, after
     if mode == "constant":
         return g.pad(x, low, high, fill)
     sizes, what = node.builder.sizes, "an amount of padding"
@@ -44,6 +57,34 @@ def _pad(
         if before != 0 or after != 0:
             x = _extend(x, axis, before, after, mode)
     return x
+
+
+def _computed_pad(
+    x: Tensor, axis: int, low: Number, high: Number, mode: str, fill: g.Operand
+) -> Tensor:
+    """The result's size is one symbol, so that sizes of several axes multiply to one term."""
+    builder, size = x.builder, x.shape[axis]
+    before, after = builder.operand(low, g.I64), builder.operand(high, g.I64)
+    total = before + after + size
+    length, start = g.measure(total, "the padded size"), g.clip(-before, 0, size)
+    kept, before = g.clip(after + size, start, size) - start, g.clip(before, 0, total)
+    if mode == "constant":
+        first, count, ahead = (g.measure(n, "a part of the axis") for n in (start, kept, before))
+        builder.sizes.require_at_most(ahead + count, length, "the padded axis holds its parts")
+        sides = (
+            [amount if i == axis else 0 for i in range(x.rank)]
+            for amount in (ahead, length - ahead - count)
+        )
+        return g.pad(g.narrow(x, axis, first, count), next(sides), next(sides), fill)
+    what = f"an axis padded in {mode} mode must not be empty"
+    computed.require((kept > 0) | g.equal(total, 0), what)
+    places = builder.iota(length) - before
+    if mode == "edge":
+        return g.gather(x, g.clip(places, 0, kept - 1) + start, axis)
+    period = g.maximum(kept * 2 - 2 if mode == "reflect" else kept, 1)
+    places = g.elementwise("rem", places, period)
+    places = g.where(places < 0, places + period, places)
+    return g.gather(x, g.where(places < kept, places, period - places) + start, axis)
 
 
 def _extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
@@ -59,11 +100,6 @@ def _extend(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tenso
             return g.narrow(x, axis, start, 1).broadcast_to(shape)
         return g.strided(x, starts, shape, steps)
 
-    if mode != "edge" and is_computed(before, size, after):
-        period = sizes.larger(2 * size - 2, 1) if mode == "reflect" else size
-        places = g.elementwise("rem", x.builder.iota(before + size + after) - before, period)
-        places = g.where(places < 0, places + period, places)
-        return g.gather(x, g.where(places < size, places, period - places), axis)
     if mode == "edge":
         return g.concat([run(0, before, 0), x, run(size - 1, after, 0)], axis)
     room = size - 1 if mode == "reflect" else size

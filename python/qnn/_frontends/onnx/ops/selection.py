@@ -4,7 +4,7 @@ import math
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
-from qnn._frontends.graph.detection import count, pick
+from qnn._frontends.graph.detection import pick
 from qnn._frontends.onnx.checks import check_rank, check_shape, integers, real, scalar
 from qnn._frontends.onnx.computed import require
 from qnn._frontends.onnx.node import Node
@@ -107,8 +107,9 @@ def non_max_suppression(
 def _ranked_above(scores: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
     """How many scores of each row pass, and their positions from the best down, then any."""
     builder, (rows, length) = scores.builder, scores.shape
-    passes = scores > floor
-    counts, found = count(passes), g.flat_nonzero(passes)
+    found = g.flat_nonzero(scores > floor, is_sparse=True)
+    owners, ones = found / builder.sizes.larger(length, 1), builder.full([found.size, 1], 1, g.I64)
+    counts = g.scatter("sum", builder.full([rows, 1], 0, g.I64), owners, ones).reshape([rows])
     most = g.maximum(g.reduce("max", counts, [0]), 0)
     slots = builder.iota(g.measure(most, "the number of candidates"))
     is_filled = slots < counts[:, None]
