@@ -7,9 +7,7 @@ open. The engines take turns in one process, and a figure is the median of the r
 """
 
 import argparse
-import importlib.metadata
 import itertools
-import json
 import math
 import statistics
 import sys
@@ -25,6 +23,7 @@ import onnxruntime as ort
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import qnn
+import records
 import report
 from measure import median_ms
 from published_models import ENTRIES, Entry, Feeds
@@ -178,23 +177,6 @@ def measure(entry: Entry, args: argparse.Namespace) -> Iterator[Row]:
             yield Row(entry.title, case, peer, threads, error, tolerance, peer_ms, qnn_ms)
 
 
-def table(rows: Sequence[Row], thread_counts: Sequence[int]) -> str:
-    header = ["Model", "Peer", "Error"]
-    for threads in thread_counts:
-        header += [f"Peer at {report.thread_count(threads)}, ms", "qnn, ms", "Speed"]
-    lines: dict[tuple[str, str], list[str]] = {}
-    for row in rows:
-        first = [
-            f"{row.model}, {row.case}".strip(", "),
-            row.peer,
-            f"{row.error:.0e}" if row.error else "0",
-        ]
-        times = (f"{ms:.3f}" if ms < 1 else report.figure(ms) for ms in (row.peer_ms, row.qnn_ms))
-        cells = lines.setdefault((row.model, row.case), first)
-        cells += [*times, report.ratio(row.peer_ms / row.qnn_ms)]
-    return report.table(header, lines.values(), labels=2)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
@@ -202,11 +184,12 @@ def main() -> int:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.08, help="for each engine in each round")
-    parser.add_argument("--json", type=Path, help="default: results.json in the folder")
-    report.add_arguments(parser)
+    records.add_arguments(parser)
     args = parser.parse_args()
     if unknown := set(args.names) - ENTRIES.keys():
         parser.error(f"no model is named {min(unknown)}; choose from {', '.join(ENTRIES)}")
+    if args.write and args.threads != [1, 2]:
+        parser.error("--write needs --threads 1 2")
     args.folder.mkdir(parents=True, exist_ok=True)
 
     rows = []
@@ -219,19 +202,13 @@ def main() -> int:
                 f"{' DIFFERS' * (not row.agrees)}",
                 flush=True,
             )
-    litert = importlib.metadata.version("ai-edge-litert")
-    machine = f"{report.cpu()}; {report.versions(['qnn', 'ort'])}, ai-edge-litert {litert}"
-    record = {"machine": machine, "rows": [*map(asdict, rows)]}
-    (args.json or args.folder / "results.json").write_text(json.dumps(record, indent=1) + "\n")
-    method = (
-        "One compilation of each model with its sizes open, on synthetic inputs, taking turns with "
-        "its peer in one process. Streams are timed per step. The error is the largest of any "
-        "output, as a share of its norm, against ONNX Runtime or LiteRT's reference kernels. "
-        "A dynamically quantized model may differ by twice as much as the peer differs from itself "
-        "when its inputs change in their last bits. "
-        f"{machine}; `tools/bench/published.py`."
-    )
-    report.publish("published", [table(rows, args.threads), method], args.write)
+    if args.write:
+        options = [*args.names, f"--rounds {args.rounds} --seconds {args.seconds}"]
+        command, peers = (
+            f"published.py FOLDER {' '.join(options)}",
+            ["onnxruntime", "ai-edge-litert"],
+        )
+        records.publish(records.measured("published", command, [*map(asdict, rows)], peers))
     return 0 if all(row.agrees and row.qnn_ms <= row.peer_ms for row in rows) else 1
 
 

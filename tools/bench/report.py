@@ -1,6 +1,5 @@
 """Markdown tables, and the blocks of the manual that hold them."""
 
-import argparse
 import importlib.metadata
 import os
 import platform
@@ -85,14 +84,3 @@ def with_block(page: str, name: str, text: str) -> str:
 
 def replace_block(page: Path, name: str, text: str) -> None:
     page.write_text(with_block(page.read_text("utf-8"), name, text), "utf-8")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
-
-
-def publish(name: str, paragraphs: Iterable[str], write: bool) -> None:
-    text = "\n\n".join(paragraphs)
-    print(f"\n{text}")
-    if write:
-        replace_block(ROOT / "docs" / "performance.md", name, text)
