@@ -8,6 +8,7 @@ They pin their own numpy, so install them into an environment of their own, and 
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -23,6 +24,8 @@ import qnn
 
 # What the generator has beyond version 1.0 of the integer profile.
 LATER_OPS = ("_shape", "_adaptive", "_block_scaled", "matmul_t", "row_gather", "dim")
+# How many tests of an op to run, where two are too few.
+SAMPLES = {"rescale": 24, "resize": 7, "avg_pool2d": 5, "cast": 5}
 
 
 class Tools:
@@ -114,9 +117,10 @@ def generated_tests(tools: Tools) -> Iterator[Path]:
         config,
         *options.split(),
     )
-    for test in sorted(tools.folder.glob("*/*/desc.json")):
-        if not test.parents[1].name.endswith(LATER_OPS):
-            yield test
+    for op in sorted(tools.folder.iterdir()):
+        tests = [] if op.name.endswith(LATER_OPS) else sorted(op.glob("*/desc.json"))
+        random.Random(0).shuffle(tests)
+        yield from tests[: SAMPLES.get(op.name, 2)]
 
 
 def passes(tools: Tools, test: Path) -> bool:

@@ -10,7 +10,7 @@ import qnn
 from qnn import _reference
 from qnn._compiler import targets
 from qnn._frontends import graph as g
-from qnn._tools.verify import same_bits
+from qnn._tools.verify import import_for_feeds, same_bits
 from support import stock_mlir
 from support.kernel_cases import chains, decoders, fast_paths, networks, products, scalar
 from support.kernel_cases.case import Program
@@ -43,7 +43,6 @@ OTHERS = {
     chains.argsort: 4,
     chains.scatter: 4,
 }
-FAST_PATHS = {fast_paths.scheduled: 1, fast_paths.largest_winograd_sum: 1}
 
 
 def exported(module):
@@ -69,11 +68,15 @@ def program_of(families, seed):
     )
 
 
-def assert_stock_tools_agree(source, feeds):
+def assert_stock_tools_agree(source, feeds, shapes=None):
+    """Returns the results. Random numbers without a seed are not compared."""
+    module, remaining = import_for_feeds(source, feeds, shapes)
+    got = stock_mlir.run_exported(exported(module), {"seed": np.int64(0)} | remaining)
     expected = qnn.compile(source, threads=1).run(feeds)
-    got = stock_mlir.run_exported(exported(qnn.import_model(source)), feeds)
     assert list(got) == list(expected)
-    assert [name for name in got if not same_bits(got[name], expected[name])] == []
+    if "qnn.draw" not in module.operation.get_asm(large_resource_limit=0):
+        assert [name for name in got if not same_bits(got[name], expected[name])] == []
+    return list(got.values())
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -88,12 +91,26 @@ def test_random_programs(seed):
 @pytest.mark.parametrize("target", targets.names())
 def test_the_linalg_stage_means_what_the_emitters_do(target, seed):
     program = program_of(
-        dict.fromkeys(PRODUCTS, 1) | FAST_PATHS, seed + targets.names().index(target)
+        dict.fromkeys(PRODUCTS, 1) | {fast_paths.scheduled: 1}, seed + targets.names().index(target)
     )
     module = parse(program)
     packed = exported(qnn.lower(module, to="linalg", target=target))
     got = stock_mlir.run_exported(packed, program.feeds)
     assert_same(program, got, build(module, target).run(program.feeds))
+
+
+def test_the_linalg_stage_of_winograds_form():
+    """Executed as written, it takes 1,296 products for each channel of each result."""
+    b, random = g.Builder(), np.random.default_rng(0)
+    x = b.input("x", g.U8, [1, 16, 15, 32])
+    weights = b.constant(random.integers(-100, 100, [32, 3, 3, 32], np.int8))
+    zero_points = [b.constant(7, g.U8), b.constant(0, g.I8)]
+    module = b.finish({"y": g.conv(x, weights, zero_points, pads=[1] * 4)})
+    packed = qnn.lower(module, to="linalg", target="x86-64")
+    assert "winograd" in str(packed)
+    feeds = {"x": random.integers(0, 256, [1, 16, 15, 32], np.uint8)}
+    got = stock_mlir.run_exported(exported(packed), feeds)["y"]
+    np.testing.assert_array_equal(got, build(module, "x86-64").run(feeds)["y"])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -158,14 +175,19 @@ def test_sizes_and_indices_are_still_checked():
     assert stock_mlir.run(module, [np.float32([1, 2]), np.int64([-1, 0])])[0].tolist() == [2, 1]
 
 
-def test_every_shared_case(shared):
-    cases = runpy.run_path(str(shared / "cases/check.py"))["load_cases"](
-        shared / "cases/onnx_cases.py"
-    )
-    assert cases
-    for build_case in cases.values():
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("file", ["onnx_cases.py", "more_onnx_cases.py", "spec_cases.py"])
+def test_shared_cases(shared, file, seed):
+    """A twelfth of them for each seed."""
+    checker = runpy.run_path(str(shared / "cases/check.py"))
+    for build_case in list(checker["load_cases"](shared / "cases" / file).values())[
+        seed % 12 :: 12
+    ]:
         case = build_case()
-        assert_stock_tools_agree(case.model, case.feeds)
+        # These break what qnn assumes of open sizes, where an export can only fail its assertion.
+        shapes = {name: x.shape for name, x in case.feeds.items()} if "spec" in file else None
+        results = assert_stock_tools_agree(case.model, case.feeds, shapes)
+        assert checker["mismatch"](case, results) is None
 
 
 @pytest.mark.parametrize("name", ["resnet18_qdq", "minilm_dynamic"])
