@@ -53,9 +53,10 @@ def ConvertToUpstreamPass : Qnn_Pass<"convert-qnn-to-upstream", "mlir::ModuleOp"
 def CheckModelPass : Qnn_Pass<"qnn-check-model", "mlir::ModuleOp"> {
   let summary = "Checks that a module is a model that can be compiled";
   let description = [{
-    A model is one function of qnn ops, with no elided weights, whose symbols all come from the
-    shapes of its arguments. The pass also rewrites symbolic shapes into their canonical form, and
-    adds a `qnn.require` for each size or slice bound that some call could make negative.
+    A model is one function of qnn ops, with no elided weights, in which each symbol is bound once
+    and used only in its scope. The pass also rewrites symbolic sizes into their canonical form. For
+    each size or slice bound that some call could make negative, it adds a `qnn.require` to the block
+    that needs it, as soon as its symbols are bound.
   }];
 }
 

@@ -2,7 +2,7 @@
 
 include "dialect/qnn/QnnBase.td"
 
-def Qnn_BlockMatMulOp : Qnn_Op<"block_matmul", [Pure]> {
+def Qnn_BlockMatMulOp : Qnn_InferringOp<"block_matmul"> {
   let summary = "Product with weights that are quantized in blocks and packed into bytes";
   let description = [{
     Multiplies `[batch..., M, K]` by the transpose of an `[N, K]` matrix. `codes` is
@@ -38,7 +38,7 @@ def Qnn_BlockMatMulOp : Qnn_Op<"block_matmul", [Pure]> {
   }];
 }
 
-def Qnn_AttentionOp : Qnn_Op<"attention", [Pure]> {
+def Qnn_AttentionOp : Qnn_InferringOp<"attention"> {
   let summary = "Softmax attention of each query over a range of positions";
   let description = [{
     `query` is `[B, S, H, D]`, `key` is `[B, G, T, D]`, `value` is `[B, G, T, E]` and `result` is

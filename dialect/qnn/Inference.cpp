@@ -68,6 +68,20 @@ Type infer(MatMulOp::Adaptor /*op*/, ValueRange x) {
   return tensorType(broadcastShapes(lhs, rhs), sumElement(x));
 }
 
+Type infer(BlockMatMulOp::Adaptor /*op*/, ValueRange x) {
+  Shape shape = shapeOf(x[0]);
+  if (!shape.empty() && rankOf(x[1]) > 0)
+    shape.back() = shapeOf(x[1]).front();
+  return tensorType(shape, Float32Type::get(x[0].getContext()));
+}
+
+Type infer(AttentionOp::Adaptor /*op*/, ValueRange x) {
+  Shape shape = shapeOf(x[0]);
+  if (!shape.empty() && rankOf(x[2]) > 0)
+    shape.back() = shapeOf(x[2]).back();
+  return tensorType(shape, elementOf(x[0]));
+}
+
 Type infer(PoolOp::Adaptor op, ValueRange x) {
   std::optional<Shape> shape;
   if (op.getWindowAttr())
@@ -172,6 +186,8 @@ void inferOrGuess(MLIRContext *context, typename Op::Adaptor op, size_t fewestOp
 
 QNN_INFERS(AddOp, 2)
 QNN_INFERS(ArgSortOp, 1)
+QNN_INFERS(AttentionOp, 3)
+QNN_INFERS(BlockMatMulOp, 2)
 QNN_INFERS(ConcatOp, 1)
 QNN_INFERS(ConvOp, 2)
 QNN_INFERS(CumSumOp, 1)

@@ -139,10 +139,12 @@ Shape preconditions(Operation *op) {
     bounds.append(dimsOf(loop.getCount()));
   } else if (auto append = dyn_cast<AppendOp>(op)) {
     bounds.push_back(shapeOf(append.getResult())[2] - shapeOf(append.getPast())[2]);
-  } else if (auto gather = dyn_cast<GatherOp>(op)) {
-    Dim spare = shapeOf(gather.getInput())[gather.getAxis()] - 1;
+  } else if (isa<GatherOp, ScatterOp>(op)) {
+    // No index is in range of an empty axis, and no kernel runs on one to say so.
+    auto gather = dyn_cast<GatherOp>(op);
+    Dim spare = shapeOf(op->getOperand(0))[gather ? gather.getAxis() : 0] - 1;
     if (!spare.isNeverNegative())
-      bounds.push_back(spare * product(shapeOf(gather.getIndices())));
+      bounds.push_back(spare * product(shapeOf(op->getOperand(1))));
   }
   llvm::erase_if(bounds, [](const Dim &bound) { return bound.isAtLeast(0); });
   return bounds;

@@ -93,13 +93,10 @@ PROGRAMS = [
     Program("conv", [t(F32, 2, 6, 3), t(F32, 2, 2, 3)], {**_WINDOW, "pads": Map(["n", 1])}),
     Program("matmul", [t(U8, "n", 4), t(I8, 4, 3, value=-7), *_ZEROS]),
     Program("matmul", [t(F32, 2, 3, "n"), t(F32, "n", 4)]),
-    Program("block_matmul", [t(F32, "n", 32), *_PACKED], {"bits": 4}, [t(F32, "n", 3)]),
-    Program("block_matmul", [t(I8, 2, 32), *_PACKED, t(F32, 2, 2)], {"bits": 4}, [t(F32, 2, 3)]),
+    Program("block_matmul", [t(F32, "n", 32), *_PACKED], {"bits": 4}),
+    Program("block_matmul", [t(I8, 2, 32), *_PACKED, t(F32, 2, 2)], {"bits": 4}),
     Program(
-        "attention",
-        [t(F32, 1, 2, 4, 3), _CACHE, _CACHE, *_SEEN],
-        {"scale": 0.5, "soft_cap": 9.0},
-        [t(F32, 1, 2, 4, 3)],
+        "attention", [t(F32, 1, 2, 4, 3), _CACHE, _CACHE, *_SEEN], {"scale": 0.5, "soft_cap": 9.0}
     ),
     Program("append", [_CACHE, t(F32, 1, 2, 2, 3), t(I64, 1, value=1)], {}, [t(F32, 1, 2, 7, 3)]),
     Program("pool", [t(I8, 1, "n", 4)], {"combiner": "max", "window": [3], **_WINDOW}),

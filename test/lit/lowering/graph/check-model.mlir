@@ -109,3 +109,13 @@ func.func @bound_twice(%x: tensor<?xf32, affine_map<()[s0] -> (s0)>>) {
   qnn.draw {symbol = 0}
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @scatter_needs_a_row(
+//       CHECK:   qnn.require affine_map<()[s0] -> (s0 * 2 - 2)>
+!rows = tensor<?x4xf32, affine_map<()[s0] -> (s0, 4)>>
+func.func @scatter_needs_a_row(%x: !rows, %at: tensor<2xi64>, %new: tensor<2x4xf32>) -> !rows {
+  %y = qnn.scatter sum %x, %at, %new : (!rows, tensor<2xi64>, tensor<2x4xf32>) -> !rows
+  return %y : !rows
+}
