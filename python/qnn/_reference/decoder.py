@@ -94,6 +94,8 @@ def attention(
 
 
 def append(result: Type, past: Array, rows: Array, at: Array) -> Array:
+    if past.shape[2] > result.shape[2]:
+        raise QnnError("the past is longer than the cache; check the lengths fed")
     cache = np.zeros(result.shape, result.dtype)
     cache[:, :, : past.shape[2]] = past
     for batch, first in enumerate(at.tolist()):

@@ -163,7 +163,7 @@ def test_a_size_that_cannot_stay_symbolic_is_specialized():
         assert_close(compiled.run({"x": x}), peer(proto, {"x": x}), 1e-5)
 
 
-def test_a_merged_decoder_compiles_once_for_each_branch(compilations):
+def test_a_merged_decoder_compiles_once(compilations):
     proto = model(
         """(float[batch, length, 4] x, float[batch, past, 4] cache, bool[1] use_cache_branch)
             => (float[?, ?, 4] present) {
@@ -183,7 +183,7 @@ def test_a_merged_decoder_compiles_once_for_each_branch(compilations):
             outputs = compiled.run(feeds)
             assert_close(outputs, peer(proto, feeds), 1e-5)
             cache = outputs["present"]
-    assert sum(bool(options.values) for options in compilations) == 2
+    assert len(compilations) == 1
 
 
 def test_a_bad_scale_is_reported_at_once_in_a_model_with_assumptions():

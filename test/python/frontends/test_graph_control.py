@@ -1,6 +1,5 @@
 """Branches, loops and computed sizes of the graph builder, against plain numpy."""
 
-import functools
 import itertools
 from functools import partial
 
