@@ -255,5 +255,6 @@ def test_a_converted_tflite_model(shared, require_module, tmp_path, name):
         return [step.kind for step in steps if step.macs], len(steps)
 
     (kinds, steps), (direct_kinds, direct_steps) = products(model), products(direct)
-    # Only the softmax, which the converter spells with four tables, takes a few more kernels.
-    assert kinds == direct_kinds and steps <= direct_steps + 6
+    # The converter's softmax takes up to six more kernels, and each of its slices a copy.
+    assert kinds == direct_kinds
+    assert steps <= direct_steps + 6 + path.read_text().count("tosa.slice")
