@@ -165,6 +165,14 @@ def ChainKernelsPass : Qnn_Pass<"qnn-chain-kernels", "mlir::ModuleOp"> {
   }];
 }
 
+def BranchOnStreamingPass : Qnn_Pass<"qnn-branch-on-streaming", "mlir::ModuleOp"> {
+  let summary = "Lets a stream skip the copies of the caches that it keeps";
+  let description = [{
+    A stream passes no memory for the inputs and outputs in `qnn.kept`, so the steps that touch those
+    run only outside one. Where an output stands in for a kept buffer, a step has a branch for each.
+  }];
+}
+
 def PlanArenaPass : Qnn_Pass<"qnn-plan-arena", "mlir::ModuleOp"> {
   let summary = "Gives each buffer a slot of the arena and each constant an offset";
   let description = [{

@@ -61,6 +61,7 @@ struct Lower : impl::LowerPassBase<Lower> {
     if (reaches(Stage::Vector)) {
       passes.addPass(createFormKernelsPass());
       passes.addPass(createChainKernelsPass());
+      passes.addPass(createBranchOnStreamingPass());
       passes.addPass(createPlanArenaPass());
       passes.addPass(createVectorizePass({targetName, portable}));
     }

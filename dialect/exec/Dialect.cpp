@@ -61,8 +61,9 @@ LogicalResult ExecDialect::verifyOperationAttribute(Operation *op, NamedAttribut
     return check(exactBiasNote, isa<DequantizeOp, RequantizeOp>(op), "an op with a bias");
   if (attribute.getName() == keptNote.name)
     return check(keptNote,
-                 isa<ConcatOp, OverwriteOp>(op) && keptNote.of(op) && keptNote.of(op).size() == 2,
-                 "an op that extends a cache, with two positions");
+                 isa<ConcatOp, OverwriteOp, BufferOp>(op) && keptNote.of(op) &&
+                     keptNote.of(op).size() == 2,
+                 "a cache, with two positions");
   if (attribute.getName() == consumableNote.name)
     return check(consumableNote, isa<ModuleOp>(op), "the module");
   return op->emitOpError() << "has the unknown attribute " << attribute.getName();

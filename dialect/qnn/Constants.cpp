@@ -107,6 +107,11 @@ ElementsAttr makeNumbers(RankedTensorType type, function_ref<double(int64_t)> nu
   });
 }
 
+void releaseConstant(Attribute value) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
+    resource.getRawHandle().getResource()->setBlob(AsmResourceBlob());
+}
+
 ElementsAttr retypeConstant(ElementsAttr value, RankedTensorType type) {
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
     return cast<ElementsAttr>(DenseResourceElementsAttr::get(type, resource.getRawHandle()));

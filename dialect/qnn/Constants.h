@@ -24,6 +24,8 @@ ElementsAttr makeConstant(RankedTensorType type, ArrayRef<char> bytes);
 ElementsAttr makeConstant(RankedTensorType type, function_ref<void(char *)> fill);
 /// Converts each number to the element type: an integer, f32 or f64.
 ElementsAttr makeNumbers(RankedTensorType type, function_ref<double(int64_t)> number);
+/// Frees the elements if they are a blob. Every constant that shares it is then elided.
+void releaseConstant(Attribute value);
 /// The same bytes under another type.
 ElementsAttr retypeConstant(ElementsAttr value, RankedTensorType type);
 

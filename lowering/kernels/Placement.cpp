@@ -253,9 +253,8 @@ Placement::Placement(func::FuncOp model, const Segments &segments, const Groupin
     outputs.push_back({&result, View::dense(buffer, shapeOf(result.get())), std::nullopt,
                        !segments.isKnownAtStart(result.get())});
   programBlocks[body] = program.getBody();
-  SmallVector<DenseI64ArrayAttr> kept = keepCaches();
+  keepCaches();
   placeBlock(*body, *program.getBody(), outputs);
-  skipWhenStreaming(kept);
 }
 
 } // namespace qnn

@@ -67,11 +67,11 @@ private:
   /// A symbol that the model does not use.
   int64_t addSymbol();
 
-  // KeptCaches.cpp
-  /// Gives each cache that a stream can keep its buffer. Returns their inputs and outputs.
-  SmallVector<DenseI64ArrayAttr> keepCaches();
-  /// Makes the steps that touch those ports depend on there being no stream.
-  void skipWhenStreaming(ArrayRef<DenseI64ArrayAttr> kept);
+  // KeepCaches.cpp
+  /// Gives each cache that a stream can keep its buffer, and lists their ports on the program.
+  void keepCaches();
+  exec::BufferOp keepIn(const View &view);
+  bool keepConcat(ConcatOp op, DenseI64ArrayAttr ports, const Dim &streaming);
 
   const Segments &segments;
   const Grouping &grouping;

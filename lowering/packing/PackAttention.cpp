@@ -92,8 +92,10 @@ void packAttention(func::FuncOp model, const Target &target, DictionaryAttr reco
     Operation *last = concat;
     if (last->hasOneUse() && isa<TransposeOp>(*last->user_begin()))
       last = *last->user_begin();
-    // What only goes to the output is best written there.
-    if (axis < rankOf(concat) - 1 && !last->hasOneUse())
+    // What only goes to the output is no cache. Nor is what a step could read as a size or a
+    // condition.
+    Type element = elementOf(concat);
+    if (!last->hasOneUse() && !element.isInteger(64) && !element.isInteger(1))
       if (DenseI64ArrayAttr ports = findPorts(concat.getInputs().front(), concat, axis))
         exec::keptNote.set(concat, ports);
   });

@@ -162,9 +162,9 @@ public:
     if (!constant.use_empty())
       return;
     Blob *blob = blobOf(constant);
+    if (isAllowed && --holders[blob] == 0)
+      releaseConstant(constant.getValue());
     constant.erase();
-    if (isAllowed && blob && --holders[blob] == 0)
-      blob->setBlob(AsmResourceBlob());
   }
 
 private:

@@ -31,6 +31,8 @@ MlirStringRef qnnConstantBytes(MlirAttribute value) {
   return {bytes->empty() ? "" : bytes->data(), bytes->size()};
 }
 
+void qnnReleaseConstant(MlirAttribute value) { releaseConstant(unwrap(value)); }
+
 void qnnListTargets(MlirStringCallback callback, void *user) {
   for (const Target &target : allTargets())
     for (StringRef field : {target.name, target.triple, target.features})

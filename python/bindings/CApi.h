@@ -16,6 +16,9 @@ MLIR_CAPI_EXPORTED MlirAttribute qnnMakeConstant(MlirType type, MlirStringRef by
 /// The elements of a constant, owned by its context. The pointer is null if they are elided.
 MLIR_CAPI_EXPORTED MlirStringRef qnnConstantBytes(MlirAttribute value);
 
+/// Frees the elements of a large constant, for everything in its context that holds them.
+MLIR_CAPI_EXPORTED void qnnReleaseConstant(MlirAttribute value);
+
 /// Calls back with the name, triple and features of each target in turn.
 MLIR_CAPI_EXPORTED void qnnListTargets(MlirStringCallback callback, void *user);
 

@@ -91,6 +91,7 @@ NB_MODULE(_qnn, module) {
   module.def("register_dialects", qnnRegisterDialects);
   module.def("make_constant", makeConstant);
   module.def("constant_bytes", constantBytes);
+  module.def("release_constant", qnnReleaseConstant);
   module.def("emit", emit);
   module.def("run_passes", runPasses);
   module.def("target_fields", [] {

@@ -5,12 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from qnn._compiler import signature
 from qnn._ir import reading
 from qnn._ir.metadata import metadata_of, text_of
-from qnn._ir.native import constant_bytes, ir
+from qnn._ir.native import constant_bytes, ir, release_constant
 from qnn._runtime.artifact import Description, StepInfo, led_by
-from qnn._runtime.pages import Pages
+from qnn._runtime.pages import Pages, trim_heap
 from qnn._runtime.sizes import Size
 from qnn._runtime.table import Opcode
 from qnn._runtime.table_writer import Register, TableWriter
@@ -19,6 +21,10 @@ from qnn._support.errors import QnnError
 
 _TOO_LARGE = "its result needs more memory than there is"
 _OVERFLOW = "a size overflows 64 bits"
+
+# On a module that shares its constants with no other, so that each can be freed once it is copied.
+CONSUMABLE = "qnn_exec.consumable"
+_BYTES_BETWEEN_TRIMS = 1 << 26
 
 
 def find_program(module: ir.Module) -> Any:
@@ -29,7 +35,9 @@ def assemble(program: ir.OpView, target: Target) -> tuple[Description, bytes, Pa
     """The description, the table and the weights."""
     assembler = _Assembler(program)
     table, attributes = assembler.assemble(), program.attributes
-    weights, offsets = _gather_weights(assembler.ops["qnn_exec.weights"])
+    variables = signature.read_variables(attributes, assembler.inputs, assembler.outputs)
+    may_consume = CONSUMABLE in program.operation.parent.attributes
+    weights, offsets = _gather_weights(assembler.ops["qnn_exec.weights"], may_consume)
     description = Description(
         target,
         assembler.symbols,
@@ -40,7 +48,7 @@ def assemble(program: ir.OpView, target: Target) -> tuple[Description, bytes, Pa
         any("assumed" in op.attributes for op in assembler.ops["qnn.require"]),
         assembler.steps,
         offsets,
-        signature.read_variables(attributes, assembler.inputs, assembler.outputs),
+        variables,
         [name for index, name in enumerate(assembler.symbols) if assembler.writer.is_late(index)],
         metadata_of(program),
     )
@@ -351,12 +359,20 @@ def _symbols_of(size: Size) -> set[int]:
     return {size[1]} if size[0] == "symbol" else _symbols_of(size[1]) | _symbols_of(size[2])
 
 
-def _gather_weights(constants: list[ir.OpView]) -> tuple[Pages, list[int]]:
+def _gather_weights(constants: list[ir.OpView], may_consume: bool) -> tuple[Pages, list[int]]:
     pieces = [
         (op.attributes["offset"].value, constant_bytes(op.attributes["value"])) for op in constants
     ]
     weights = Pages.allocate(max((offset + len(data) for offset, data in pieces), default=0))
-    view = weights.view()
-    for offset, data in pieces:
+    view, freed = weights.view(), 0
+    # Constants of several shapes may share their bytes.
+    addresses = [np.frombuffer(data, np.uint8).ctypes.data for _, data in pieces]
+    last_users = dict(zip(addresses, constants, strict=True))
+    for op, address, (offset, data) in zip(constants, addresses, pieces, strict=True):
         view[offset : offset + len(data)] = data
+        if may_consume and last_users[address] is op:
+            release_constant(op.attributes["value"])
+            if (freed := freed + len(data)) > _BYTES_BETWEEN_TRIMS:
+                trim_heap()
+                freed = 0
     return weights, sorted({offset for offset, _ in pieces})

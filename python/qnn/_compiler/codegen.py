@@ -28,7 +28,7 @@ def target_for(module: ir.Module, name: str) -> Target:
 
 def mark_consumable(module: ir.Module) -> None:
     """Lets the passes free weights once they are packed. No other module may share them."""
-    module.operation.attributes["qnn_exec.consumable"] = ir.UnitAttr.get(module.context)
+    module.operation.attributes[assemble.CONSUMABLE] = ir.UnitAttr.get(module.context)
 
 
 def lower_in_place(

@@ -27,6 +27,7 @@ from qnn._support.progress import Progress
 Outcome = tuple[Artifact, Any]
 Job = Callable[[Origin, Progress], Outcome]
 
+_PIECE_BYTES = 1 << 26
 _START = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from qnn._compiler.worker import serve; serve()"
@@ -131,7 +132,12 @@ def serve() -> None:
         else:
             code = artifact.description, artifact.table, artifact.objects
             pickle.dump((*code, artifact.weights.size, notes), answers)
-            answers.write(artifact.weights.view())
+            for start in range(0, artifact.weights.size, _PIECE_BYTES):
+                piece = artifact.weights.part(
+                    start, min(_PIECE_BYTES, artifact.weights.size - start)
+                )
+                answers.write(piece.view())
+                piece.discard()  # or both processes would hold all the weights at once
 
 
 def _end_with_parent() -> None:

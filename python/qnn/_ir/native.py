@@ -17,6 +17,7 @@ __all__ = [
     "ir",
     "make_constant",
     "opt_path",
+    "release_constant",
     "run_passes",
     "targets",
 ]
@@ -31,6 +32,11 @@ def constant_bytes(value: ir.Attribute) -> memoryview:
     """The elements in row-major order, valid while the context lives. ValueError if elided."""
     view: memoryview = _qnn.constant_bytes(value)
     return view
+
+
+def release_constant(value: ir.Attribute) -> None:
+    """Frees the elements of a large constant, for everything in its context that holds them."""
+    _qnn.release_constant(value)
 
 
 def targets() -> list[dict[str, str]]:

@@ -63,6 +63,10 @@ class Pages:
         if self.size and libc.mprotect(self.address, self.size, protection) != 0:
             raise _last_error()
 
+    def discard(self) -> None:
+        """Gives the memory back now, and with it the content."""
+        libc.madvise(self.address, self.size, mmap.MADV_DONTNEED)
+
     def offer_back(self) -> None:
         """Lets the system take the memory, and with it the content, if it runs short."""
         libc.madvise(self.address, self.size, mmap.MADV_FREE)

@@ -14,7 +14,7 @@ from qnn._cli import main
 from qnn._compiler import targets
 from qnn._tools import timing
 from support.decoders import CONTEXT, WORDS, four_bit_decoder, plain_decoder, write_folder
-from support.onnx_text import peer
+from support.onnx_text import assert_close, peer
 
 TOKENS = np.random.default_rng(0).integers(0, 64, 330)
 
@@ -84,6 +84,22 @@ def test_a_stream_has_the_same_bits_on_every_target():
 def test_caches_are_kept(build, caches):
     program = qnn.lower(qnn.import_model(build()), to="vector").body.operations
     assert len(program[len(program) - 1].attributes["qnn.kept"]) == caches
+
+
+def test_a_plain_cache_gives_the_same_results_outside_a_stream():
+    proto = plain_decoder()
+    model, feeds = qnn.compile(proto, threads=1), whole_feeds(proto, TOKENS[:9])
+    feeds = {name: np.repeat(array, 2, 0) for name, array in feeds.items()}
+    feeds["input_ids"][1] += 1
+    stream = model.stream()
+    for _ in range(2):
+        outputs, expected = model.run(feeds), peer(proto, feeds)
+        assert_close(outputs, expected, atol=1e-3)
+        streamed = stream.run({spec.name: feeds[spec.name] for spec in stream.inputs})
+        np.testing.assert_array_equal(streamed["logits"], outputs["logits"])
+        feeds |= {f"past_key_values.0.{x}": outputs[f"present.0.{x}"] for x in ("key", "value")}
+        feeds["attention_mask"] = np.ones((2, 18), np.int64)
+        feeds["position_ids"] = feeds["position_ids"] + 9
 
 
 def test_only_the_last_token_meets_the_vocabulary_and_layers_share_code():

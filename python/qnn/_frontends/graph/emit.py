@@ -19,6 +19,7 @@ from qnn._ir.metadata import with_metadata
 from qnn._ir.native import ir
 from qnn._ir.ops import generated as qnn
 from qnn._support.errors import NeedsShapes
+from qnn._support.mappings import drop_pages
 from qnn._support.metadata import Metadata
 
 if TYPE_CHECKING:
@@ -235,7 +236,9 @@ class _Emitter:
 
     def constant(self, array: Array) -> ir.Value:
         if array.nbytes > _SHARED_CONSTANT_BYTES:
-            return qnn.constant(reading.array_to_constant(array))
+            value = qnn.constant(reading.array_to_constant(array))
+            drop_pages(array)
+            return value
         key = (array.dtype, array.shape, array.tobytes())
         if key not in self.shared:
             self.shared[key] = qnn.constant(reading.array_to_constant(array))

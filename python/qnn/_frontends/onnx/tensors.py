@@ -12,6 +12,7 @@ from qnn._frontends.graph import Array, DType, check_shape, format_shape
 from qnn._frontends.graph.dtypes import BOOL, SUPPORTED
 from qnn._support.errors import QnnError
 from qnn._support.files import LFS_POINTER
+from qnn._support.mappings import Ranges
 
 MAX_SPARSE_ELEMENTS = 2**28
 
@@ -40,6 +41,7 @@ def dtype_of(code: int) -> DType:
 class TensorReader:
     def __init__(self, model_path: Path | None) -> None:
         self.model_path = model_path
+        self._ranges = Ranges()
 
     def read(self, tensor: TensorProto) -> Array:
         try:
@@ -134,8 +136,7 @@ class TensorReader:
                         f"its external data file {path.name!r} is too short: it has {stored} bytes "
                         f"and needs {offset + size}; download it again"
                     )
-                file.seek(offset)
-                return np.fromfile(file, np.uint8, size)
+                return self._ranges.read(file, stored, offset, size)
         except OSError as error:
             raise QnnError(f"cannot read {str(path)!r}: {error.strerror}") from None
 

@@ -26,7 +26,7 @@ def float_products(fused: ir.Module) -> set[str]:
     return {
         reading.node_name(op)
         for op in reading.body_of(reading.main_function(fused)).operations
-        if kind_of(op) in PRODUCTS and is_real(op.results[0])
+        if kind_of(op) in PRODUCTS and is_real(op.operands[0])
     }
 
 
@@ -102,6 +102,12 @@ class Describer:
         product = layer.main.product
         if product is None or product.operands[1] in self._program.variables:
             return None
+        if kind_of(product) == "block_matmul":
+            ranges = (
+                None if value in self._program.variables else _extremes(self._constant(value))
+                for value in list(product.operands)[2:4]
+            )
+            return Tensor(f"uint{product.attributes['bits'].value}", "block", *ranges)
         weights = self._tensor(product.operands[1])
         if weights.scale is None and len(product.operands) == 4:
             weights.zero_point = _extremes(self._constant(product.operands[3]))
@@ -142,6 +148,10 @@ class Describer:
         return self._constant(constants[0]) if constants else None
 
     def _why_float(self, product: ir.OpView) -> str:
+        if kind_of(product) == "attention":
+            return "attention has no quantized operands"
+        if kind_of(product) == "block_matmul":
+            return "int8 activations need accuracy_level=4, integer zero points and no g_idx"
         has_weights = product.operands[1] not in self._program.variables
         roles = ("its input", "its weight tensor" if has_weights else "its second input")
         stored = [self._stored(operand) for operand in list(product.operands)[:2]]
@@ -192,7 +202,7 @@ def _extremes(array: Array) -> list[float] | None:
 def _op_name(layer: Layer, sizes: list[int]) -> str:
     node = layer.main
     if product := node.product:
-        return kind_of(product)
+        return kind_of(product).removeprefix("block_")
     if node.is_conversion:
         return "quantize" if is_codes(layer.result) else "convert"
     attributes = [(kind_of(op), reading.attributes_of(op, sizes)) for op in node.ops]

@@ -15,7 +15,7 @@ from qnn._reference import results_of, sizes_for
 
 Array = NDArray[Any]
 
-PRODUCTS = ("conv", "matmul")
+PRODUCTS = ("conv", "matmul", "block_matmul", "attention")
 VIEWS = ("reshape", "transpose", "slice", "broadcast")
 ROUNDINGS = ("quantize", "requantize", "dynamic_quantize")
 _REAL_TYPES = ("float16", "bfloat16", "float32", "float64")

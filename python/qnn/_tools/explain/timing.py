@@ -25,7 +25,7 @@ def add_timing(
     milliseconds = _median_milliseconds(model, feeds)
     for step, spent in zip(timing.steps(model, feeds), milliseconds, strict=True):
         members = [main_rows[name] for name in step.nodes if name in main_rows]
-        products = [row for row in members if row.op in ("conv", "matmul")]
+        products = [row for row in members if row.op in ("conv", "matmul", "attention")]
         # A product dwarfs what is fused with it.
         owners = (products if step.macs else []) or members
         owners = owners or [row_of[name] for name in step.nodes if name in row_of]
