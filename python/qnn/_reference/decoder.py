@@ -85,7 +85,7 @@ def attention(
         peak = np.maximum(scores.max(-1, keepdims=True, initial=-np.inf), sinks)
         peak[peak == -np.inf] = 0
         weights = _apply("exp", scores - peak)
-        placed = np.pad(weights, [(0, 0), (0, 0), (seen.start, 0)])
+        placed = np.pad(weights, [(0, 0), (0, 0), (int(seen.start), 0)])
         total = reduce(Type(peak.shape, _F32), placed, combiner="sum", axes=[2], interleaved=True)
         total = total + _apply("exp", sinks - peak)
         sums = _product(weights, value[batch, :, seen], ordered)

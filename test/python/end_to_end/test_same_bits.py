@@ -14,7 +14,7 @@ import qnn
 from qnn._api.model import Model
 from qnn._compiler import targets
 from support import toolchains
-from support.kernel_cases import fast_paths
+from support.kernel_cases import decoders, fast_paths
 from support.kernel_cases.case import Program
 from support.kernel_cases.checking import generate, parse
 from support.toolchains import bytes_of, run_example
@@ -100,6 +100,15 @@ def test_table_look_ups_on_arm(require_tool, tmp_path):
     emulated = run_example(
         arm, qnn.compile(parse(program), target="aarch64"), program.feeds, tmp_path
     )
+    assert digest(emulated) == digest(bytes_of(qnn.compile(parse(program)).run(program.feeds)))
+
+
+@pytest.mark.parametrize("target", ["aarch64", "neon-i8mm"])
+def test_decoder_kernels_on_arm(require_tool, tmp_path, target):
+    arm = toolchains.arm(require_tool)
+    cases = generate(decoders.integer_blocks, 0, range(3)) + generate(decoders.attention, 0, [0])
+    program = Program(cases + generate(decoders.float_blocks, 0, [3]), pinned=True)
+    emulated = run_example(arm, qnn.compile(parse(program), target=target), program.feeds, tmp_path)
     assert digest(emulated) == digest(bytes_of(qnn.compile(parse(program)).run(program.feeds)))
 
 

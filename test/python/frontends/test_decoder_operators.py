@@ -1,10 +1,12 @@
 """The operators of 4-bit decoders, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 
 import qnn
-from support.onnx_text import codes, floats
+from qnn._support import mappings
+from support.onnx_text import assert_close, codes, floats
 from support.operator_cases import Fed, Given, Graph, Op, check, microsoft, onnx_reference
 
 ANGLES = np.outer(np.arange(32), 100.0 ** -np.linspace(0, 1, 8)).astype(np.float32)
@@ -161,3 +163,11 @@ def test_a_length_beyond_the_cache_is_an_error():
     graph = Graph([grouped(1, 2, [9], total=np.int32(3))])
     with pytest.raises(qnn.QnnError, match=r"GroupQueryAttention.*outside the cache"):
         qnn.compile(graph.model, threads=1).run(graph.feeds())
+
+
+def test_large_external_data_is_read_in_place(tmp_path, monkeypatch):
+    graph, path = Graph([n_bits(Fed(3, 256)), n_bits(Fed(3, 128), bits=8)]), tmp_path / "m.onnx"
+    expected = qnn.compile(graph.model, threads=1).run(graph.feeds())
+    onnx.save(graph.model, path, save_as_external_data=True, size_threshold=0)
+    monkeypatch.setattr(mappings, "_SMALLEST_MAPPED", 0)
+    assert_close(qnn.compile(path, threads=1).run(graph.feeds()), expected)

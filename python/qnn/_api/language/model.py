@@ -113,7 +113,7 @@ class LanguageModel:
 
         if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 0):
             raise QnnError(f"max_tokens must be a whole number, 0 or more, not {max_tokens!r}")
-        stops = stop if isinstance(stop, list | tuple) else [stop]
+        stops: list[Any] = list(stop) if isinstance(stop, list | tuple) else [stop]
         if not all(isinstance(text, str) and text for text in stops):
             raise QnnError(f"stop must be a text or a list of texts, none empty, not {stop!r}")
         sampler = Sampler(

@@ -13,7 +13,7 @@ from qnn._support.errors import QnnError
 # Each option's neutral value, what it must be, and the test of that.
 _OPTIONS: dict[str, tuple[float, str, Any]] = {
     "temperature": (1, "0 or more", lambda x: 0 <= x < math.inf),
-    "top_k": (0, "a whole number, 0 or more", lambda x: isinstance(x, Integral) and x >= 0),
+    "top_k": (0, "a whole number, 0 or more", lambda x: x >= 0 and isinstance(x, Integral)),
     "top_p": (1, "above 0 and at most 1", lambda x: 0 < x <= 1),
     "min_p": (0, "from 0 to 1", lambda x: 0 <= x <= 1),
     "repetition_penalty": (1, "above 0", lambda x: 0 < x < math.inf),
