@@ -13,8 +13,10 @@ from qnn._api.language.sampling import Sampler
 from qnn._cli import main
 from qnn._compiler import targets
 from qnn._tools import timing
+from support import toolchains
 from support.decoders import CONTEXT, WORDS, four_bit_decoder, plain_decoder, write_folder
 from support.onnx_text import assert_close, peer
+from support.processes import run
 
 TOKENS = np.random.default_rng(0).integers(0, 64, 330)
 
@@ -78,6 +80,35 @@ def test_a_stream_has_the_same_bits_on_every_target():
             logits = stream.run({"input_ids": TOKENS[None, begin:end], "attention_mask": mask})
         results.add(logits["logits"].tobytes())
     assert len(results) == 1
+
+
+def test_a_saved_decoder_streams_in_python_and_in_c(require_tool, tmp_path):
+    model = qnn.compile(four_bit_decoder(layers=1), threads=1)
+    model.save(tmp_path / "m.qnn")
+    model.save(tmp_path / "m.o")
+    stream = qnn.load(tmp_path / "m.qnn").stream()
+    for begin, end in [(0, 2), (2, 3)]:
+        feeds = {"input_ids": [[5, 6, 7][begin:end]], "attention_mask": [[1] * end]}
+        logits = stream.run(feeds)["logits"]
+    (tmp_path / "main.c").write_text("""
+        #include <stdio.h>
+        #include "m.h"
+        int main(void) {
+          m_model *model;
+          m_stream *stream;
+          m_buffer outputs[M_OUTPUT_COUNT] = {0};
+          if (m_create(2, &model) || m_stream_create(model, NULL, 0, &stream)) return 1;
+          int64_t tokens[] = {5, 6, 7}, mask[] = {1, 1, 1};
+          for (int past = 0; past < 3; past += 2) {
+            /* The batch, the new tokens, all tokens, the first cache's length, a head's size. */
+            int64_t sizes[] = {1, past ? 1 : 2, past ? 3 : 2, 0, 16};
+            const void *inputs[] = {tokens + past, mask, NULL, NULL};
+            if (m_stream_run(stream, sizes, inputs, outputs)) return 1;
+          }
+          fwrite(outputs[0].data, sizeof(float), 64, stdout);
+        }""")
+    files = (tmp_path / name for name in ("main", "main.c", "m.o"))
+    assert run(toolchains.native(require_tool).build(*files)) == logits.tobytes()
 
 
 @pytest.mark.parametrize(("build", "caches"), [(four_bit_decoder, 4), (plain_decoder, 2)])
