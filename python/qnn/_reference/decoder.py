@@ -74,8 +74,8 @@ def attention(
     key, value, sinks = key.astype(_F32), value.astype(_F32), sinks.reshape(groups, -1, 1)
     y = np.zeros(result.shape, _F32)
     for batch, row in np.ndindex(batches, rows):
-        stop = min(max(end[batch, row], 0), length)
-        seen = slice(min(max(begin[batch, row], 0), stop), stop)
+        stop = min(max(int(end[batch, row]), 0), length)
+        seen = slice(min(max(int(begin[batch, row]), 0), stop), stop)
         queries = query[batch, row].reshape(groups, heads // groups, -1)
         scores = _product(queries, key[batch, :, seen].swapaxes(1, 2), ordered) * np.float32(scale)
         if soft_cap is not None:
@@ -85,7 +85,7 @@ def attention(
         peak = np.maximum(scores.max(-1, keepdims=True, initial=-np.inf), sinks)
         peak[peak == -np.inf] = 0
         weights = _apply("exp", scores - peak)
-        placed = np.pad(weights, [(0, 0), (0, 0), (int(seen.start), 0)])
+        placed = np.pad(weights, [(0, 0), (0, 0), (seen.start, 0)])
         total = reduce(Type(peak.shape, _F32), placed, combiner="sum", axes=[2], interleaved=True)
         total = total + _apply("exp", sinks - peak)
         sums = _product(weights, value[batch, :, seen], ordered)
