@@ -132,3 +132,14 @@ def test_each_iteration_draws_anew_and_without_a_seed_each_call(seed):
     first, second = (compiled.run({"n": np.array(3)})["y"] for _ in range(2))
     assert len(np.unique(first, axis=0)) == 3
     assert np.array_equal(first, second) == bool(seed)
+
+
+def test_the_mean_of_a_large_image_is_accurate_with_open_and_pinned_sizes():
+    proto = model("(float[n, 5, h, w] x) => (float[n, 5, 1, 1] y) { y = GlobalAveragePool(x) }")
+    compiled = qnn.compile(proto, threads=1)
+    for shape in ((2, 5, 7, 7), (1, 5, 64, 32), (2, 5, 500, 701)):
+        x = 0.7 + floats(*shape) / 1000
+        y = compiled.run({"x": x})["y"]
+        np.testing.assert_allclose(y, x.mean((2, 3), np.float64, keepdims=True), rtol=3e-6)
+        pinned = qnn.compile(proto, {"x": shape}, threads=1)
+        np.testing.assert_array_equal(pinned.run({"x": x})["y"], y)

@@ -9,13 +9,15 @@ from numpy.typing import DTypeLike
 
 from qnn._frontends.graph.dtypes import BOOL, E8M0, F64, I64, U8, U64, arithmetic_type, is_float
 from qnn._frontends.graph.tensor import Operand, Tensor, normalize_axes, same_dtype
-from qnn._ir.dims import product
+from qnn._ir.dims import Dim, Size, product
 from qnn._support.errors import QnnError
 
 _POLYNOMIALS = frozenset({"exp", "log", "erf", "tanh", "sin", "cos", "pow"})
 _FLOAT_ONLY = _POLYNOMIALS | {"sqrt", "floor", "ceil", "round_even", "round_away"}
 _INTEGER_ONLY = frozenset({"not", "and", "or", "xor", "shift_left", "shift_right"})
 _COMPARISONS = frozenset({"equal", "less", "less_equal"})
+# Pixels that are added one after another. Rounding errors grow with this number.
+_RUN = 1024
 
 
 def cast(x: Tensor, dtype: DTypeLike, saturate: bool = True) -> Tensor:
@@ -125,7 +127,9 @@ def reduce(
     shape, builder = x.shape, x.builder
     kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
     y = cast(x, U8) if x.dtype == BOOL else widen(x)
-    if axes[0] == x.rank - len(axes) and not spatial:
+    if spatial and combiner == "sum" and _is_large_image(y, axes):
+        y = _sum_in_runs(y)
+    elif axes[0] == x.rank - len(axes) and not spatial:
         outer = shape[: axes[0]]
         y = y.reshape([*outer, product(shape[axes[0] :])])
         order = {"axes": [len(outer)], "interleaved": True}
@@ -136,6 +140,38 @@ def reduce(
         y = minimum(y, 1)
     dropped = [size for axis, size in enumerate(shape) if axis not in axes]
     return cast(y, x.dtype).reshape(kept if keepdims else dropped)
+
+
+def _is_large_image(x: Tensor, axes: list[int]) -> bool:
+    """Dequantized codes are left alone, since passes sum them as integers."""
+    if x.rank < 4 or axes != list(range(2, x.rank)) or not is_float(x.dtype):
+        return False
+    pixels = product(x.shape[2:])
+    while x.op.name in ("transpose", "reshape"):
+        x = x.op.operands[0]
+    return x.op.name != "dequantize" and (isinstance(pixels, Dim) or pixels > _RUN)
+
+
+def _sum_in_runs(x: Tensor) -> Tensor:
+    """`[N, 1, C]`. An image of one run gets the bits of a plain sum, so open sizes change none."""
+    builder, (batch, channels), pixels = x.builder, x.shape[:2], product(x.shape[2:])
+    flat, pixels = (
+        x.move_axis(1, -1).reshape([batch, pixels, channels]),
+        builder.sizes.named(pixels),
+    )
+    runs = builder.sizes.named(pixels // _RUN)
+
+    def part(start: Size, length: Size) -> Tensor:
+        return builder.movement.strided(flat, [0, start, 0], [batch, length, channels])
+
+    def total(y: Tensor, axis: int) -> Tensor:
+        shape = [1 if i == axis else size for i, size in enumerate(y.shape)]
+        return builder.op("reduce", [y], shape, y.dtype, combiner="sum", axes=[axis])
+
+    whole = total(part(0, runs * _RUN).reshape([batch, runs, _RUN, channels]), 2)
+    sums = total(whole.reshape([batch, runs, channels]), 1)
+    rest = builder.sizes.named(pixels - runs * _RUN)
+    return sums if rest == 0 else sums + total(part(runs * _RUN, rest), 1)
 
 
 def cumsum(x: Tensor) -> Tensor:

@@ -131,6 +131,11 @@ class Constraints:
         )
         return self._define("floordiv", above, b) - self._define("floordiv", below + b - 1, b)
 
+    def named(self, size: Size) -> Size:
+        """One symbol for a size that is not negative, to keep expressions in it short."""
+        size = self.resolve(size)
+        return self._define("max", size, 0) if isinstance(size, Dim) else size
+
     def shorten(self, size: Size, is_size: bool = False) -> Size:
         """Resolves `size`, and names it if it is complex. `is_size` says it is not negative."""
         size = self.resolve(size)
