@@ -36,11 +36,22 @@ int64_t byteSize(RankedTensorType type) {
   return type.getNumElements() * byteWidth(type.getElementType());
 }
 
+/// MLIR would try every number in turn, which takes time quadratic in the number of blobs.
+static std::string unusedBlobName(MLIRContext *context) {
+  DialectResourceBlobManager &blobs =
+      DenseResourceElementsHandle::getManagerInterface(context).getBlobManager();
+  auto nameOf = [](uint64_t number) { return "blob_" + std::to_string(number); };
+  uint64_t lastUsed = 0;
+  for (uint64_t step = 1 << 24; step > 0; step /= 2)
+    lastUsed += blobs.lookup(nameOf(lastUsed + step)) ? step : 0;
+  return nameOf(lastUsed + 1);
+}
+
 static DenseResourceElementsAttr makeBlob(RankedTensorType type, function_ref<void(char *)> fill) {
   AsmResourceBlob blob = HeapAsmResourceBlob::allocate(byteSize(type), /*align=*/16);
   std::memset(blob.getMutableData().data(), 0, blob.getData().size());
   fill(blob.getMutableData().data());
-  return DenseResourceElementsAttr::get(type, "blob", std::move(blob));
+  return DenseResourceElementsAttr::get(type, unusedBlobName(type.getContext()), std::move(blob));
 }
 
 std::optional<ArrayRef<char>> constantBytes(Attribute value) {

@@ -82,6 +82,30 @@ void Grouping::start(std::optional<KernelKind> kind, Shape domain, Operation *op
   all.push_back({kind, std::move(domain), {op}});
 }
 
+void Grouping::absorbProducers(linalg::GenericOp op, int number, size_t mostOps) {
+  Group &group = all[number];
+  for (Value operand : op.getInputs()) {
+    auto found = numbers.find(operand.getDefiningOp());
+    if (found == numbers.end() || found->second == number)
+      continue;
+    Group &other = all[found->second];
+    auto staysWithin = [&](OpOperand &use) {
+      return use.getOwner() == op ? isAligned(use) : groupOf(use.getOwner()) == &other;
+    };
+    if (other.kind != KernelKind::Map || other.domain != group.domain ||
+        other.ops.size() + group.ops.size() >= mostOps ||
+        segments.of(other.ops.front()) != segments.of(op) ||
+        !llvm::all_of(other.ops, [&](Operation *producer) {
+          return !exec::isRange(producer) && llvm::all_of(producer->getUses(), staysWithin);
+        }))
+      continue;
+    for (Operation *producer : std::exchange(other.ops, {})) {
+      numbers[producer] = number;
+      group.ops.push_back(producer);
+    }
+  }
+}
+
 void Grouping::add(linalg::GenericOp op) {
   if (isWorthRecomputing(op)) {
     recomputed.insert(op);
@@ -126,6 +150,8 @@ void Grouping::add(linalg::GenericOp op) {
     if (kindFits && (domain == group.domain || domain == rowDomain)) {
       if (reducesRows)
         group.kind = KernelKind::Rows;
+      if (group.kind == KernelKind::Map && isMap(op))
+        absorbProducers(op, latest.group, mostOps);
       group.ops.push_back(op);
       numbers[op] = latest.group;
       return;

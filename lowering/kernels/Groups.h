@@ -45,6 +45,9 @@ public:
 private:
   void addBlock(Block &block);
   void add(linalg::GenericOp op);
+  /// Moves the maps that only `op` reads into the group that it joins, such as the gates of an
+  /// LSTM.
+  void absorbProducers(linalg::GenericOp op, int number, size_t mostOps);
   void start(std::optional<KernelKind> kind, Shape domain, Operation *op);
   /// The op that `value` comes from, through any views.
   Operation *sourceOf(Value value) const;

@@ -104,7 +104,12 @@ private:
     constexpr int64_t mostUnrolled = 200;
     // The widths of images tend to be multiples of 7 or of 4.
     int64_t size = nest.sizes[loop].valueOr(28);
-    int64_t most = std::min<int64_t>(size, e.target.accumulators * e.target.lanes() / e.lanes / 3);
+    // A float sum waits for its last step, and needs no register for a product.
+    int64_t registers = e.target.accumulators * e.target.lanes() / e.lanes;
+    int64_t most =
+        std::max(registers / 3,
+                 nest.anchor->sum->type.isF32() ? std::min<int64_t>(registers / 2 + 1, 8) : 0);
+    most = std::min(most, size);
     if (cells <= mostUnrolledCells)
       most = std::min(most, mostUnrolled / std::max<int64_t>(cells, 1));
     auto cost = [&](int64_t width) {

@@ -1,7 +1,7 @@
 """`qnn.Stream`."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from qnn._runtime import state as states
 from qnn._runtime.artifact import Variable
 from qnn._runtime.feeds import Array
 from qnn._runtime.program import Program
+from qnn._runtime.wiring import Wiring
 from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
 
 Profile = NDArray[np.int64] | None
@@ -32,9 +33,10 @@ class Streamed:
     run: Callable[[Mapping[str, Any]], dict[str, Array]]
 
 
-# The values by input name, the cache, and whether a step was taken. What stays in the cache has
-# only its shape among the values. Being one object, the state changes at once or not at all.
-_State = tuple[dict[str, Any], object, bool]
+# The values in the order of the pairs, the cache, and whether a step was taken. What stays in the
+# cache has only its shape among the values, and what is not given yet is None. Being one object,
+# the state changes at once or not at all.
+_State = tuple[Sequence[Any], object, bool]
 
 
 class Stream:
@@ -69,7 +71,8 @@ class Stream:
         self.outputs = tuple(spec for spec in model.outputs if spec.name not in results)
         self._fed = {spec.name: spec for spec in self.inputs}
         self._lock = threading.Lock()
-        self._state: _State = ({}, None, False)
+        self._state: _State = ([None] * len(self._pairs), None, False)
+        self._wiring = Wiring.of(model.program, self._pairs, self.inputs, self.outputs)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """Take one step, like `Model.run` but without the state. A failure leaves it as it was."""
@@ -90,7 +93,7 @@ class Stream:
         values = {n: feeding.convert(n, value, specs[n].dtype).copy() for n, value in state.items()}
         feeding.bind_symbols([specs[name] for name in values], [x.shape for x in values.values()])
         with self._idle_lock():
-            self._state = (values, None, False)
+            self._state = ([values.get(name) for name in self._pairs], None, False)
 
     def copy(self) -> "Stream":
         """A stream that goes on from the same state, independently of this one."""
@@ -115,20 +118,23 @@ class Stream:
 
     def _step(self, feeds: Mapping[str, Any], profile: Profile) -> dict[str, Array]:
         """`profile` is as for `Program.run`, and is filled if the caches stay in place."""
-        if type(feeds) is not dict or feeds.keys() != self._fed.keys():
+        is_plain = type(feeds) is dict and feeds.keys() == self._fed.keys()
+        if not is_plain:
             self._check_names(feeds)
         with self._idle_lock():
-            values, cache, started = self._state
+            carried, cache, started = self._state
+            wiring = self._wiring if started and is_plain else None
+            if outcome := wiring and wiring.step(feeds, carried, cache, profile):
+                self._state = (outcome[0], cache, True)
+                return outcome[1]
+            values = {n: x for n, x in zip(self._pairs, carried, strict=True) if x is not None}
             if not started:
                 values, cache = self._start(feeds, values)
             if cache is None:
                 results = self._model.run({**feeds, **values})
             else:
                 results = self._run_in_place({**feeds, **values}, cache, profile)
-            values = {}
-            for source, result in self._pairs.items():
-                values[source] = results.pop(result)
-            self._state = (values, cache, True)
+            self._state = ([results.pop(name) for name in self._pairs.values()], cache, True)
         return results
 
     def _run_in_place(

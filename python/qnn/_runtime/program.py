@@ -48,7 +48,7 @@ class Program:
         self._weights = [artifact.weights]
         table_address = self.table.words.ctypes.data
         try:
-            self._native = _call.program(
+            self.native = _call.program(
                 executor,
                 (table_address, self.kernels_address, self.plan_address, self.weights_address),
                 (self.table, image, self._weights),
@@ -67,7 +67,7 @@ class Program:
     ) -> dict[str, Array]:
         """Each step adds its nanoseconds, runs and multiply-accumulates to a row of `profile`."""
         inputs = self._gather(feeds, cache)
-        outcome = _call.run(self._native, inputs, cache, profile)
+        outcome = _call.run(self.native, inputs, cache, profile)
         if isinstance(outcome, tuple):
             raise self.explain(outcome, inputs)
         return dict(zip(self._output_names, outcome))  # noqa: B905 (a keyword is slow here)
@@ -75,12 +75,12 @@ class Program:
     def prepare(self, feeds: Mapping[str, object], cache: object = None) -> list[Array]:
         """The inputs in order, once they have passed all checks that precede the first step."""
         inputs = self._gather(feeds, cache)
-        if failure := _call.check(self._native, inputs, cache):
+        if failure := _call.check(self.native, inputs, cache):
             raise self.explain(failure, inputs)
         return inputs
 
     def new_cache(self) -> object:
-        return _call.cache(self._native)
+        return _call.cache(self.native)
 
     def move_weights(self, pieces: list[Pages]) -> None:
         """Read each constant from the matching piece instead of the artifact. Before any call."""

@@ -46,3 +46,19 @@ func.func @widening_is_recomputed(%codes: tensor<5x32xi8>) -> tensor<1x32xf32> {
   %y = qnn.reduce sum %x {axes = array<i64: 0>} : (tensor<5x32xf32>) -> tensor<1x32xf32>
   return %y : tensor<1x32xf32>
 }
+
+// -----
+
+// Each gate reads its own slice, and only their product reads the gates.
+// CHECK-LABEL: qnn_exec.program @gates_share_a_kernel
+//   CHECK-NOT:   qnn_exec.buffer
+//       CHECK:   qnn_exec.dispatch
+//   CHECK-NOT:   qnn_exec.dispatch
+func.func @gates_share_a_kernel(%x: tensor<64xf32>) -> tensor<32xf32> {
+  %first = qnn.slice %x {starts = affine_map<() -> (0)>, steps = array<i64: 1>} : (tensor<64xf32>) -> tensor<32xf32>
+  %second = qnn.slice %x {starts = affine_map<() -> (32)>, steps = array<i64: 1>} : (tensor<64xf32>) -> tensor<32xf32>
+  %a = qnn.elementwise tanh %first : (tensor<32xf32>) -> tensor<32xf32>
+  %b = qnn.elementwise exp %second : (tensor<32xf32>) -> tensor<32xf32>
+  %y = qnn.mul %a, %b : (tensor<32xf32>, tensor<32xf32>) -> tensor<32xf32>
+  return %y : tensor<32xf32>
+}

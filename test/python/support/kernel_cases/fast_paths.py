@@ -74,7 +74,7 @@ def open_image(case):
 
 
 def tiled(case):
-    """Products long and tall enough for AMX: lines of any length, and sums that 16 quads do not divide."""
+    """Products long and tall enough for AMX, with lines and sums of awkward lengths."""
     x_type, w_type = case.in_turn(PAIRINGS)
     columns, length = case.size(80, 17, symbolic=0), case.pick(24, 40, 64, 96, 200)
     if case.index % 2:
