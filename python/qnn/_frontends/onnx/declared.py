@@ -1,4 +1,4 @@
-"""The scales that an ONNX file states for the results of its integer products."""
+"""The scales that an ONNX file states for the results of its integer operators."""
 
 from pathlib import Path
 
@@ -7,7 +7,11 @@ from qnn._frontends.onnx.loading import parse_model
 from qnn._frontends.onnx.structure import node_name
 from qnn._frontends.onnx.tensors import TensorReader
 
-_OUTPUT_SCALE_POSITIONS = {"QLinearConv": 6, "QLinearMatMul": 6, "QGemm": 7}
+_OUTPUT_SCALE_POSITIONS = {
+    **dict.fromkeys(["QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul"], 6),
+    **dict.fromkeys(["QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearSoftmax"], 3),
+    "QGemm": 7,
+}
 
 
 def declared_in_onnx(content: bytes, path: Path) -> Declared:
