@@ -143,7 +143,7 @@ def test_the_command_takes_inputs(tmp_path, capsys):
     assert main(["verify", str(tmp_path / "model.mlir"), "--inputs", str(tmp_path / "in.npz")]) == 0
     assert "All 4 layers match" in capsys.readouterr().out
 
-    np.savez(tmp_path / "in.npz", other=FEEDS["value0"])
+    np.savez(tmp_path / "in.npz", one=FEEDS["value0"], other=FEEDS["value0"])
     assert main(["verify", str(tmp_path / "model.mlir"), "--inputs", str(tmp_path / "in.npz")]) == 1
     assert "value0" in capsys.readouterr().err
 
