@@ -58,8 +58,8 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target",
         default="host",
-        help="host (default), generic, x86-64, avx2, avx-vnni, avx512-vnni, aarch64, neon-dot "
-        "or neon-i8mm",
+        help="host (default), generic, x86-64, avx2, avx-vnni, avx512-bw, avx512-vnni, amx, "
+        "aarch64, neon-dot or neon-i8mm",
     )
 
 

@@ -26,9 +26,8 @@ def check(name, operands, expected, **attributes):
 
 def test_every_op_of_the_dialect_is_evaluated():
     dialect = Path(__file__).parents[3] / "dialect" / "qnn"
-    text = "".join(
-        (dialect / f"{part}Ops.td").read_text() for part in ("Quantization", "Arithmetic", "Tensor")
-    )
+    files = [file for file in dialect.glob("*Ops.td") if file.name != "ControlOps.td"]
+    text = "".join(file.read_text() for file in files)
     assert set(re.findall(r'^def \w+ : Qnn_\w*Op<"(\w+)"', text, re.MULTILINE)) == set(OPS)
 
 

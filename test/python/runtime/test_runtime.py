@@ -183,6 +183,8 @@ def test_detected_features_agree_with_the_kernel():
         "bmi": "bmi1",
         "avxvnni": "avx_vnni",
         "avx512vnni": "avx512_vnni",
+        "amx-tile": "amx_tile",
+        "amx-int8": "amx_int8",
         "neon": "asimd",
         "dotprod": "asimddp",
     }
