@@ -1,5 +1,6 @@
 #include "dialect/exec/Exec.h"
 #include "dialect/qnn/Constraints.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace qnn::exec {
 namespace {

@@ -1,7 +1,7 @@
 """From a `qnn_exec.program` at the llvm stage to the run-time's table and what goes with it."""
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -158,19 +158,25 @@ class _Assembler:
         return late
 
     def _size(self, expression: ir.AffineExpr, seen: dict[ir.AffineExpr, Register]) -> Register:
-        known = self._early_sizes.get(expression, seen.get(expression))
-        if known is not None:
-            return known
-        if type(expression) in signature.OPERATIONS:
-            left, right = self._size(expression.lhs, seen), self._size(expression.rhs, seen)
-            result = self.writer.apply(signature.OPERATIONS[type(expression)], left, right)
-        else:
-            leaf = signature.read_size(expression)
-            if isinstance(leaf, list) and leaf[1] >= len(self.symbols):
-                raise QnnError(f"the program uses symbol {leaf[1]}, which qnn.symbols lacks")
-            result = self.writer.size(leaf)
-        (seen if self.writer.is_late(result) else self._early_sizes)[expression] = result
-        return result
+        """A worklist, since a sum of many terms is a deep tree."""
+        known, pending = ChainMap(self._early_sizes, seen), [expression]
+        while pending:
+            part = pending.pop()
+            if part in known:
+                continue
+            if type(part) not in signature.OPERATIONS:
+                leaf = signature.read_size(part)
+                if isinstance(leaf, list) and leaf[1] >= len(self.symbols):
+                    raise QnnError(f"the program uses symbol {leaf[1]}, which qnn.symbols lacks")
+                result = self.writer.size(leaf)
+            elif missing := [side for side in (part.rhs, part.lhs) if side not in known]:
+                pending += [part, *missing]
+                continue
+            else:
+                operation = signature.OPERATIONS[type(part)]
+                result = self.writer.apply(operation, known[part.lhs], known[part.rhs])
+            (seen if self.writer.is_late(result) else self._early_sizes)[part] = result
+        return known[expression]
 
     def _sizes(self, op: ir.OpView, name: str) -> list[Register]:
         return [self._size(expression, {}) for expression in op.attributes[name].value.results]

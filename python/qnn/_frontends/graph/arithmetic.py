@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from qnn._frontends.graph.dtypes import BOOL, E8M0, F64, I64, U8, U64, arithmetic_type, is_float
-from qnn._frontends.graph.tensor import Operand, Tensor, normalize_axes, same_dtype
+from qnn._frontends.graph.tensor import POLYNOMIALS, Operand, Tensor, normalize_axes, same_dtype
 from qnn._ir.dims import Dim, Size, product
 from qnn._support.errors import QnnError
 
-_POLYNOMIALS = frozenset({"exp", "log", "erf", "tanh", "sin", "cos", "pow"})
-_FLOAT_ONLY = _POLYNOMIALS | {"sqrt", "floor", "ceil", "round_even", "round_away"}
+_FLOAT_ONLY = POLYNOMIALS | {"sqrt", "floor", "ceil", "round_even", "round_away"}
 _INTEGER_ONLY = frozenset({"not", "and", "or", "xor", "shift_left", "shift_right"})
 _COMPARISONS = frozenset({"equal", "less", "less_equal"})
 # Pixels that are added one after another. Rounding errors grow with this number.
@@ -51,7 +50,7 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
     if function in (_INTEGER_ONLY if is_float(dtype) else _FLOAT_ONLY):
         raise QnnError(f"{function} is not defined on {dtype}")
     shape = builder.sizes.broadcast(*(x.shape for x in tensors))
-    if function in _POLYNOMIALS and dtype == F64:
+    if function in POLYNOMIALS and dtype == F64:
         return builder.doubles.FUNCTIONS[function](*tensors)
     work = arithmetic_type(dtype)
     tensors = [cast(x, work) for x in tensors]

@@ -10,7 +10,7 @@ import numpy as np
 
 from qnn._frontends.graph.constraints import Constraints
 from qnn._frontends.graph.dtypes import BOOL, F32, F64, I32, I64, Array, is_float
-from qnn._frontends.graph.tensor import SIZE_ATTRIBUTES, Op, Tensor
+from qnn._frontends.graph.tensor import POLYNOMIALS, SIZE_ATTRIBUTES, Op, Tensor
 from qnn._ir.dims import Size, divide_exactly, is_computed, symbols_in
 from qnn._support.errors import NeedsShapes, QnnError
 
@@ -24,7 +24,6 @@ _MAX_EVALUATED = 2**28
 _MAX_FOLDED_PRODUCTS = 2**24
 
 _VIEWS = frozenset({"reshape", "transpose", "slice", "broadcast"})
-_POLYNOMIALS = frozenset({"exp", "log", "erf", "tanh", "sin", "cos", "pow"})
 
 
 def ancestors(tensors: Iterable[Tensor], stop: Callable[[Tensor], bool] | None = None) -> list[Op]:
@@ -80,7 +79,7 @@ def _is_worth_folding(builder: Builder, op: Op) -> bool:
         return False
     if builder.folds_only_exactly and is_float(op.results[0].dtype):
         is_sum = op.name in ("matmul", "conv", "pool", "reduce")
-        return not is_sum and op.attributes.get("function") not in _POLYNOMIALS
+        return not is_sum and op.attributes.get("function") not in POLYNOMIALS
     return True
 
 

@@ -17,6 +17,8 @@ from qnn._support.errors import QnnError
 if TYPE_CHECKING:
     from qnn._frontends.graph.builder import Builder
 
+# The functions that the compiler approximates in its own way.
+POLYNOMIALS = frozenset({"exp", "log", "erf", "tanh", "sin", "cos", "pow"})
 # The attributes of ops that hold sizes.
 SIZE_ATTRIBUTES = frozenset({"starts", "pads", "low", "count", "value"})
 
