@@ -1,6 +1,8 @@
 // The arith and math dialects, on tensors or in the body of a linalg op.
 
 #include "lowering/interop/Importer.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 
 namespace qnn {
 namespace {

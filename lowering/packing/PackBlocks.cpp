@@ -2,6 +2,8 @@
 
 #include "lowering/graph/Decompose.h"
 #include "lowering/packing/PackDecoder.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 
 #include <cmath>
 #include <cstring>
