@@ -33,7 +33,8 @@ public:
         weights(*nest.anchor->inputs[1]->access), channels(2 * nest.sizes[pairLoop].value()),
         grid{nest.sizes[0], nest.sizes[1].ceilDiv(results), nest.sizes[2].ceilDiv(results)},
         lanes(emitter.target.lanes()), tile(tileOf(nest)),
-        keepsTaps(nest.anchor->inputs.size() == 2), stretch(keepsTaps ? vectorLanes : channels) {}
+        keepsTaps(nest.anchor->inputs.size() == 2),
+        stretch(keepsTaps ? std::max(vectorLanes, 2 * lanes) : channels) {}
 
   Work emit() {
     nest.coalesce(~Loops{0});

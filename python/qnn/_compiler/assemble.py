@@ -19,7 +19,7 @@ from qnn._runtime.table_writer import Register, TableWriter
 from qnn._runtime.target import Target
 from qnn._support.errors import QnnError
 
-_TOO_LARGE = "its result needs more memory than there is"
+_TOO_LARGE = "a result needs more memory than there is"
 _OVERFLOW = "a size overflows 64 bits"
 
 # On a module that shares its constants with no other, so that each can be freed once it is copied.

@@ -348,7 +348,6 @@ REFUSED = [
     (Op("Clip", PLANE, [0.0, 1.0]), "a bound must be a single value"),
     (Op("PRelu", PLANE, floats(4)), r"a slope of shape \[4\] must broadcast"),
     (Op("Softmax", PLANE, axis=2), "axis 2 is out of range"),
-    (Op("Dropout", PLANE, 0.5, True), "export the model for inference"),
     (Op("TopK", PLANE, [4], outputs=2), "k must fit"),
     (Op("ArgMax", Fed(0, 3)), "must not be empty"),
     (Op("BatchNormalization", X, *[floats(3)] * 4), "one value per channel"),

@@ -20,6 +20,6 @@ func.func @main(%x: !vector {qnn.name = "x"}) -> (tensor<1x1x1x1xf32> {qnn.name 
 
 def test_a_size_that_would_wrap_around_is_refused():
     model = qnn.compile(OUTER_SUM)
-    with pytest.raises(qnn.QnnError, match=r"more than 2\^48 bytes.*n = 65536"):
+    with pytest.raises(qnn.QnnError, match=r"more memory than there is.*n = 65536"):
         model.run({"x": np.ones(65536, np.float32)})  # 4 * n^4 is 0 modulo 2^64
     assert model.run({"x": np.full(3, 4, np.float32)})["y"].item() == 2 * 3**4
