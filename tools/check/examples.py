@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""Run the examples of the README and of the deployment page, as written, on the installed qnn."""
+"""Run the examples of the README and of the deployment page, as written, on the installed qnn.
+
+installed_wheel.py starts this in a folder that holds the language models they name.
+"""
 
 import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +79,9 @@ def check_commands(expected: np.ndarray) -> None:
     for example in blocks("README.md", "sh", "qnn "):
         run("bash", "-ec", example)
     np.testing.assert_array_equal(np.load("out.npz")["logits"], expected)
+    for example in blocks("README.md", "console", "$ qnn generate"):
+        if not run("bash", "-ec", example.removeprefix("$ ")).strip():
+            sys.exit("the README's `qnn generate` wrote nothing")
 
 
 def check_c(expected: np.ndarray) -> None:
@@ -89,12 +94,10 @@ def check_c(expected: np.ndarray) -> None:
 
 def main() -> None:
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        expected = write_the_readers_files()
-        check_commands(expected)
-        check_c(expected)
-        check_python()
+    expected = write_the_readers_files()
+    check_commands(expected)
+    check_c(expected)
+    check_python()
     print("the documented examples run")
 
 

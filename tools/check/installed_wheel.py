@@ -2,6 +2,7 @@
 """Check that a wheel fits PyPI, works alone in a new environment, and does what the docs say."""
 
 import argparse
+import importlib
 import os
 import re
 import subprocess
@@ -17,6 +18,16 @@ RELEASED = (
 LIMIT_MB = 100
 # Runs the demo, then lists every file that the process has mapped.
 LIST_LIBRARIES = "import qnn._cli; qnn._cli.main(['demo']); print(open('/proc/self/maps').read())"
+
+
+def write_language_models(folder: Path) -> None:
+    """The tests' tiny decoders stand in for those that the README names."""
+    sys.path.append(str(ROOT / "test/python"))
+    floats = importlib.import_module("support.float_decoders")
+    floats.write_folder(folder / "float-decoder")
+    (folder / "book.txt").write_text(floats.as_text(floats.tokens(64, 64)))
+    packed = importlib.import_module("support.decoders")
+    packed.write_folder(folder / "smollm2-135m", packed.four_bit_decoder())
 
 
 def main() -> None:
@@ -64,7 +75,9 @@ def main() -> None:
 
         # Unpinned, so that the examples meet the versions that a new user gets.
         wanted = re.findall(r"`pip install (\w[\w -]*)`", (ROOT / "README.md").read_text())
-        run("pip", "install", "--quiet", "--disable-pip-version-check", *" ".join(wanted).split())
+        wanted = [f"{wheel}[text]", *" ".join(wanted).split()]
+        run("pip", "install", "--quiet", "--disable-pip-version-check", *wanted)
+        write_language_models(Path(folder))
         check(ROOT / "tools/check/examples.py")
 
 

@@ -48,7 +48,13 @@ def test_eight_threads_make_ten_thousand_right_calls_with_flat_memory(tmp_path):
 @pytest.mark.parametrize(("apart", "count"), [(False, 200), (True, 6)])
 def test_compiling_and_dropping_a_model_leaks_nothing(apart, count):
     code = f"""
-        import os, numpy as np
+        import ctypes, os
+
+        # malloc_trim leaves the free end of a thread's own heap resident, so all share one heap.
+        M_ARENA_MAX = -8
+        assert ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+        import numpy as np
         from support.onnx_text import model
         from qnn._api.compile import compile_model
         from support.processes import resident_bytes, thread_ids
