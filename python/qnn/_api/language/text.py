@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 
 from qnn._api.language.folder import Folder
 from qnn._support.errors import QnnError
+from qnn._support.tokenizer import Tokenizer
 
 try:
     import jinja2.ext
     import jinja2.sandbox
-    import tokenizers
 except ImportError as error:
     raise QnnError(
         f"text needs the package {error.name}; install it with: pip install 'qnn-mlir[text]'"
@@ -30,12 +30,7 @@ class Text:
         path, content = folder.path / "tokenizer.json", folder.read("tokenizer.json")
         if content is None:
             raise QnnError(f"{path} is missing; download it from the model's repository")
-        try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(content)
-        except Exception as error:  # the library has no class of its own
-            raise QnnError(f"{path} is damaged ({error}); download it again") from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        self._tokenizer = Tokenizer(path, content)
         settings = folder.settings("special_tokens_map.json")
         settings |= folder.settings("tokenizer_config.json")
         self._special = {
@@ -48,7 +43,7 @@ class Text:
             or folder.settings("chat_template.json").get("chat_template")
             or settings.get("chat_template")
         )
-        last = self._tokenizer.token_to_id(str(self._special.get("eos_token")))
+        last = self._tokenizer.token(str(self._special.get("eos_token")))
         self.end_tokens = folder.end_tokens | ({last} - {None})
 
     @property
@@ -63,12 +58,10 @@ class Text:
             text.encode()
         except UnicodeEncodeError:
             raise QnnError("the prompt is not valid text; give it as UTF-8") from None
-        return list(self._tokenizer.encode(text, add_special_tokens=is_plain).ids)
+        return self._tokenizer.encode(text, special=is_plain)
 
     def decode(self, tokens: Iterable[int], after: Sequence[int]) -> Iterator[str]:
-        """Pieces of whole characters, spaced as they are when they follow `after`."""
-        stream = tokenizers.decoders.DecodeStream(list(after), skip_special_tokens=True)
-        return filter(None, (stream.step(self._tokenizer, token) for token in tokens))
+        return self._tokenizer.decode(tokens, after)
 
     def _render(self, messages: Messages) -> str:
         if not self._template:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.extras import optional_module
 from qnn._tools.samples.feeds import fits, shape_error
 from qnn._tools.samples.image_recipe import Recipe
-from qnn._tools.samples.preparation import optional_module
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 

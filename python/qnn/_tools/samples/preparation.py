@@ -1,12 +1,10 @@
 """What turns images and text into feeds: the user's options, and the files beside the model."""
 
-import importlib
 import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from qnn._support.errors import QnnError
@@ -56,10 +54,3 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise QnnError(f"{path} holds no JSON object; download it again")
     return config
-
-
-def optional_module(name: str, package: str, purpose: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise QnnError(f"reading {purpose} needs a library: pip install {package}") from None

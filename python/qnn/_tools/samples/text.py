@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.tokenizer import Tokenizer
 from qnn._tools.samples.feeds import Feeds
-from qnn._tools.samples.preparation import Preparation, optional_module, read_config, read_text
+from qnn._tools.samples.preparation import Preparation, read_config, read_text
 
 TOKENS = "input_ids"
 
@@ -81,15 +82,12 @@ class TextReader:
                 f"{label} is text, but there is no tokenizer.json beside the model; "
                 "name one with tokenizer= (--tokenizer)"
             )
-        library, definition = optional_module("tokenizers", "tokenizers", "text"), read_text(path)
-        try:
-            self._tokenizer = library.Tokenizer.from_str(definition)
-        except Exception as error:  # the library raises nothing narrower
-            raise QnnError(f"{path} is not a tokenizer ({error}); download it again") from None
         self._specs = specs
         length = (specs[TOKENS].shape or [None])[-1]
         self._fixed_length = length if isinstance(length, int) else None
         self._is_decoder = is_decoder(inputs)
+        limits = () if self._is_decoder else (_LONGEST, self._fixed_length)
+        self._tokenizer = Tokenizer(path, read_text(path), *limits)
 
     def read(self, paths: Sequence[Path]) -> Iterator[tuple[str, Feeds]]:
         label = str(paths[0]) + " and the texts after it" * (len(paths) > 1)
@@ -97,29 +95,16 @@ class TextReader:
         return self._passages(text, label) if self._is_decoder else self._lines(text, label)
 
     def _lines(self, text: str, label: str) -> Iterator[tuple[str, Feeds]]:
-        tokenizer = self._tokenizer
-        own_limit = (tokenizer.truncation or {}).get("max_length", _LONGEST)
-        tokenizer.enable_truncation(self._fixed_length or own_limit)
-        if self._fixed_length:
-            tokenizer.enable_padding(**(tokenizer.padding or {}) | {"length": self._fixed_length})
-        else:
-            tokenizer.no_padding()
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip():
-                encoded = tokenizer.encode(line)
-                feeds = {
-                    TOKENS: np.array([encoded.ids]),
-                    "attention_mask": np.array([encoded.attention_mask]),
-                }
+                tokens, mask = self._tokenizer.encode_with_mask(line)
+                feeds = {TOKENS: np.array([tokens]), "attention_mask": np.array([mask])}
                 feeds = completed(feeds, self._specs, None)
                 yield f"line {number} of {label}", {name: feeds[name] for name in self._specs}
 
     def _passages(self, text: str, label: str) -> Iterator[tuple[str, Feeds]]:
         """Stretches of tokens, spread evenly over the text."""
-        tokenizer = self._tokenizer
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        opening = tokenizer.encode("").ids[:1]  # the token that starts a sequence, if there is one
+        opening = self._tokenizer.encode("")[:1]  # the token that starts a sequence, if any
         length = max((self._fixed_length or _LONGEST) - len(opening), 1)
         if len(text) > _MOST_PASSAGES * _CHARACTERS_PER_PASSAGE:
             starts = _spread(len(text), _CHARACTERS_PER_PASSAGE)
@@ -133,7 +118,7 @@ class TextReader:
             yield f"passage {number} of {label}", {TOKENS: np.array([opening + passage])}
 
     def _tokens(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        return self._tokenizer.encode(text, special=False)
 
 
 def _spread(total: int, length: int) -> list[int]:
