@@ -96,6 +96,16 @@ def test_roi_align_samples_each_box_by_its_size(mode):
     check(model(graph), [given, given | {"boxes": boxes[:0], "images": np.zeros(0, np.int64)}])
 
 
+def test_max_roi_pool_with_boxes_that_are_inverted_or_outside():
+    graph = """(float[2, 3, h, 11] x, float[k, 5] boxes) => (float[k, 3, 2, 3] y) {
+        y = MaxRoiPool <pooled_shape = [2, 3], spatial_scale = 0.5> (x, boxes)
+    }"""
+    boxes = np.random.default_rng(0).integers(-9, 30, (60, 5)).astype(np.float32)
+    boxes[:, 0] %= 2
+    calls = [{"x": floats(2, 3, height, 11), "boxes": boxes} for height in (9, 1)]
+    check(model(graph), calls)
+
+
 def test_random_numbers_have_their_distributions():
     graph = """(float[n] x, bool training) => (float[n] u, float[n] z, float[n] coin,
                                               int32[1, 20000] classes, float[n] kept) {

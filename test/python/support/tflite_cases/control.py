@@ -82,6 +82,14 @@ def suppression(m, kind, dtype):
         m.op(kind, inputs, [m.tensor(t) for t in ([I32, F32, I32] if is_v5 else [I32, I32])])
 
 
+@case("NON_MAX_SUPPRESSION_V5", (F32,))
+def soft_suppression(m, kind, dtype):
+    boxes, scores = m.input(dtype, (70, 4)), m.input(dtype, (70,))
+    for limit, *options in [(9, 1, 0.1, 0.25), (80, 0.4, -0.5, 0.1), (3, 0.5, 1e9, 0.5)]:
+        inputs = [boxes, scores, limit, *(m.constant(x, F32) for x in options)]
+        m.op(kind, inputs, [m.tensor(t) for t in (I32, F32, I32)])
+
+
 @case("TFLite_Detection_PostProcess", (F32, U8))
 def ssd_tail(m, kind, dtype):
     """The oracle leaves spare results of its fast form unwritten, so that has none here."""

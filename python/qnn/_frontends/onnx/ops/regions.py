@@ -1,4 +1,4 @@
-"""RoiAlign and DeformConv, which interpolate an image at places that are data."""
+"""RoiAlign, MaxRoiPool and DeformConv, which read an image at places that are data."""
 
 import functools
 import itertools
@@ -99,6 +99,11 @@ def _pool(
     return g.where(samples > 0, y, 0)
 
 
+def _checked(indices: Tensor, size: Size) -> Tensor:
+    """The look-up makes an index that is out of range an error."""
+    return g.gather(indices.builder.iota(size), g.where(indices < 0, size, indices))
+
+
 @onnx_op("RoiAlign", since=10)
 def roi_align(node: Node, x: Tensor, boxes: Tensor, batch_indices: Tensor) -> Tensor:
     check_rank(x, "the input", 4, 4)
@@ -106,9 +111,7 @@ def roi_align(node: Node, x: Tensor, boxes: Tensor, batch_indices: Tensor) -> Te
     check_shape(boxes, (batch_indices.shape[0], 4), "the boxes")
     image, builder = g.channels_last(real(x)), node.builder
     bins = _read_bins(node, image, real(boxes))
-    # The look-up makes an index that is out of range an error.
-    images = integers(batch_indices, "batch_indices")
-    images = g.gather(builder.iota(x.shape[0]), g.where(images < 0, x.shape[0], images))
+    images = _checked(integers(batch_indices, "batch_indices"), x.shape[0])
     is_average, count = node.choice("mode", ["avg", "max"]) == "avg", node.int("sampling_ratio", 0)
     if count > 0:
         return g.channels_first(_pool(image, images, bins, [count] * 2, is_average)).cast(x.dtype)
@@ -119,6 +122,45 @@ def roi_align(node: Node, x: Tensor, boxes: Tensor, batch_indices: Tensor) -> Te
         return g.Step([], [_pool(image, g.narrow(images, 0, box, 1), own, counts, is_average)[0]])
 
     return g.channels_first(g.loop(builder, images.size, [], one).stacked[0]).cast(x.dtype)
+
+
+def _pixels_of_bins(low: Tensor, high: Tensor, bins: int, size: Size) -> tuple[Tensor, Tensor]:
+    """Along one axis of a box, `[bins, pixels]` with repeats, and which bins hold any."""
+    builder = low.builder
+    builder.sizes.require_at_most(1, size, "the image must not be empty")
+    edges = builder.iota(bins + 1).cast(low.dtype) * (g.maximum(high - low + 1, 1) / bins)
+    starts, ends = (
+        g.clip((x + low).cast(g.I64), 0, size)[:, None]
+        for x in (g.floor(edges[:-1]), g.elementwise("ceil", edges[1:]))
+    )
+    longest = g.measure(g.maximum(g.reduce("max", ends - starts, [0]), 1), "the length of a bin")
+    return g.maximum(g.minimum(starts + builder.iota(longest), ends - 1), 0), starts < ends
+
+
+@onnx_op("MaxRoiPool")
+def max_roi_pool(node: Node, x: Tensor, boxes: Tensor) -> Tensor:
+    check_rank(x, "the input", 4, 4)
+    check_rank(boxes, "the boxes", 2, 2)
+    check_shape(boxes, (boxes.shape[0], 5), "the boxes")
+    bins = node.ints("pooled_shape")
+    if len(bins) != 2 or min(bins) < 1:
+        raise QnnError(f"pooled_shape must be two positive sizes, got {bins}")
+    image = g.channels_last(real(x))
+    pixels = image.reshape([g.product(image.shape[:-1]), image.shape[-1]])
+    scaled = real(boxes)[:, 1:] * node.float("spatial_scale", 1.0)
+    whole = g.floor(abs(scaled))
+    whole = g.where(abs(scaled) - whole < 0.5, whole, whole + 1)  # ties go away from zero
+
+    def one(_: list[Tensor], items: list[Tensor]) -> g.Step:
+        plane, box = items
+        rows, has_rows = _pixels_of_bins(box[1], box[3], bins[0], x.shape[2])
+        columns, has_columns = _pixels_of_bins(box[0], box[2], bins[1], x.shape[3])
+        offsets = flat_index([plane, rows[..., None, None], columns], image.shape[:-1], trusted=-1)
+        y = g.reduce("max", g.gather(pixels, offsets), [1, 3], keepdims=False)
+        return g.Step([], [g.where(has_rows[:, None] & has_columns, y, 0)])
+
+    sequences = [_checked(boxes[:, 0].cast(g.I64), x.shape[0]), g.where(scaled < 0, -whole, whole)]
+    return g.channels_first(g.scan([], sequences, one).stacked[0]).cast(x.dtype)
 
 
 @onnx_op("DeformConv", since=19, note="1 to 3 spatial axes")

@@ -1,7 +1,12 @@
 """Non-maximum suppression, and the tail of TensorFlow's SSD detectors. Spare results are zeros."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from qnn._frontends import graph as g
 from qnn._frontends.graph.detection import below, chosen_first, count, pick, ranked
+from qnn._frontends.graph.positions import arg_extreme, positions
 from qnn._frontends.graph.selection import suppress
 from qnn._frontends.tflite.custom_options import custom_option
 from qnn._frontends.tflite.node import Node, Value
@@ -26,19 +31,55 @@ def _survivors(
     return pick(order, places), boxes.builder.iota(limit) < count(is_kept)[:, None]
 
 
-@tflite_op("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", types=FLOAT, note="no soft NMS")
+def _overlaps(sides: Sequence[g.Tensor], chosen: g.Tensor) -> g.Tensor:
+    """Each box's intersection over union with the chosen one."""
+
+    def area(top: g.Tensor, left: g.Tensor, bottom: g.Tensor, right: g.Tensor) -> g.Tensor:
+        return g.relu(bottom - top) * g.relu(right - left)
+
+    own = [g.gather(side, chosen) for side in sides]
+    shared = area(*map(g.maximum, sides[:2], own[:2]), *map(g.minimum, sides[2:], own[2:]))
+    return g.where(shared > 0, shared / (area(*sides) + area(*own) - shared), 0)
+
+
+def _soft_suppression(
+    boxes: g.Tensor, scores: g.Tensor, least: g.Tensor, overlap: g.Operand, limit: int, sigma: float
+) -> list[g.Tensor]:
+    """Each chosen box lowers the scores of those that it overlaps."""
+    builder, sides = boxes.builder, [boxes[:, side] for side in range(4)]
+
+    def step(_: g.Dim, carried: list[g.Tensor]) -> g.Step:
+        current, is_left = carried
+        # A negative score rises instead, which the oracle notices only when its turn has come.
+        keys = g.where(is_left, g.minimum(current, scores), -np.inf)
+        best = arg_extreme("max", keys, 0).reshape([])
+        shared = _overlaps(sides, best)
+        lowered = current * g.exp(shared * (-0.5 / sigma) * shared)
+        is_left &= ~(shared > overlap) & (lowered > least) & ~g.equal(positions(scores, 0), best)
+        return g.Step([lowered, is_left], [best, g.gather(current, best)], count(is_left) > 0)
+
+    is_valid = scores > least
+    looped = g.loop(builder, limit, [scores, is_valid], step, count(is_valid) > 0)
+    places, found = (g.pad(x, [0], [limit - looped.iterations]) for x in looped.stacked)
+    return [places.cast(g.I32), found, builder.of_sizes(looped.iterations).cast(g.I32)]
+
+
+@tflite_op("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", types=FLOAT)
 def non_max_suppression(node: Node) -> list[g.Tensor]:
     boxes, scores, (limit,) = node.tensor(0, rank=2), node.tensor(1, rank=1), node.integers(2, 1)
     has_scores = node.kind.endswith("5")
-    if has_scores and node.builder.evaluate(node.tensor(5), "soft_nms_sigma").any():
-        raise QnnError("soft suppression is not supported; convert with a soft_nms_sigma of 0")
+    sigma = node.builder.evaluate(node.tensor(5).reshape([]), "sigma").item() if has_scores else 0
+    if not sigma >= 0:
+        raise QnnError(f"soft_nms_sigma must not be negative, got {sigma}")
     if not 0 <= limit <= _MAX_RESULTS:
         raise QnnError(f"the number of results must be from 0 to 2^20, got {limit}")
     first, second = boxes[:, :2], boxes[:, 2:]
     corners = g.concat([g.minimum(first, second), g.maximum(first, second)], 1)
     overlap = below(node.builder.evaluate(node.tensor(3).reshape([]), "iou_threshold").item())
-    is_valid = scores > node.tensor(4).reshape([])
-    places, is_kept = _survivors(corners, scores[None], is_valid[None], overlap, limit)
+    least = node.tensor(4).reshape([])
+    if sigma > 0:
+        return _soft_suppression(corners, scores, least, overlap, limit, sigma)
+    places, is_kept = _survivors(corners, scores[None], scores[None] > least, overlap, limit)
     results = [g.where(is_kept, places, 0)[0].cast(g.I32), count(is_kept)[0].cast(g.I32)]
     if has_scores:
         results.insert(1, g.where(is_kept, g.gather(scores, places), 0)[0])
