@@ -35,6 +35,22 @@ def run(
 ) -> list[Any] | _Failure:
     """Returns the outputs. With a `cache`, the ports that it keeps take and give shapes."""
 
+def step(
+    program: object,
+    route: tuple[tuple[int | tuple[str, np.dtype[Any]], ...], tuple[int | str, ...], type],
+    feeds: object,
+    state: list[Any],
+    cache: object,
+    profile: NDArray[np.int64] | None,
+    /,
+) -> dict[str, NDArray[Any]] | _Failure | None:
+    """`run` by names. None if the feeds need converting, or fail a check before the first step.
+
+    `route` has each input's name and dtype, each output's name, and the type of arrays. In place of
+    a name, a number is a position in `state`, which a call that succeeds overwrites. Small values
+    there may be a shape and bytes, which are much faster to make and to read than an array.
+    """
+
 def cache(program: object, /) -> object: ...
 def copy_cache(cache: object, /) -> object: ...
 def owner(function: int, address: int, size: int, dependency: object, /) -> object:

@@ -53,8 +53,9 @@ using Shape = std::array<int64_t, 64>;
 
 class Call {
 public:
-  Call(const Program &program, qnn_cache *cache)
-      : program(program), table(*program.native.table),
+  /// `sinks` is null, or a route's tuple with a number for each output that is state.
+  Call(const Program &program, qnn_cache *cache, PyObject *sinks = nullptr)
+      : program(program), table(*program.native.table), sinks(sinks),
         words(new int64_t[table.registers + table.inputs + table.outputs]) {
     call.registers = words.get();
     call.tensors = reinterpret_cast<void **>(words.get() + table.registers);
@@ -141,18 +142,28 @@ private:
 
   bool bindInput(int64_t port, PyObject *value) {
     int64_t rank = qnn_ports(&table)[port].rank;
+    call.tensors[port] = nullptr;
     if (!isKept(port)) {
-      Py_buffer *view = hold(value, PyBUF_ND);
-      call.tensors[port] = view ? view->buf : nullptr;
-      return view && view->ndim == rank && qnn_bind(&program.native, &call, port, view->shape);
+      if (!PyTuple_CheckExact(value))
+        return bindArray(port, value);
+      call.tensors[port] = PyBytes_AS_STRING(PyTuple_GET_ITEM(value, 1));
+      value = PyTuple_GET_ITEM(value, 0);
     }
     Shape shape;
     if (!PyTuple_Check(value) || PyTuple_GET_SIZE(value) != rank)
       return false;
     for (int64_t axis = 0; axis < rank; ++axis)
       shape[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(value, axis));
-    call.tensors[port] = nullptr;
     return qnn_bind(&program.native, &call, port, shape.data());
+  }
+
+  bool bindArray(int64_t port, PyObject *array) {
+    Py_buffer *view = hold(array, PyBUF_ND);
+    if (!view || (view->len > 0 && reinterpret_cast<intptr_t>(view->buf) % view->itemsize != 0))
+      return false;
+    call.tensors[port] = view->buf;
+    return view->ndim == qnn_ports(&table)[port].rank &&
+           qnn_bind(&program.native, &call, port, view->shape);
   }
 
   /// A port's shape as a tuple, and its bytes.
@@ -175,6 +186,12 @@ private:
     auto [shape, bytes] = shapeOf(table.inputs + output);
     if (!shape)
       return nullptr;
+    if (sinks && PyLong_Check(PyTuple_GET_ITEM(sinks, output)) && bytes < program.smallestLarge) {
+      Reference memory(PyBytes_FromStringAndSize(nullptr, bytes));
+      PyObject *raw = memory ? PyTuple_Pack(2, shape.get(), memory.get()) : nullptr;
+      PyList_SetItem(outputs.get(), output, raw);
+      return raw ? PyBytes_AS_STRING(memory.get()) : nullptr;
+    }
     PyObject *arguments[] = {shape.get(), PyTuple_GET_ITEM(program.dtypes, output)};
     PyObject *make = bytes < program.smallestLarge ? program.makeSmall : program.makeLarge;
     PyObject *array = PyObject_Vectorcall(make, arguments, 2, nullptr);
@@ -205,6 +222,7 @@ private:
 
   const Program &program;
   const qnn_table &table;
+  PyObject *sinks;
   /// The registers, and then the tensors' addresses.
   std::unique_ptr<int64_t[]> words;
   qnn_call call{};
@@ -228,6 +246,65 @@ PyObject *callProgram(PyObject * /*module*/, PyObject *const *arguments, Py_ssiz
   if (status == QNN_OK)
     status = call.run(arguments[3]);
   return status == QNN_OK ? call.takeOutputs() : call.failure(status);
+}
+
+/// A new reference to the feed for a route's `(name, dtype)`, or null unless it is such an array.
+PyObject *plainFeed(PyObject *feeds, PyObject *source, PyObject *arrayType) {
+  static PyObject *const dtypeName = PyUnicode_InternFromString("dtype");
+  Reference feed(Py_XNewRef(PyDict_GetItem(feeds, PyTuple_GET_ITEM(source, 0))));
+  if (!feed || reinterpret_cast<PyObject *>(Py_TYPE(feed.get())) != arrayType)
+    return nullptr;
+  Reference dtype(PyObject_GetAttr(feed.get(), dtypeName));
+  return dtype && PyObject_RichCompareBool(dtype.get(), PyTuple_GET_ITEM(source, 1), Py_EQ) == 1
+             ? feed.release()
+             : nullptr;
+}
+
+/// The inputs in order, or null unless `feeds` has just the plain arrays that `sources` name.
+Reference routedInputs(PyObject *sources, PyObject *arrayType, PyObject *feeds, PyObject *state) {
+  Py_ssize_t count = PyTuple_GET_SIZE(sources);
+  if (!PyDict_CheckExact(feeds) || PyDict_GET_SIZE(feeds) + PyList_GET_SIZE(state) != count)
+    return nullptr;
+  Reference inputs(PyList_New(count));
+  for (Py_ssize_t port = 0; inputs && port < count; ++port) {
+    PyObject *source = PyTuple_GET_ITEM(sources, port);
+    PyObject *value = PyLong_Check(source)
+                          ? Py_XNewRef(PyList_GetItem(state, PyLong_AsSsize_t(source)))
+                          : plainFeed(feeds, source, arrayType);
+    if (!value)
+      return nullptr;
+    PyList_SET_ITEM(inputs.get(), port, value);
+  }
+  return inputs;
+}
+
+/// Takes the program, a route, the feeds, the state, the cache and the profile.
+PyObject *stepProgram(PyObject * /*module*/, PyObject *const *arguments, Py_ssize_t count) {
+  if (count != 6 || !PyTuple_Check(arguments[1]) || !PyList_Check(arguments[3]))
+    return PyErr_Format(PyExc_TypeError, "expected 6 arguments, with a route and a list");
+  auto *program = unwrap<Program>(arguments[0], "program");
+  qnn_cache *cache = nullptr;
+  if (!program || (arguments[4] != Py_None && !(cache = unwrap<qnn_cache>(arguments[4], "cache"))))
+    return nullptr;
+  PyObject *route = arguments[1], *sinks = PyTuple_GET_ITEM(route, 1), *state = arguments[3];
+  Reference inputs =
+      routedInputs(PyTuple_GET_ITEM(route, 0), PyTuple_GET_ITEM(route, 2), arguments[2], state);
+  Call call(*program, cache, sinks);
+  if (!inputs || call.plan(inputs.get()) != QNN_OK) {
+    PyErr_Clear();
+    Py_RETURN_NONE;
+  }
+  if (qnn_status status = call.run(arguments[5]); status != QNN_OK)
+    return call.failure(status);
+  Reference outputs(call.takeOutputs()), results(outputs ? PyDict_New() : nullptr);
+  for (Py_ssize_t output = 0; results && output < PyTuple_GET_SIZE(sinks); ++output) {
+    PyObject *sink = PyTuple_GET_ITEM(sinks, output);
+    PyObject *value = PyList_GET_ITEM(outputs.get(), output);
+    if (PyLong_Check(sink) ? PyList_SetItem(state, PyLong_AsSsize_t(sink), Py_NewRef(value))
+                           : PyDict_SetItem(results.get(), sink, value))
+      return nullptr;
+  }
+  return results.release();
 }
 
 PyObject *makeProgram(PyObject * /*module*/, PyObject *arguments) {
@@ -347,12 +424,14 @@ int findMainThread(PyObject * /*module*/) {
 }
 
 const auto fastCall = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callProgram));
+const auto fastStep = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(stepProgram));
 
 PyMethodDef methods[] = {
     {"executor", makeExecutor, METH_O, nullptr},
     {"program", makeProgram, METH_VARARGS, nullptr},
     {"check", fastCall, METH_FASTCALL, nullptr},
     {"run", fastCall, METH_FASTCALL, nullptr},
+    {"step", fastStep, METH_FASTCALL, nullptr},
     {"cache", makeCache, METH_O, nullptr},
     {"copy_cache", copyCache, METH_O, nullptr},
     {"owner", owner, METH_VARARGS, nullptr},

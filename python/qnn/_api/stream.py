@@ -14,7 +14,7 @@ from qnn._runtime import state as states
 from qnn._runtime.artifact import Variable
 from qnn._runtime.feeds import Array
 from qnn._runtime.program import Program
-from qnn._runtime.wiring import Wiring
+from qnn._runtime.wiring import route_of, unpacked
 from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
 
 Profile = NDArray[np.int64] | None
@@ -33,9 +33,9 @@ class Streamed:
     run: Callable[[Mapping[str, Any]], dict[str, Array]]
 
 
-# The values in the order of the pairs, the cache, and whether a step was taken. What stays in the
-# cache has only its shape among the values, and what is not given yet is None. Being one object,
-# the state changes at once or not at all.
+# The values in the order of the pairs, the cache, and whether a step was taken. Values are as
+# `_call.step` leaves them, or None until they are given. What stays in the cache has only its shape
+# there. Being one object, the state changes at once or not at all.
 _State = tuple[Sequence[Any], object, bool]
 
 
@@ -72,7 +72,12 @@ class Stream:
         self._fed = {spec.name: spec for spec in self.inputs}
         self._lock = threading.Lock()
         self._state: _State = ([None] * len(self._pairs), None, False)
-        self._wiring = Wiring.of(model.program, self._pairs, self.inputs, self.outputs)
+        self._types = {spec.name: spec.dtype for spec in model.inputs}
+        self._native, self._route = None, route_of(model.inputs, model.outputs, self._pairs)
+        if (program := model.program) and self._route == route_of(
+            program.inputs, program.outputs, self._pairs
+        ):
+            self._native = program.native
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """Take one step, like `Model.run` but without the state. A failure leaves it as it was."""
@@ -118,16 +123,24 @@ class Stream:
 
     def _step(self, feeds: Mapping[str, Any], profile: Profile) -> dict[str, Array]:
         """`profile` is as for `Program.run`, and is filled if the caches stay in place."""
-        is_plain = type(feeds) is dict and feeds.keys() == self._fed.keys()
-        if not is_plain:
-            self._check_names(feeds)
         with self._idle_lock():
             carried, cache, started = self._state
-            wiring = self._wiring if started and is_plain else None
-            if outcome := wiring and wiring.step(feeds, carried, cache, profile):
-                self._state = (outcome[0], cache, True)
-                return outcome[1]
-            values = {n: x for n, x in zip(self._pairs, carried, strict=True) if x is not None}
+            if started and self._native:
+                following = [*carried]
+                quick = _call.step(self._native, self._route, feeds, following, cache, profile)
+                if quick is None:
+                    feeds = self._converted(feeds)
+                    quick = _call.step(self._native, self._route, feeds, following, cache, profile)
+                if type(quick) is dict:
+                    self._state = (following, cache, True)
+                    return quick
+            # This way also explains a failure, or finds the variant that takes these feeds.
+            self._check_names(feeds)
+            values = {
+                name: unpacked(value, self._types[name])
+                for name, value in zip(self._pairs, carried, strict=True)
+                if value is not None
+            }
             if not started:
                 values, cache = self._start(feeds, values)
             if cache is None:
@@ -136,6 +149,11 @@ class Stream:
                 results = self._run_in_place({**feeds, **values}, cache, profile)
             self._state = ([results.pop(name) for name in self._pairs.values()], cache, True)
         return results
+
+    def _converted(self, feeds: Mapping[str, Any]) -> Mapping[str, Any]:
+        if type(feeds) is not dict or feeds.keys() != self._fed.keys():
+            return feeds
+        return {name: feeding.convert(name, x, self._types[name]) for name, x in feeds.items()}
 
     def _run_in_place(
         self, feeds: dict[str, Any], cache: object, profile: Profile

@@ -14,6 +14,7 @@ from qnn._runtime.feeds import Array, format_shape
 from qnn._runtime.outputs import SMALLEST_REUSED, OutputMemory
 from qnn._runtime.pages import Pages
 from qnn._runtime.table import Status, Table
+from qnn._runtime.wiring import route_of
 from qnn._support import host
 from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
 
@@ -34,6 +35,7 @@ class Program:
         self.outputs = tuple(port.spec(description.symbols) for port in description.outputs)
         self._input_types = {spec.name: spec.dtype for spec in self.inputs}
         self._output_names = [spec.name for spec in self.outputs]
+        self._route = route_of(self.inputs, self.outputs, {})
 
         self.table = Table(artifact.table)
         self.kept = {
@@ -66,8 +68,11 @@ class Program:
         profile: NDArray[np.int64] | None = None,
     ) -> dict[str, Array]:
         """Each step adds its nanoseconds, runs and multiply-accumulates to a row of `profile`."""
+        quick = _call.step(self.native, self._route, feeds, [], cache, profile)
+        if type(quick) is dict:
+            return quick
         inputs = self._gather(feeds, cache)
-        outcome = _call.run(self.native, inputs, cache, profile)
+        outcome = quick if type(quick) is tuple else _call.run(self.native, inputs, cache, profile)
         if isinstance(outcome, tuple):
             raise self.explain(outcome, inputs)
         return dict(zip(self._output_names, outcome))  # noqa: B905 (a keyword is slow here)
