@@ -1,4 +1,4 @@
-// The tensor dialect, and the ops of any dialect that only compute sizes.
+// The tensor dialect, linalg.softmax, and the ops of any dialect that only compute sizes.
 
 #include "lowering/interop/Importer.h"
 #include "mlir/IR/Matchers.h"
@@ -122,6 +122,39 @@ Value importExtractSlice(Importer &in, ArrayRef<Value> x) {
   return part ? in.reshape(part, kept) : part;
 }
 
+/// Each axis in turn joins the part to what lies before and after it in the destination.
+Value importInsertSlice(Importer &in, ArrayRef<Value> x) {
+  auto op = cast<tensor::InsertSliceOp>(in.op);
+  std::optional<Shape> starts = in.sizesIn(op.getMixedOffsets());
+  std::optional<Shape> shape = starts ? in.sizesIn(op.getMixedSizes()) : std::nullopt;
+  if (!shape)
+    return {};
+  if (!op.hasUnitStride())
+    return in.refuse("its strides must be 1");
+  Shape whole = shapeOf(x[1]);
+  SmallVector<int64_t> steps(whole.size(), 1);
+  Value part = in.reshapeTo(x[0], *shape);
+  for (int64_t axis = 0; part && axis < rankOf(x[1]); ++axis) {
+    Dim start = (*starts)[axis], end = start + (*shape)[axis];
+    auto beside = [&](const Dim &from, const Dim &length) {
+      (*starts)[axis] = from;
+      (*shape)[axis] = length;
+      return in.slice(x[1], *starts, steps, *shape);
+    };
+    SmallVector<Value> parts{part};
+    if (start != 0)
+      parts.insert(parts.begin(), beside(0, start));
+    if (end != whole[axis])
+      parts.push_back(beside(end, whole[axis] - end));
+    if (llvm::is_contained(parts, Value()))
+      return {};
+    part = parts.size() > 1 ? in.concat(parts, axis) : part;
+    (*starts)[axis] = 0;
+    (*shape)[axis] = whole[axis];
+  }
+  return part;
+}
+
 /// In the body of a linalg op, each index is a tensor over its loops, which makes this a gather.
 Value importExtract(Importer &in, ArrayRef<Value> x) {
   Shape shape = shapeOf(x[0]);
@@ -131,6 +164,15 @@ Value importExtract(Importer &in, ArrayRef<Value> x) {
   for (auto [size, index] : llvm::drop_begin(llvm::zip(shape, x.drop_front())))
     position = in.plus(in.times(position, in.sizeValue(size)), index);
   return in.gather(in.reshape(x[0], product(shape)), position, 0);
+}
+
+Value importSoftmax(Importer &in, ArrayRef<Value> x) {
+  if (!isa<FloatType>(elementOf(x[0])))
+    return in.refuse("its input must be floats");
+  int64_t axis = in.attribute<IntegerAttr>("dimension").getInt();
+  Value below = in.apply(Function::Sub, {x[0], in.reduce(Combiner::Max, x[0], axis)});
+  Value powers = in.apply(Function::Exp, below);
+  return in.apply(Function::Div, {powers, in.reduce(Combiner::Sum, powers, axis)});
 }
 
 } // namespace
@@ -171,7 +213,9 @@ void addTensorRules(Rules &rules) {
   };
   rules["tensor.pad"] = importTensorPad;
   rules["tensor.extract_slice"] = importExtractSlice;
+  rules["tensor.insert_slice"] = importInsertSlice;
   rules["tensor.extract"] = importExtract;
+  rules["linalg.softmax"] = importSoftmax;
 }
 
 } // namespace qnn

@@ -149,6 +149,8 @@ LogicalResult Importer::convert() {
   auto rule = allRules().find(op->getName().getStringRef());
   if (!structured && rule == allRules().end())
     return reject("the op is not supported; docs/interop.md lists those that are");
+  if (!structured && op->getNumResults() != 1)
+    return reject("it must work on tensors");
   for (Type type : op->getResultTypes()) {
     if (!importedElement(type))
       return reject("the type " + printed(type) + " is not supported");

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from qnn._frontends.declared import Declared
 from qnn._frontends.overrides import Overrides
 from qnn._support.errors import NeedsShapes, NeedsSpecialization, NeedsValues, QnnError, TensorSpec
-from qnn._support.files import LFS_POINTER
+from qnn._support.files import LFS_POINTER, MLIR_BYTECODE
 from qnn._support.float_modes import default_float_modes
 from qnn._support.suffixes import suffix_of
 
@@ -36,7 +36,9 @@ Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 
 _HEAD_BYTES = 4096
 _MAX_PROTOBUF_BYTES = 2**31 - 1
-_MLIR_START = re.compile(rb'\s*(//|#\w+\s*=|!\w+\s*=|"?(builtin\.)?module\b|"?func\.func\b)')
+_MLIR_START = re.compile(
+    rb'(\xef\xbb\xbf)?\s*(//|#\w+\s*=|!\w+\s*=|"?(builtin\.)?module\b|"?func\.func\b)'
+)
 _SUFFIXES = {".tflite": "tflite", ".json": "mxnet", ".mlir": "mlir"}
 _OTHER_FILES = {
     LFS_POINTER: "this is a Git LFS pointer, not the model; run `git lfs pull`",
@@ -46,7 +48,6 @@ _OTHER_FILES = {
     b"\x1f\x8b": "this is a gzip archive; unpack it first",
     b"<!DOCTYPE": "this is a web page, not a model; download the raw file",
     b"<!doctype": "this is a web page, not a model; download the raw file",
-    b"ML\xefR": "this is MLIR bytecode, which is not stable between versions; use the text form",
 }
 
 
@@ -300,6 +301,8 @@ def _format_of(content: object, path: Path | None) -> str:
             raise QnnError(message)
     if head[4:8] == b"TFL3":
         return "tflite"
+    if head.startswith(MLIR_BYTECODE):
+        return "mlir"
     if head[4:8] == b"ORTM":
         raise QnnError("this is in ONNX Runtime's .ort format; use the .onnx file it was made from")
     suffix = "" if path is None else suffix_of(path)

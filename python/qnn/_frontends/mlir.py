@@ -1,5 +1,6 @@
 """Takes MLIR text and modules as models."""
 
+import codecs
 import io
 import os
 import re
@@ -13,11 +14,13 @@ from qnn._ir import reading
 from qnn._ir.metadata import texts_of
 from qnn._ir.native import PassManager, ir, opt_path
 from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.files import MLIR_BYTECODE
 from qnn._support.shapes import check_shapes
 
 # MLIR's parser recurses on brackets and on the operators of an affine expression.
 MAX_NESTING = 100
 MAX_MAP_LENGTH = 20_000
+MAX_CALLS = 10_000
 
 _STRINGS_AND_COMMENTS = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*')
 _BRACKETS = re.compile(rb"->|>=|<=|[][(){}<>]")
@@ -30,11 +33,49 @@ def import_mlir(
     module = parse_text(content) if isinstance(content, bytes) else copy_module(content)
     is_changed = shapes or outputs is not None
     if reading.target_of(module) is None:
-        reading.main_function(module)
+        _inline_calls(module)
         _convert_upstream_ops(module, shapes)
     elif is_changed:
         raise QnnError("packed IR has its shapes and outputs fixed; start from the qnn stage")
     return specialize(module, shapes, outputs) if is_changed else module
+
+
+def _inline_calls(module: ir.Module) -> None:
+    """MLIR's own inliner leaves alone the ops of dialects that have no interface for it."""
+    main = reading.main_function(module).operation
+    helpers = {
+        op.attributes["sym_name"].value: op.operation
+        for op in module.body.operations
+        if op.operation.name == "func.func" and op.operation != main
+    }
+    pending = _calls_in(op for block in main.regions[0] for op in block)
+    for _ in range(MAX_CALLS):
+        if not pending:
+            break
+        call = pending.pop()
+        name = call.attributes["callee"].value
+        if name not in helpers or len(helpers[name].regions[0].blocks) != 1:
+            raise QnnError(f"{name!r} is called, so it must be a private function of one block")
+        copy = helpers[name].clone(ir.InsertionPoint(call))
+        body = copy.regions[0].blocks[0]
+        for argument, operand in zip(body.arguments, call.operands, strict=True):
+            argument.replace_all_uses_with(operand)
+        *ops, end = body.operations
+        for op in ops:
+            op.move_before(call)
+        for result, value in zip(call.results, end.operands, strict=True):
+            result.replace_all_uses_with(value)
+        pending += _calls_in(ops)
+        call.erase()
+        copy.erase()
+    if pending:
+        raise QnnError(f"the IR makes more than {MAX_CALLS:,} calls, or a function calls itself")
+    for helper in helpers.values():
+        helper.erase()
+
+
+def _calls_in(ops: Iterable[ir.OpView]) -> list[ir.OpView]:
+    return [op for op in ops if op.operation.name == "func.call"]
 
 
 def _convert_upstream_ops(module: ir.Module, shapes: g.Shapes | None) -> None:
@@ -62,6 +103,13 @@ def inputs_of(module: ir.Module) -> tuple[tuple[TensorSpec, ...], tuple[str, ...
 
 
 def parse_text(data: bytes) -> ir.Module:
+    """Bytecode becomes text first, so that the same limits hold for it."""
+    if data.startswith(MLIR_BYTECODE):
+        printed = _run_opt(data, "--mlir-print-op-generic", "--mlir-print-debuginfo")
+        if printed.returncode:
+            raise QnnError("the bytecode is damaged or of another MLIR version; use the text form")
+        data = printed.stdout
+    data = data.removeprefix(codecs.BOM_UTF8)
     code = _STRINGS_AND_COMMENTS.sub(b"", data)
     depth = 0
     for bracket in _BRACKETS.findall(code):
@@ -78,15 +126,13 @@ def parse_text(data: bytes) -> ir.Module:
     return _parse(data)
 
 
-def _try_in_another_process(data: bytes) -> None:
-    """MLIR's own parser asserts on some bad text, such as `array<index: 1>`."""
+def _run_opt(data: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
     seconds = 30 + len(data) // 1_000_000
     try:
-        trial = subprocess.run(
-            [opt_path(), "--emit-bytecode", "--elide-resource-data-from-bytecode"],
+        return subprocess.run(
+            [opt_path(), *options],
             input=data,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            capture_output=True,
             env=os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"},
             timeout=seconds,
         )
@@ -94,6 +140,11 @@ def _try_in_another_process(data: bytes) -> None:
         raise QnnError(f"the IR takes more than {seconds} s to parse") from None
     except OSError as error:
         raise QnnError(f"cannot start {opt_path()} to check the IR: {error.strerror}") from None
+
+
+def _try_in_another_process(data: bytes) -> None:
+    """MLIR's own parser asserts on some bad text, such as `array<index: 1>`."""
+    trial = _run_opt(data, "--emit-bytecode", "--elide-resource-data-from-bytecode")
     if trial.returncode < 0:
         ops = re.findall(r"custom op parser ('.*')", trial.stderr.decode(errors="replace"))
         place = f" in the op {ops[-1]}" if ops else ""

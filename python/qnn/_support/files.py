@@ -9,6 +9,7 @@ from pathlib import Path
 from qnn._support.errors import QnnError
 
 PARTIAL_SUFFIX = ".partial"
+MLIR_BYTECODE = b"ML\xefR"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 StrPath = str | os.PathLike[str]

@@ -1,11 +1,13 @@
 """linalg, tensor and arith ops against stock MLIR's own execution of them."""
 
+import io
+
 import numpy as np
 import pytest
 
 import qnn
 from support import stock_mlir
-from support.upstream_text import Function, tensor
+from support.upstream_text import Function, parse, tensor
 
 I8, I32, F32 = np.int8, np.int32, np.float32
 SIZES = {
@@ -163,6 +165,39 @@ def test_generics_and_views_with_open_sizes():
     assert largest.tolist() == (x * [3, -1, 4, 1, -5, 9]).max(-1, initial=5).T.tolist()
     padded = np.pad(x, [(1, 3), (0, 0), (0, 0)], constant_values=5)
     assert split.tolist() == padded.reshape(7, 24)[:, 1::4].reshape(7, 3, 2).tolist()
+
+
+def test_calls_insertions_and_softmax_from_text_and_bytecode():
+    text = """
+    func.func private @unused(tensor<*xf32>)
+    func.func private @soft(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {
+      %y = linalg.softmax dimension(1) ins(%x : tensor<?x2xf32>) outs(%x : tensor<?x2xf32>)
+          -> tensor<?x2xf32>
+      return %y : tensor<?x2xf32>
+    }
+    func.func @main(%x: tensor<?x2xf32>, %z: tensor<3x4x5xf32>, %p: tensor<2x2xf32>)
+        -> (tensor<?x2xf32>, tensor<3x4x5xf32>) {
+      %once = call @soft(%x) : (tensor<?x2xf32>) -> tensor<?x2xf32>
+      %twice = call @soft(%once) : (tensor<?x2xf32>) -> tensor<?x2xf32>
+      %y = tensor.insert_slice %p into %z[1, 0, 2] [1, 2, 2] [1, 1, 1]
+          : tensor<2x2xf32> into tensor<3x4x5xf32>
+      return %twice, %y : tensor<?x2xf32>, tensor<3x4x5xf32>
+    }
+    """
+    x, z = F32([[0, 1], [100, 98]]), np.arange(60, dtype=F32).reshape(3, 4, 5)
+    soft, placed, bytecode = x, z.copy(), io.BytesIO()
+    for _ in range(2):
+        soft = 1 / (1 + np.exp(soft[:, ::-1] - soft))
+    placed[1, :2, 2:4] = x
+    parse(text).operation.write_bytecode(bytecode)
+    for source in (text.encode("utf-8-sig"), bytecode.getvalue()):
+        results = qnn.compile(source).run({"input0": x, "input1": z, "input2": x})
+        np.testing.assert_allclose(results["output0"], soft, 1e-6)
+        np.testing.assert_array_equal(results["output1"], placed)
+    with pytest.raises(qnn.QnnError, match="bytecode is damaged"):
+        qnn.compile(bytecode.getvalue()[:-9])
+    with pytest.raises(qnn.QnnError, match="'main' is called"):
+        qnn.compile(b"func.func @main() { call @main() : () -> () return }")
 
 
 def test_an_unsupported_op_is_named():
