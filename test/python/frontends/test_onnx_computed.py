@@ -51,6 +51,61 @@ def test_a_steered_size_may_be_a_broadcasting_one():
     check(model(graph), [{"x": X, "k": np.array(k)} for k in ([4, 6], [1, 6], [4, 1])])
 
 
+def test_a_selection_of_one_element_broadcasts(tmp_path):
+    graph = """(float[n] x, bool[n] a, bool[n] b) => (float[k] y, float[k] z, float[n] w) {
+        p = Compress(x, a)
+        q = Compress(x, b)
+        y = Add(p, q)
+        first = Slice(p, axis0, axis1)
+        z = Mul(p, first)
+        top = ReduceMax(x)
+        is_top = Equal(x, top)
+        only = Compress(x, is_top)
+        w = Sub(x, only)
+    }"""
+    calls = [
+        {"x": X[0], "a": np.arange(6) < a, "b": np.arange(6) >= 6 - b}
+        for a, b in [(3, 3), (1, 4), (4, 1), (0, 1), (0, 0)]
+    ]
+    proto = model(graph, **CONSTANTS)
+    check(proto, calls, tmp_path)
+    with pytest.raises(qnn.QnnError, match=r"'y'.*must broadcast"):
+        qnn.compile(proto).run(calls[0] | {"b": np.arange(6) < 2})
+
+
+def test_a_size_that_is_computed_from_sizes_may_be_a_broadcasting_one():
+    graph = """(float[n] x, float[m] other) => (float[m] y) {
+        size = Shape(x)
+        real = Cast <to = 1> (size)
+        root = Sqrt(real)
+        length = Cast <to = 7> (root)
+        part = Slice(x, axis0, length)
+        y = Add(part, other)
+    }"""
+    check(model(graph, **CONSTANTS), [{"x": floats(n), "other": floats(3)} for n in (10, 2)])
+
+
+def test_a_branch_on_a_size_is_one_program(tmp_path):
+    graph = """(float[n] x) => (float[m] y) {
+        size = Size(x)
+        is_long = Greater(size, three)
+        y = If(is_long) <then_branch = a () => (float[m] p) { p = Concat <axis = 0> (x, x) },
+                         else_branch = b () => (float[m] q) { q = Neg(x) }>
+    }"""
+    check(model(graph, three=np.array(3)), [{"x": floats(n)} for n in (2, 3, 4)], tmp_path)
+
+
+def test_items_of_an_even_split_keep_their_size(tmp_path):
+    graph = """(int64[n] x) => (float[k] y) {
+        size = Shape(x)
+        ones = ConstantOfShape <value = int64[1] {1}> (size)
+        items = SplitToSequence(x, ones)
+        shape = SequenceAt(items, last)
+        y = ConstantOfShape(shape)
+    }"""
+    check(model(graph, last=np.array(-1)), [{"x": np.arange(n)} for n in (2, 5)], tmp_path)
+
+
 def test_an_empty_selection_flows_on(tmp_path):
     graph = """(float[n, 6] x) => (float[k, 2] y, float[u] values, int64[u] counts) {
         sums = ReduceSum <keepdims = 0> (x, axis1)

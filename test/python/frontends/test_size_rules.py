@@ -8,7 +8,7 @@ import pytest
 
 import qnn
 from qnn import _reference
-from support.onnx_text import floats, peer
+from support.onnx_text import assert_close, floats, peer
 from support.operator_cases import Fed, Graph, Op
 
 LINE, OTHER, PLANE, SIGNAL = Fed("n"), Fed("m"), Fed("n", "m"), Fed(1, 2, "n")
@@ -176,3 +176,34 @@ def compare(graph, saved, feeds):
 @pytest.mark.parametrize("rule", RULES, ids=[f"{i}-{rule.kind}" for i, rule in enumerate(RULES)])
 def test_open_and_pinned_sizes_agree_with_onnx_runtime(rule, tmp_path):
     assert list(disagreements(rule, tmp_path / "rule.qnn")) == []
+
+
+def as_floats(size):
+    return Op("Cast", size, to=1)
+
+
+EITHER_WAY = [
+    *(
+        Op("Slice", LINE, [start], [end], [0], [step])
+        for start, end, step in [(0, 30, 1), (-30, LAST, 1), (17, -17, 2), (-30, FIRST, -1)]
+    ),
+    Op("Slice", LINE, less(N, 30), [LAST]),
+    Op("Slice", LINE, Op("Mod", [18], N), [LAST]),
+    Op("Slice", LINE, [0], Op("Where", Op("Greater", N, [30]), [30], N)),
+    Op("Slice", LINE, [0], Op("Cast", Op("Mul", as_floats(N), 0.7), to=7)),
+    Op("Pad", LINE, sizes(0, Op("Sub", [30], N))),
+    Op("TopK", LINE, Op("Min", N, [30]), outputs=2),
+    Op("ConstantOfShape", Op("Max", N, [30])),
+    Op("Range", 0.0, scalar(as_floats(N)), 0.75),
+    Op("Resize", SIGNAL, None, Op("Concat", [1.0, 1.0], Op("Div", [60.0], as_floats(N)), axis=0)),
+    Op("Col2Im", Fed(1, 6, "n"), sizes(1, Op("Add", N, [2])), [1, 3]),
+]
+
+
+def test_one_program_serves_both_sides_of_a_bound(tmp_path):
+    graph = Graph(EITHER_WAY)
+    qnn.compile(graph.model).save(tmp_path / "rules.qnn")
+    saved = qnn.load(tmp_path / "rules.qnn", threads=1)
+    for length in (1, 16, 20, 30, 40, 120):
+        feeds = graph.feeds({"n": length})
+        assert_close(saved.run(feeds), peer(graph.model, feeds), 1e-5)

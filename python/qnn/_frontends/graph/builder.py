@@ -182,6 +182,7 @@ class Builder:
         op = self._op(name, tuple(operands), attributes, types)
         op.binds, op.bodies = tuple(binds), tuple(bodies)
         self.binders |= dict.fromkeys(op.binds, op)
+        self.sizes.depend_on_data |= bool(op.binds) and any(x.is_data for x in operands)
         for result in op.results:
             result.is_data = True
         return op.results
@@ -222,15 +223,20 @@ class Builder:
         """The elements of a tensor that must be known now. Raises `NeedsSpecialization`."""
         if tensor.is_constant:
             return folding.evaluate(tensor)
-        sizes = self.evaluate_sizes(tensor, what)
+        sizes = self.evaluate_sizes(tensor, what, guess=True)
         return np.array([int(s) for s in sizes], object).reshape(tensor.shape).astype(tensor.dtype)
 
-    def evaluate_sizes(self, tensor: Tensor, what: str = "a shape") -> list[Size]:
-        """The elements of an integer tensor, which may depend on symbols but not on data."""
+    def evaluate_sizes(
+        self, tensor: Tensor, what: str = "a shape", guess: bool = False
+    ) -> list[Size]:
+        """The elements of an integer tensor, which may depend on symbols but not on data.
+
+        With `guess`, even comparisons that could go either way are assumed to go one way.
+        """
         if tensor.elements is None and not tensor.is_constant:
             self.require_known([tensor], what)
             try:
-                tensor = folding.refold_with_assumptions(tensor, what)
+                tensor = folding.refold_with_assumptions(tensor, what, guess)
             except NeedsShapes:
                 length = min(int(tensor.size), folding.MAX_SIZES)
                 exact = [size for i in range(length) if (size := size_at(tensor, i)) is not None]

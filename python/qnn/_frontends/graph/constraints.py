@@ -40,8 +40,12 @@ class Constraints:
         self.definitions: dict[Symbol, Definition] = {}
         self.homes: dict[Symbol, Region] = {}
         self.has_aliases = False
+        # Until then, pinning the inputs would make every computed size a constant.
+        self.depend_on_data = False
         # Sizes that would fail a call by being 1, although the model allows that.
         self.taken_not_for_one: set[Size] = set()
+        # How many elements a mask picks, which may well be 1.
+        self.counts: set[Size] = set()
         self._origins: dict[Symbol, str] = {}
         self._defined: dict[tuple[str, Shape], Symbol] = {}
         self._assumed: list[Shape] = []
@@ -123,9 +127,12 @@ class Constraints:
         if not isinstance(b, Dim) or divide_exactly(a, b) is not None:
             return a // b
         # A definition must not fail even where the requirement is not reached.
-        b = b if is_non_negative(b - 1) else self._define("max", b, 1)
+        divisor, b = b, b if is_non_negative(b - 1) else self._define("max", b, 1)
         if is_non_negative(a):
-            return self.resolve(self._define("floordiv", a, b))
+            result = self._define("floordiv", a, b)
+            self.region.learn(a - result * divisor)
+            self.region.learn(result * divisor + divisor - 1 - a)
+            return self.resolve(result)
         above, below = (
             self._define("max", x, 0) if isinstance(x, Dim) else max(x, 0) for x in (a, -a)
         )
@@ -178,10 +185,10 @@ class Constraints:
         self.state(non_negative, message, is_assumed)
 
     def state(self, non_negative: Shape, message: str, is_assumed: bool = False) -> None:
-        """Adds a requirement as it is. Pinning cannot avoid one on computed sizes."""
+        """Adds a requirement as it is. Pinning cannot avoid one on sizes that depend on data."""
         if non_negative in self.region.requirements:
             return
-        is_assumed = is_assumed and not is_computed(*non_negative)
+        is_assumed = is_assumed and not (self.depend_on_data and is_computed(*non_negative))
         requirement = Requirement(non_negative, message, self.location, is_assumed)
         self.region.requirements[non_negative] = requirement
         self.region.statements.append(requirement)
@@ -223,14 +230,25 @@ class Constraints:
             self.require_at_most(large + 1, small, what, assume=True)
         return holds
 
-    def minimum(self, a: Size, b: Size, what: str) -> Size:
-        """Where nothing suggests which is smaller, assumes that `a` is. `maximum` likewise."""
+    def goes_either_way(self, a: Size, b: Size) -> bool:
+        """Whether ordinary calls may order the two either way, so that no guess is good."""
         if is_computed(a, b):
+            return True
+        slack = self.resolve(b) - self.resolve(a)
+        if not isinstance(slack, Dim) or self.known_at_most(a, b) is not None:
+            return False
+        defined = (self.definitions.get(symbol) for symbol in slack.symbols)
+        is_opaque = any(x and x.arguments[1:] not in ((), (0,)) for x in defined)
+        return is_opaque or slack.constant * _direction(slack) < -_TYPICAL_SIZE
+
+    def minimum(self, a: Size, b: Size, what: str, guess: bool = False) -> Size:
+        """Assumes which is smaller if that is plain, or with `guess`. `maximum` likewise."""
+        if is_computed(a, b) or (not guess and self.goes_either_way(a, b)):
             return self.smaller(a, b)
         return self.resolve(a if self._prefers(a, b, what) else b)
 
-    def maximum(self, a: Size, b: Size, what: str) -> Size:
-        if is_computed(a, b):
+    def maximum(self, a: Size, b: Size, what: str, guess: bool = False) -> Size:
+        if is_computed(a, b) or (not guess and self.goes_either_way(a, b)):
             return self.larger(a, b)
         return self.resolve(a if self._prefers(b, a, what) else b)
 
@@ -254,7 +272,9 @@ class Constraints:
                 raise NeedsShapes(f"{what}: {a} and {b} differ, so one of them would have to be 1")
             raise self.mismatch(f"{what}: {a} is not {b}", a, b)
         self._record((difference, -difference), f"{a} == {b} ({what})", assume)
-        if solution := self._solve(difference):
+        # A solution reaches back to earlier ops, which would fail before the assumption is checked.
+        is_checked_late = assume and difference.is_computed and not self.depend_on_data
+        if not is_checked_late and (solution := self._solve(difference)):
             self.region.solve(*solution)
         if self.resolve(a) != self.resolve(b):
             self._alias(b, a)
@@ -307,9 +327,13 @@ class Constraints:
 def _is_likely_non_negative(size: Size) -> bool:
     """Takes the part that varies to be of a typical size, whatever its factors and divisors."""
     assert isinstance(size, Dim)
-    constant = size.constant
-    varying = int(substitute(size, dict.fromkeys(size.symbols, 2**20))) - constant
-    return constant + _TYPICAL_SIZE * ((varying > 0) - (varying < 0)) >= 0
+    return size.constant + _TYPICAL_SIZE * _direction(size) >= 0
+
+
+def _direction(size: Dim) -> int:
+    """Whether it rises or falls as all sizes grow together."""
+    varying = int(substitute(size, dict.fromkeys(size.symbols, 2**20))) - size.constant
+    return (varying > 0) - (varying < 0)
 
 
 def _is_complex(size: Size) -> bool:

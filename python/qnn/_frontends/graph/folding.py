@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,14 @@ _MAX_FOLDED_PRODUCTS = 2**24
 _VIEWS = frozenset({"reshape", "transpose", "slice", "broadcast"})
 
 
+class Assume(IntEnum):
+    """Which comparisons of sizes that cannot be proved are left to a check at each call."""
+
+    NOTHING = 0
+    ORDINARY = 1
+    ANY = 2
+
+
 def ancestors(tensors: Iterable[Tensor], stop: Callable[[Tensor], bool] | None = None) -> list[Op]:
     """The ops that compute `tensors`, in order, leaving out the tensors that `stop` accepts."""
     seen: set[Op] = set()
@@ -42,7 +51,7 @@ def inputs_of(tensors: Iterable[Tensor]) -> list[str]:
     return [op.attributes["name"] for op in ancestors(tensors) if op.name == "input"]
 
 
-def fold(builder: Builder, op: Op, assume: bool = False) -> tuple[Tensor, ...] | None:
+def fold(builder: Builder, op: Op, assume: Assume = Assume.NOTHING) -> tuple[Tensor, ...] | None:
     """Replacements for the results of `op`, if they are known and worth storing."""
     if not all(x.is_constant or x.elements is not None for x in op.operands):
         return None
@@ -140,11 +149,11 @@ def _move(op: Op, operands: list[Array]) -> Array | None:
     return None
 
 
-def _fold_sizes(builder: Builder, op: Op, assume: bool) -> tuple[Tensor, ...] | None:
+def _fold_sizes(builder: Builder, op: Op, assume: Assume) -> tuple[Tensor, ...] | None:
     result = op.results[0]
     if any(x.size > MAX_SIZES for x in (result, *op.operands)):
         return None
-    given = [_as_sizes(x, assume) for x in op.operands]
+    given = [_as_sizes(x, bool(assume)) for x in op.operands]
     operands = [array for array in given if array is not None]
     if len(operands) < len(given):
         return None
@@ -170,7 +179,9 @@ def _as_sizes(x: Tensor, with_floats: bool) -> Array | None:
     return values.astype(I64).astype(object) if is_whole.all() else None
 
 
-def _compute_sizes(sizes: Constraints, op: Op, operands: list[Array], assume: bool) -> Array | None:
+def _compute_sizes(
+    sizes: Constraints, op: Op, operands: list[Array], assume: Assume
+) -> Array | None:
     dtype = op.results[0].dtype
     if op.name == "cast" and dtype in (I32, I64, F32, F64):
         return operands[0]
@@ -197,12 +208,13 @@ def _compute_sizes(sizes: Constraints, op: Op, operands: list[Array], assume: bo
     return np.array(elements, object).reshape(op.results[0].static_shape)
 
 
-def _size_function(sizes: Constraints, name: str, assume: bool) -> Callable[..., Any] | None:
+def _size_function(sizes: Constraints, name: str, assume: Assume) -> Callable[..., Any] | None:
     """An elementwise function on sizes, which raises `NeedsShapes` where it cannot tell."""
     what = "a size that depends on a comparison"
 
     def at_most(a: Size, b: Size) -> bool:
-        known = sizes.assume_at_most(a, b, what) if assume else sizes.known_at_most(a, b)
+        may_guess = assume == Assume.ANY or (assume and not sizes.goes_either_way(a, b))
+        known = sizes.assume_at_most(a, b, what) if may_guess else sizes.known_at_most(a, b)
         if known is None:
             raise NeedsShapes(what)
         return known
@@ -218,7 +230,7 @@ def _size_function(sizes: Constraints, name: str, assume: bool) -> Callable[...,
         return a if not sizes.known_at_most(b, a) and at_most(a, b) else b
 
     def maximum(a: Size, b: Size) -> Size:
-        if is_computed(a, b):
+        if is_computed(a, b) or (assume and sizes.goes_either_way(a, b)):
             return sizes.larger(a, b)
         return b if minimum(a, b) in (a, sizes.resolve(a)) else a
 
@@ -253,14 +265,15 @@ def _size_function(sizes: Constraints, name: str, assume: bool) -> Callable[...,
     return functions.get(name)
 
 
-def refold_with_assumptions(tensor: Tensor, what: str) -> Tensor:
+def refold_with_assumptions(tensor: Tensor, what: str, guess: bool) -> Tensor:
     """Resolves shape arithmetic that compares symbols, by assuming how the comparisons go."""
     known: dict[Tensor, Tensor] = {}
+    assume = Assume.ANY if guess else Assume.ORDINARY
     for op in ancestors([tensor], stop=lambda x: x.is_constant or x.elements is not None):
         operands = tuple(known.get(x, x) for x in op.operands)
         again = replace(op, operands=operands)
         again.results = tuple(Tensor(x.builder, again, x.shape, x.dtype) for x in op.results)
-        results = None if op.results[0].is_data else fold(tensor.builder, again, assume=True)
+        results = None if op.results[0].is_data else fold(tensor.builder, again, assume)
         if results is None and not again.results[0].is_constant:
             raise NeedsShapes(
                 f"{what} depends on symbolic sizes in a way that cannot stay symbolic"

@@ -135,8 +135,8 @@ def slice_axis(
 ) -> Tensor:
     """A Python slice: negative bounds count from the end, and bounds are clamped.
 
-    A bound that follows from the inputs' sizes is assumed not to need clamping, which is checked at
-    each call.
+    Where ordinary sizes need no clamping, that is assumed, and checked at each call. An axis of
+    fixed length is taken for a table that is long enough.
     """
     axis, sizes = x.axis(axis), x.builder.sizes
     size = x.shape[axis]
@@ -144,6 +144,7 @@ def slice_axis(
     if step == 0:
         raise QnnError("a slice has a step of 0")
     low, high = (0, size) if step > 0 else (-1, size - 1)
+    is_table = not isinstance(size, Dim)
 
     def position(bound: Size | None, default: Size) -> Size:
         if bound is None:
@@ -152,18 +153,19 @@ def slice_axis(
             return high
         if sizes.known_at_most(bound, -size - 1):
             return low
-        if is_computed(bound):
+        is_open = is_computed(bound) or (not is_table and sizes.goes_either_way(0, bound))
+        if is_open and not sizes.known_at_most(0, bound) and not sizes.known_at_most(bound, -1):
             is_negative = sizes.smaller(sizes.larger(-bound, 0), 1)
             return sizes.smaller(sizes.larger(bound + is_negative * size, low), high)
-        if isinstance(bound, Dim) and sizes.known_at_most(bound, 0):
+        if isinstance(bound, Dim) and sizes.known_at_most(bound, 0) and not is_open:
             sizes.require_at_most(bound, -1, what, assume=True)
         elif sizes.assume_at_most(0, bound, what):
-            return sizes.minimum(bound, high, what)
-        return sizes.maximum(bound + size, low, what)
+            return sizes.minimum(bound, high, what, guess=is_table)
+        return size - sizes.minimum(-bound, size - low, what, guess=is_table)
 
     first = position(start, low if step > 0 else high)
     last = position(stop, high if step > 0 else low)
-    span = sizes.maximum(last - first if step > 0 else first - last, 0, what)
+    span = sizes.maximum(last - first if step > 0 else first - last, 0, what, guess=is_table)
     if abs(step) >= 2**31:
         step, span = 1, sizes.minimum(span, 1, what)
     starts: list[Size] = [0] * x.rank

@@ -38,6 +38,7 @@ def flat_nonzero(x: Tensor, is_sparse: bool = False) -> Tensor:
 def _packed_positions(mask: Tensor) -> Tensor:
     builder, length, ones = mask.builder, mask.size, mask.cast(I64)
     count = measure(reduce("sum", ones, [0]), "the number of elements picked", at_most=length)
+    builder.sizes.counts.add(count)
     # The others all go to one spare row.
     rows = where(mask, cumsum(ones) - 1, length)
     positions = builder.iota(length).reshape([length, 1])

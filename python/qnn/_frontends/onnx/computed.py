@@ -4,7 +4,9 @@ They are measured, so that one compilation serves every call. Where a few small 
 and one program cannot be right for all their values, the model is compiled for each value instead.
 """
 
+import functools
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 
 from qnn._frontends import graph as g
@@ -39,13 +41,17 @@ def numbers(x: Tensor, what: str) -> list[Number]:
     if not g.is_integer(x.dtype):
         raise QnnError(f"{what} must be integers, got {x.dtype}")
     if not x.is_data:
-        try:
+        with suppress(NeedsShapes):
             return [*x.builder.evaluate_sizes(x, what)]
-        except NeedsShapes:
-            if not is_late(x):
-                raise
     each = [y.cast(g.I64) for y in elements(x, what)]
-    return [y if y.elements is None else x.builder.evaluate_sizes(y)[0] for y in each]
+    return [*map(_as_number, each)]
+
+
+def _as_number(x: Tensor) -> Number:
+    if not x.is_data:
+        with suppress(NeedsShapes):
+            return x.builder.evaluate_sizes(x)[0]
+    return x
 
 
 def elements(x: Tensor, what: str) -> list[Tensor]:
@@ -91,6 +97,49 @@ def require(holds: Tensor, what: str) -> None:
         if not isinstance(count, g.Dim):
             raise QnnError(what)
         sizes.state((-count,), f"node {sizes.location!r}: {what}")
+
+
+def expand_axis(x: Tensor, axis: int, size: g.Size) -> Tensor:
+    """Either of the two sizes may turn out to be 1."""
+    have, want = x.builder.of_sizes(x.shape[axis]), x.builder.of_sizes(size)
+    fit = g.equal(have, want) | g.equal(have, 1) | g.equal(want, 1)
+    require(fit, f"axis {x.axis(axis)} of {x} must broadcast with the shape")
+    if isinstance(x.shape[axis], int):
+        return x
+    if not isinstance(size, int):
+        size = g.measure(g.where(g.equal(want, 1), have, want), "an expanded size")
+    return g.gather(x, g.minimum(x.builder.iota(size), have - 1), axis)
+
+
+def broadcastable(*tensors: Tensor) -> list[Tensor]:
+    """Repeats an axis that a mask has left with one element, where it meets another size."""
+    sizes, result = tensors[0].builder.sizes, [*tensors]
+
+    def may_be_one(size: Size) -> bool:
+        return is_computed(size) and (size in sizes.counts or bool(sizes.known_at_most(size, 1)))
+
+    for axis in range(-max(x.rank for x in tensors), 0):
+        met = {i: x.shape[axis] for i, x in enumerate(result) if x.rank >= -axis}
+        met = {i: size for i, size in met.items() if size != 1}
+        if len(set(met.values())) < 2 or not any(map(may_be_one, met.values())):
+            continue
+        whole = next((size for size in met.values() if not may_be_one(size)), None)
+        if whole is None:
+            lengths = [tensors[0].builder.of_sizes(size) for size in met.values()]
+            longest = functools.reduce(lambda a, b: g.where(g.equal(a, 1), b, a), lengths)
+            whole = g.measure(longest, "a size that is broadcast to")
+            sizes.counts.add(whole)
+        for i, size in met.items():
+            if may_be_one(size):
+                result[i] = _repeated(result[i], axis, whole)
+    return result
+
+
+def _repeated(x: Tensor, axis: int, size: Size) -> Tensor:
+    have = x.builder.of_sizes(x.shape[axis])
+    fit = g.equal(have, size) | g.equal(have, 1)
+    require(fit, f"axis {x.axis(axis)} of {x} must broadcast to {size}")
+    return g.gather(x, g.minimum(x.builder.iota(size), have - 1), axis)
 
 
 def _steering_inputs(tensors: Iterable[Tensor]) -> list[str]:

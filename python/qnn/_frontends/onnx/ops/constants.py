@@ -1,6 +1,8 @@
 """Operators that make tensors from attributes and sizes, or only pass them on."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from onnx import AttributeProto
@@ -11,7 +13,7 @@ from qnn._frontends.onnx import computed
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._frontends.onnx.values import Value
-from qnn._support.errors import QnnError
+from qnn._support.errors import NeedsShapes, QnnError
 
 
 @onnx_op("Constant", note="no strings")
@@ -74,13 +76,13 @@ def range_(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 
 def _range_length(node: Node, *scalars: Tensor) -> g.Size:
     what = "the length of the range"
-    is_plain = not any(x.is_data for x in scalars) and not computed.is_late(scalars[2])
-    if is_plain and g.is_integer(scalars[0].dtype):
-        is_plain = not any(isinstance(computed.numbers(x, what)[0], Tensor) for x in scalars)
-    elif is_plain:
-        is_plain = not any(map(computed.is_late, scalars))
-    if not is_plain:
-        return g.measure(_computed_length(*scalars), what)
+    if not any(x.is_data for x in scalars):
+        with suppress(NeedsShapes):
+            return _known_length(node, scalars, what)
+    return g.measure(_computed_length(*scalars), what)
+
+
+def _known_length(node: Node, scalars: Sequence[Tensor], what: str) -> g.Size:
     if g.is_float(scalars[0].dtype):
         known = [float(node.value_of(x, what)) for x in scalars if x.is_constant]
         if not all(map(math.isfinite, known)):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import onnx
 
@@ -17,6 +18,8 @@ from qnn._frontends.onnx.structure import used_names
 from qnn._frontends.onnx.tensors import text
 from qnn._frontends.onnx.values import AnyList, TensorList, Value
 from qnn._support.errors import NeedsShapes, QnnError
+
+_SMALL = 4096
 
 
 def _tensors(values: Sequence[Value], what: str) -> list[Tensor]:
@@ -38,8 +41,20 @@ def if_(node: Node, condition: Tensor) -> list[Value]:
     def branch(is_taken: bool) -> list[Value]:
         return node.import_subgraph(node.graph("then_branch" if is_taken else "else_branch"), [])
 
+    def without_weights(is_taken: bool) -> list[Value]:
+        results = branch(is_taken)
+        if any(isinstance(y, Tensor) and y.is_constant and y.size > _SMALL for y in results):
+            raise QnnError("a large constant would be copied at each call, and could not be packed")
+        return results
+
     condition = _condition(condition)
     if not computed.is_late(condition):
+        if not condition.is_constant:
+            # Branches that cannot be joined leave only a guess at the sizes.
+            with suppress(QnnError):
+                return choose(
+                    condition, lambda: without_weights(True), lambda: without_weights(False)
+                )
         return branch(bool(node.value_of(condition, "the condition")))
     try:
         return choose(condition, lambda: branch(True), lambda: branch(False))

@@ -9,6 +9,7 @@ from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor, special
 from qnn._frontends.graph.doubles import whole_power
 from qnn._frontends.onnx.checks import numeric, real
+from qnn._frontends.onnx.computed import broadcastable
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.ops.reductions import reduce
 from qnn._frontends.onnx.registry import onnx_op
@@ -91,15 +92,23 @@ _VARIADIC = {"Min": "min", "Max": "max", "Sum": "add", "Mean": "add"}
 @onnx_op(*_VARIADIC, since=6)
 def variadic(node: Node, first: Tensor, *rest: Tensor) -> Tensor:
     dtype = g.same_dtype([first, *rest])
+    first, *others = broadcastable(first, *rest)
     combine = functools.partial(g.elementwise, _VARIADIC[node.op_type])
-    y = functools.reduce(combine, map(numeric, rest), numeric(first))
+    y = functools.reduce(combine, map(numeric, others), numeric(first))
     return (real(y) / (len(rest) + 1) if node.op_type == "Mean" else y).cast(dtype)
+
+
+def _are_sizes(x: Tensor) -> bool:
+    sizes = x.builder.sizes
+    return x.elements is not None and all(
+        sizes.known_at_most(0, n) for n in x.elements.ravel().tolist()
+    )
 
 
 @onnx_op("Mod", since=10)
 def mod(node: Node, a: Tensor, b: Tensor) -> Tensor:
     dtype = g.same_dtype([a, b])
-    a, b = numeric(a), numeric(b)
+    a, b = broadcastable(numeric(a), numeric(b))
     if node.flag("fmod") or dtype.name.startswith("uint"):
         return g.elementwise("rem", a, b).cast(dtype)
     if g.is_integer(dtype) and not a.is_constant and a.elements is not None and b.value is not None:
@@ -107,6 +116,8 @@ def mod(node: Node, a: Tensor, b: Tensor) -> Tensor:
         node.builder.sizes.broadcast(a.shape, b.shape)
         if b.value.all():
             return node.builder.of_sizes(a.elements % b.value.astype(object), dtype)
+    if g.is_integer(dtype) and not b.is_constant and _are_sizes(a) and _are_sizes(b):
+        return g.elementwise("rem", a, b).cast(dtype)
     remainder, is_negative = g.elementwise("rem", a, b), b < 0
     zero = g.where(is_negative, node.builder.constant(-0.0, a.dtype), 0)
     floored = g.where((remainder < 0) ^ is_negative, remainder + b, remainder)
@@ -115,7 +126,7 @@ def mod(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 @onnx_op("Pow", since=7)
 def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
-    x, y = numeric(base), numeric(exponent)
+    x, y = broadcastable(numeric(base), numeric(exponent))
     if y.value is not None and y.value.size == 1:
         shortcut = _constant_power(x, float(y.value.item()))
         if shortcut is not None:

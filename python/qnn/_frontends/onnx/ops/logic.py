@@ -5,6 +5,7 @@ import math
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
 from qnn._frontends.onnx.checks import real
+from qnn._frontends.onnx.computed import broadcastable
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
@@ -15,12 +16,12 @@ _MIRRORED = {"Greater": "less", "GreaterOrEqual": "less_equal"}
 
 @onnx_op(*_COMPARISONS, since=7)
 def compare(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return g.elementwise(_COMPARISONS[node.op_type], a, b)
+    return g.elementwise(_COMPARISONS[node.op_type], *broadcastable(a, b))
 
 
 @onnx_op(*_MIRRORED, since=7)
 def compare_mirrored(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return g.elementwise(_MIRRORED[node.op_type], b, a)
+    return g.elementwise(_MIRRORED[node.op_type], *broadcastable(b, a))
 
 
 @onnx_op("IsNaN")
@@ -54,7 +55,7 @@ def invert(node: Node, x: Tensor) -> Tensor:
 
 @onnx_op("And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor", since=7)
 def combine(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return _logical(node, a, b)
+    return _logical(node, *broadcastable(a, b))
 
 
 @onnx_op("BitShift", since=11)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from qnn._frontends.onnx.checks import numeric
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._frontends.onnx.resampling import ROUNDINGS, TRANSFORMS, Method, Stretch, resample
-from qnn._support.errors import QnnError
+from qnn._support.errors import NeedsShapes, QnnError
 
 
 def _floats(node: Node, x: Tensor, what: str) -> list[float]:
@@ -29,7 +30,8 @@ def _scales(node: Node, scales: Tensor) -> list[float | Tensor]:
     """Known scales give much better code, so small inputs that decide them are specialized on."""
     computed.specialize_if_steered(scales, "the scales")
     if not computed.is_late(scales):
-        return [*_floats(node, scales, "the scales")]
+        with suppress(NeedsShapes):
+            return [*_floats(node, scales, "the scales")]
     each = (x.cast(g.F64) for x in computed.elements(scales, "the scales"))
     return [float(node.builder.evaluate(x)) if x.is_constant else x for x in each]
 

@@ -62,6 +62,13 @@ def split(node: Node, x: Tensor, lengths: Tensor | None) -> AnyList:
     size, drops_axis = x.shape[axis], lengths is None and not node.flag("keepdims", True)
     if lengths is not None and lengths.rank and isinstance(lengths.size, int):
         return TensorList(tuple(g.split(x, axis, node.sizes_of(lengths, "split"))))
+    if lengths is not None and lengths.op.name == "broadcast":
+        each = lengths.op.operands[0].value
+        if each is not None and each.size == 1:
+            items = x.reshape(
+                [*x.shape[:axis], lengths.size, int(each.item()), *x.shape[axis + 1 :]]
+            )
+            return lists.of_stack(items.move_axis(axis, 0))
     if lengths is not None and lengths.rank:
         return _split_in_a_loop(x, axis, lengths.cast(g.I64))
     step = 1 if lengths is None else node.sizes_of(lengths, "split")[0]

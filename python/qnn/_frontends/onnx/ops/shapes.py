@@ -104,20 +104,8 @@ def expand(node: Node, x: Tensor, shape: Tensor) -> Tensor:
     for axis in range(-min(x.rank, len(target)), 0):
         have, want = x.shape[axis], target[axis]
         if 1 not in (have, want) and have != want and is_computed(have, want):
-            x, target[axis] = _expand_axis(x, axis, want), 1
+            x, target[axis] = computed.expand_axis(x, axis, want), 1
     return x.broadcast_to(node.builder.sizes.broadcast(x.shape, target))
-
-
-def _expand_axis(x: Tensor, axis: int, size: g.Size) -> Tensor:
-    """Either of the two sizes may turn out to be 1."""
-    have, want = x.builder.of_sizes(x.shape[axis]), x.builder.of_sizes(size)
-    fit = g.equal(have, want) | g.equal(have, 1) | g.equal(want, 1)
-    computed.require(fit, f"axis {x.axis(axis)} of {x} must broadcast with the shape")
-    if isinstance(x.shape[axis], int):
-        return x
-    if not isinstance(size, int):
-        size = g.measure(g.where(g.equal(want, 1), have, want), "an expanded size")
-    return g.gather(x, g.minimum(x.builder.iota(size), have - 1), axis)
 
 
 @onnx_op("Slice")
@@ -149,6 +137,10 @@ def _computed_slice(x: Tensor, axis: int, *numbers: Number) -> Tensor:
     return g.gather(x, builder.iota(length) * step + start, axis)
 
 
+def _may_start_outside(x: Tensor, axis: int, start: g.Size) -> bool:
+    return x.builder.sizes.goes_either_way(-x.shape[axis], start)
+
+
 def _slice(
     x: Tensor,
     starts: list[Number],
@@ -165,7 +157,7 @@ def _slice(
         if isinstance(start, Tensor) or isinstance(end, Tensor) or isinstance(step, Tensor):
             x = _computed_slice(x, axis, start, end, step)
             continue
-        if is_computed(step) or (int(step) < 0 and is_computed(start, x.shape[axis])):
+        if is_computed(step) or (int(step) < 0 and _may_start_outside(x, axis, start)):
             x = _computed_slice(x, axis, start, end, step)
             continue
         step = int(step)
