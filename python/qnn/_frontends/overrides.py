@@ -14,6 +14,8 @@ class Overrides:
     initializers: dict[str, NDArray[Any]] = field(default_factory=dict)
     sizes_by_name: dict[str, int] = field(default_factory=dict)
     sizes_by_denotation: dict[str, int] = field(default_factory=dict)
+    # Whether float16 inside a model with float32 inputs and outputs is computed in float32.
+    widen_halves: bool = False
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

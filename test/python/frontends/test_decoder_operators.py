@@ -6,8 +6,8 @@ import pytest
 
 import qnn
 from qnn._support import mappings
-from support.onnx_text import assert_close, codes, floats
-from support.operator_cases import Fed, Given, Graph, Op, check, microsoft, onnx_reference
+from support.onnx_text import assert_close, codes, floats, peer
+from support.operator_cases import Fed, Given, Graph, Op, check, microsoft, onnx_reference, run
 
 ANGLES = np.outer(np.arange(32), 100.0 ** -np.linspace(0, 1, 8)).astype(np.float32)
 TABLES = np.cos(ANGLES), np.sin(ANGLES)
@@ -81,6 +81,57 @@ def test_group_query_attention():
         ]
     )
     check([grouped(3, 4, [7], dtype=np.float16)], tolerance=2e-3)
+
+
+def test_norms_of_queries_and_keys_are_those_of_separate_nodes():
+    """ONNX Runtime has them only for GPUs."""
+    fused = grouped(
+        3, 4, [7], *TABLES, *[None] * 5, *floats(2, 16), do_rotary=1, k_norm_epsilon=0.5
+    )
+    apart = grouped(3, 4, [7], *TABLES, do_rotary=1)
+
+    def normalized(x, gain, epsilon):
+        y = Op("RMSNormalization", Op("Reshape", x, [1, 3, -1, 16]), gain, epsilon=epsilon)
+        return Op("Reshape", y, [1, 3, -1])
+
+    turning = map(normalized, fused.inputs[:2], fused.inputs[-2:], (1e-6, 0.5))
+    apart.inputs = (*turning, *fused.inputs[2:9])
+    outputs = run([fused, apart], opset=23)
+    for got, expected in zip(outputs[:3], outputs[3:], strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-6)
+
+
+def test_a_sliding_window_cache_grows_where_onnx_runtime_evicts():
+    total = Given(0, np.int32)
+    case = grouped(1, "past", [1], total=total, local_window_size=3, sliding_window_cache=1)
+    graph = Graph([case])
+    *new, keys, values, last, count = graph.fed
+    caches = dict(zip([keys, values], list(graph.cases)[1:], strict=True))
+    compiled = qnn.compile(graph.model, threads=1)
+    stream, theirs = compiled.stream(caches), dict.fromkeys(caches, floats(1, 2, 4, 16))
+    stream.reset(dict.fromkeys(caches, floats(1, 2, 0, 16)))
+    for step in range(9):
+        feeds = {n: floats(*graph.fed[n].shape, seed=3 * step + i) for i, n in enumerate(new)}
+        feeds |= {last: np.int32([step]), count: np.array(step + 1, np.int32)}
+        expected = peer(graph.model, feeds | theirs)
+        theirs = {past: expected.pop(present) for past, present in caches.items()}
+        assert_close(stream.run(feeds), expected, atol=1e-5)
+    with pytest.raises(qnn.QnnError, match="qnn evicts nothing"):
+        compiled.run(feeds | theirs)
+
+
+def test_causal_conv_with_state():
+    def conv(x, *rest, **attributes):
+        return microsoft("CausalConvWithState", x, floats(5, 1, 3), *rest, outputs=2, **attributes)
+
+    planar, rows = Fed("batch", 5, "length"), Fed("batch", "length", 5)
+    check(
+        [
+            conv(planar),
+            conv(planar, floats(5), Fed("batch", 5, 2), activation="silu"),
+            conv(rows, None, Fed("batch", 6, 5), channels_last=1, dilation=3),
+        ]
+    )
 
 
 def test_a_padded_batch_and_a_cache_with_room_to_spare():

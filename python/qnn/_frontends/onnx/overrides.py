@@ -6,6 +6,7 @@ import onnx
 from onnx import numpy_helper
 
 from qnn._frontends.graph import Array, format_shape
+from qnn._frontends.onnx.halves import widen_halves
 from qnn._frontends.onnx.structure import subgraphs
 from qnn._frontends.onnx.tensors import dtype_of, text
 from qnn._frontends.overrides import Overrides
@@ -20,6 +21,8 @@ def apply_overrides(model: onnx.ModelProto, overrides: Overrides) -> None:
     for tensor in _initializers(model):
         if text(tensor.name) in values:
             _replace(tensor, values[text(tensor.name)])
+    if overrides.widen_halves:
+        widen_halves(model)
 
     by_denotation = {key.lower(): size for key, size in overrides.sizes_by_denotation.items()}
     for value in model.graph.input:

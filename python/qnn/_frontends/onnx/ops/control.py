@@ -15,7 +15,7 @@ from qnn._frontends.onnx.looping import Pass, choose, repeat
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._frontends.onnx.structure import used_names
-from qnn._frontends.onnx.tensors import text
+from qnn._frontends.onnx.tensors import dtype_of, text
 from qnn._frontends.onnx.values import AnyList, TensorList, Value
 from qnn._support.errors import NeedsShapes, QnnError
 
@@ -36,6 +36,17 @@ def _condition(value: Value) -> Tensor:
     return x.reshape([])
 
 
+def _chooses_tables(node: Node) -> bool:
+    """A short or a long one, as of rotary angles. A stream would outgrow a guess at which."""
+    nodes = [inner for name in ("then_branch", "else_branch") for inner in node.graph(name).node]
+    tensors = [attribute.t for inner in nodes for attribute in inner.attribute]
+    return (
+        all(inner.op_type == "Constant" for inner in nodes)
+        and all(len(x.dims) == 2 and g.is_float(dtype_of(x.data_type)) for x in tensors)
+        and len({x.dims[0] for x in tensors}) > 1
+    )
+
+
 @onnx_op("If", note="compiled for each value of its inputs if the branches differ in rank")
 def if_(node: Node, condition: Tensor) -> list[Value]:
     def branch(is_taken: bool) -> list[Value]:
@@ -48,7 +59,7 @@ def if_(node: Node, condition: Tensor) -> list[Value]:
         return results
 
     condition = _condition(condition)
-    if not computed.is_late(condition):
+    if not computed.is_late(condition) and not _chooses_tables(node):
         if not condition.is_constant:
             # Branches that cannot be joined leave only a guess at the sizes.
             with suppress(QnnError):

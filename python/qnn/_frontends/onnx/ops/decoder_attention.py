@@ -28,9 +28,23 @@ def _joined(y: Tensor) -> Tensor:
 def _angles(cos: Tensor, sin: Tensor, positions: Tensor) -> list[Tensor]:
     check_rank(cos, "cos_cache", 2, 2)
     check_shape(sin, cos.shape, "sin_cache")
+    return [_rows(table, positions) for table in (cos, sin)]
+
+
+def _rows(table: Tensor, positions: Tensor) -> Tensor:
+    """Of a table that an If chooses, both choices are read in place, since a branch would copy."""
+    op = table.op
+    if op.name == "if":
+        number = next(n for n, result in enumerate(op.results) if result is table)
+        (condition,), (then, otherwise) = op.operands, (b.yields[number][0] for b in op.bodies)
+        if then.value is not None and otherwise.value is not None and then.size and otherwise.size:
+            return g.where(
+                condition,
+                _rows(then, g.where(condition, positions, 0)),
+                _rows(otherwise, g.where(condition, 0, positions)),
+            )
     # Unlike Gather's, these indices do not count from the end.
-    rows = g.where(positions < 0, cos.shape[0], positions)
-    return [g.gather(table, rows) for table in (cos, sin)]
+    return g.gather(table, g.where(positions < 0, table.shape[0], positions))
 
 
 def _both_or_neither(past_key: Tensor | None, past_value: Tensor | None) -> None:
@@ -77,7 +91,16 @@ def _cache_length(node: Node, past: Size, total: Tensor) -> Size:
     return node.builder.sizes.larger(g.measure(total, "total_sequence_length"), past)
 
 
-@onnx_op("GroupQueryAttention", domain=MICROSOFT, note="caches of floats that hold all positions")
+def _normalized(node: Node, x: Tensor, role: str, gain: Tensor) -> Tensor:
+    """Each head by its root mean square."""
+    check_shape(gain, x.shape[3:], f"{role}_norm_weight")
+    epsilon = node.float(f"{role}_norm_epsilon", node.float("qk_norm_epsilon", 1e-6))
+    wide = real(x)
+    inverse = 1 / g.sqrt(g.mean(wide * wide, [3]) + epsilon)
+    return (wide * inverse * gain.cast(wide.dtype)).cast(x.dtype)
+
+
+@onnx_op("GroupQueryAttention", domain=MICROSOFT, note="caches of floats, which keep all positions")
 def group_query_attention(
     node: Node,
     query: Tensor,
@@ -92,11 +115,15 @@ def group_query_attention(
     position_ids: Tensor | None,
     bias: Tensor | None,
     sinks: Tensor | None,
-    *others: Tensor | None,
+    key_scale: Tensor | None,
+    value_scale: Tensor | None,
+    query_gain: Tensor | None,
+    key_gain: Tensor | None,
+    query_lengths: Tensor | None,
 ) -> list[Tensor]:
-    if others or node.flag("sliding_window_cache"):
+    if any(x is not None for x in (key_scale, value_scale, query_lengths)):
         raise QnnError(
-            "cache scales, norm weights, query_seqlens and sliding_window_cache are not supported; "
+            "cache scales and query_seqlens are not supported; "
             "export the model for the CPU, with a plain cache of floats"
         )
     _both_or_neither(past_key, past_value)
@@ -110,6 +137,12 @@ def group_query_attention(
         turning, v = [_in_heads(query, heads), _in_heads(key, groups)], _in_heads(value, groups)
     else:
         raise QnnError("key and value go together; give both, or pack them into the query")
+
+    if query_gain is not None and key_gain is not None:
+        parts = turning if len(turning) == 2 else g.split(turning[0], 2, [heads, groups])
+        turning = list(map(_normalized, [node] * 2, parts, "qk", (query_gain, key_gain)))
+    elif query_gain is not None or key_gain is not None:
+        raise QnnError("q_norm_weight and k_norm_weight go together; give both or neither")
 
     batch, rows = query.shape[:2]
     total = integers(scalar(total, "total_sequence_length"), "total_sequence_length")
@@ -137,6 +170,14 @@ def group_query_attention(
 
     if past_key is not None and past_value is not None:
         check_rank(past_key, "past_key", 4, 4)
+        if node.flag("sliding_window_cache"):
+            # Evicting would move the cache, and the window hides the old positions anyway.
+            builder.sizes.require_at_most(
+                g.measure(total, "total_sequence_length") - v.shape[2],
+                past_key.shape[2],
+                "qnn evicts nothing from a sliding_window_cache, so it must hold every earlier "
+                "position; start from an empty past, and feed each present back",
+            )
         if is_reader:
             k, v = past_key, past_value
         else:
