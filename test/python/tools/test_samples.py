@@ -1,5 +1,7 @@
 """The forms that samples come in, for every command."""
 
+import json
+
 import numpy as np
 import pytest
 from onnxruntime.quantization import CalibrationDataReader
@@ -80,6 +82,8 @@ def forms(folder, pictures, require_module):
         "folders of pictures": "pictures",
         "labelled paths": list(zip(pictures, LABELS, strict=True)),
         "opened pictures": [image.fromarray(pixels) for pixels in PIXELS],
+        "records": [{"image": image.fromarray(pixels), "label": 1} for pixels in PIXELS],
+        "named pictures": [{"x": image.fromarray(pixels)} for pixels in PIXELS],
         "pixels": "pixels.npy",
         "planar pixels": [PIXELS.transpose(0, 3, 1, 2)],
     }
@@ -211,3 +215,36 @@ def test_a_decoder_takes_passages_from_all_over_a_long_text(folder, require_modu
         [(1, 512), (1, 2, 0, 32)]
     ] * 32
     assert calls[0]["input_ids"].max() == 0 and calls[-1]["input_ids"].min() > 380
+
+
+@pytest.mark.parametrize("past", [False, True], ids=["encoder", "decoder"])
+def test_every_form_of_a_text_gives_the_same_calls(folder, require_module, past):
+    require_module("tokenizers")
+    decoders.write_tokenizer(folder / "tokenizer.json")
+    (folder / "config.json").write_text('{"n_positions": 4}')
+    specs = [TensorSpec("input_ids", np.dtype(np.int64), ("batch", "length"))]
+    specs += [TensorSpec("past.0.conv", np.dtype(np.float32), ("batch", 2, 3))] * past
+    specs += [TensorSpec("use_cache_branch", np.dtype(bool), (1,))] * past
+
+    def calls(data):
+        samples = Samples(data, specs, Preparation.of("model.onnx", {}))
+        return [[array.tolist() for array in each.feeds.values()] for each in samples]
+
+    lines = ["", "w1 w2 w3 w4 w5", "w6", "w7 w8"]
+    records = [{"text": line, "label": 1} for line in lines]
+    (folder / "a.txt").write_text("\r\n".join(lines), "utf-8-sig")
+    (folder / "a.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    expected = [[[[1, 2, 3, 4]]], [[[6]]], [[[7, 8]]]]
+    if past:
+        expected = [[[row], [[[0] * 3] * 2], [False]] for row in ([1, 2, 3, 4], [5, 6, 7, 8])]
+    for data in ("a.txt", ["a.txt"], "a.jsonl", lines, records, (f"{x}\n" for x in lines)):
+        assert calls(data) == expected, data
+
+    (folder / "b.jsonl").write_text('{"text": "w1"}\n{"prompt": "w2"}')
+    for data, message in [
+        ("b.jsonl", "line 2 of b.jsonl is no record"),
+        (["my book.txt"], "cannot read my book.txt"),
+        (["misspelt"], "cannot read misspelt"),
+    ]:
+        with pytest.raises(qnn.QnnError, match=message):
+            calls(data)

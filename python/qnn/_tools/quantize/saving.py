@@ -15,7 +15,7 @@ from qnn._frontends.formats import Source, source_files
 from qnn._support.errors import QnnError
 from qnn._support.files import StrPath, refuse_overwrite, replacing, write_atomically
 from qnn._support.suffixes import check_output
-from qnn._tools.samples import data_files, read_config
+from qnn._tools.samples import files_named, read_config
 
 _MODEL_NAMES = ("model.onnx", "onnx/model.onnx")
 _COMPANION_SUFFIXES = (".json", ".jinja", ".model", ".tiktoken")
@@ -66,9 +66,7 @@ def check_destination(
     output: StrPath, source: Source, folder: ModelFolder | None, calibration: object
 ) -> None:
     """Say before the work what would keep its result from being written."""
-    paths = calibration if isinstance(calibration, list | tuple) else [calibration]
-    read = [f for p in paths if isinstance(p, str | os.PathLike) for f in data_files(Path(p))]
-    read += source_files(source)
+    read = [*files_named(calibration), *source_files(source)]
     path = Path(output)
     if folder and _names_folder(path):
         if path.is_file() or not path.parent.is_dir():

@@ -1,11 +1,11 @@
 """The one reader of samples, in the forms that people keep them in."""
 
 from qnn._tools.samples.feeds import Feeds, Sample, fits
-from qnn._tools.samples.folders import data_files
+from qnn._tools.samples.folders import data_files, files_named
 from qnn._tools.samples.preparation import OPTIONS, Preparation, read_config
 from qnn._tools.samples.reader import Data, Samples
 from qnn._tools.samples.spool import Spool
-from qnn._tools.samples.text import TOKENS, is_decoder
+from qnn._tools.samples.tokens import TOKENS, is_decoder, made_up_call
 
 __all__ = [
     "OPTIONS",
@@ -17,7 +17,9 @@ __all__ = [
     "Samples",
     "Spool",
     "data_files",
+    "files_named",
     "fits",
     "is_decoder",
+    "made_up_call",
     "read_config",
 ]

@@ -8,8 +8,27 @@ from pathlib import Path
 from qnn._support.errors import QnnError
 
 ARRAY_SUFFIXES = (".npy", ".npz")
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-TEXT_SUFFIXES = (".txt", ".md", ".raw", ".rst")
+IMAGE_SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+)
+TEXT_SUFFIXES = (".txt", ".md", ".raw", ".rst", ".jsonl")
+
+
+def is_path(item: object) -> bool:
+    """A string may also be a sentence. One word counts as a path, so that a typo is reported."""
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    has_suffix = item.lower().endswith(ARRAY_SUFFIXES + IMAGE_SUFFIXES + TEXT_SUFFIXES)
+    return has_suffix or os.path.exists(item) or bool(re.fullmatch("[!-~]+", item))
+
+
+def files_named(data: object) -> list[Path]:
+    """The files that a path, or a list of paths, stands for."""
+    if isinstance(data, str | os.PathLike):
+        return data_files(Path(data))
+    items = data if isinstance(data, list | tuple) else ()
+    return [file for item in items if is_path(item) for file in data_files(Path(item))]
 
 
 def data_files(path: Path) -> list[Path]:

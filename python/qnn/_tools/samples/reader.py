@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qnn._support.errors import QnnError, TensorSpec
-from qnn._tools.samples import images, stacks, text
+from qnn._tools.samples import images, stacks, text, tokens
 from qnn._tools.samples.arrays import Stream, opened
 from qnn._tools.samples.feeds import Feeds, Interface, Sample, as_array, check_measurable, converted
-from qnn._tools.samples.folders import IMAGE_SUFFIXES, TEXT_SUFFIXES, data_files
+from qnn._tools.samples.folders import IMAGE_SUFFIXES, TEXT_SUFFIXES, data_files, is_path
 from qnn._tools.samples.image_recipe import Recipe, find_recipe
 from qnn._tools.samples.preparation import Preparation
 from qnn._tools.samples.spool import Spool
@@ -60,8 +60,8 @@ class Samples:
         as_calls: bool = False,
         overridable: Collection[str] = (),
     ) -> None:
-        self._is_decoder = text.is_decoder(inputs)
-        implied = text.implied_inputs(inputs) if self._is_decoder else []
+        self._is_decoder = tokens.is_decoder(inputs)
+        implied = tokens.implied_inputs(inputs) if self._is_decoder else []
         self._interface = Interface(inputs, [*implied, *overridable])
         self._specs = self._interface.specs
         self._preparation = preparation or Preparation()
@@ -112,12 +112,12 @@ class Samples:
         if not self._as_calls:
             check_measurable(feeds, specs, label)
         if self._is_decoder:
-            feeds = text.completed(feeds, specs, self._head_size)
+            feeds = tokens.completed(feeds, specs, self._head_size)
         return feeds | {name: converted(feeds[name], specs[name], label) for name in specs}
 
     @functools.cached_property
     def _head_size(self) -> int | None:
-        return text.configured_head_size(self._preparation)
+        return tokens.configured_head_size(self._preparation)
 
     @functools.cached_property
     def _recipe(self) -> Recipe:
@@ -130,20 +130,27 @@ class Samples:
             yield from self._from_stack(self._streams(self._data, "the data"), "the data")
         else:
             items = enumerate(map(self._without_label, _items(self._data)))
-            for are_paths, run in itertools.groupby(items, lambda pair: _is_path(pair[1])):
-                if are_paths:
-                    yield from self._from_files(f for _, p in run for f in data_files(Path(p)))
+            for are_strings, run in itertools.groupby(items, lambda pair: _is_string(pair[1])):
+                if are_strings:
+                    yield from self._from_strings(item for _, item in run)
                     continue
                 for index, item in run:
                     yield from self._from_item(item, f"sample {index}")
+
+    def _from_strings(self, strings: Iterator[Any]) -> Labelled:
+        """The first shows whether they are paths or text."""
+        first = next(strings)
+        strings = itertools.chain([first], strings)
+        if tokens.TOKENS in self._specs and not is_path(first):
+            return text.TextReader(self._specs, self._preparation, "the data").from_strings(strings)
+        return self._from_files(file for path in strings for file in data_files(Path(path)))
 
     def _from_files(self, paths: Iterable[Path]) -> Labelled:
         for is_text, run in itertools.groupby(paths, lambda p: p.suffix.lower() in TEXT_SUFFIXES):
             if is_text:
                 texts = list(run)
-                yield from text.TextReader(self._specs, self._preparation, str(texts[0])).read(
-                    texts
-                )
+                reader = text.TextReader(self._specs, self._preparation, str(texts[0]))
+                yield from reader.from_files(texts)
                 continue
             for path in run:
                 if path.suffix.lower() in IMAGE_SUFFIXES:
@@ -159,12 +166,20 @@ class Samples:
             return self._layout(arrays, str(path)).count
 
     def _without_label(self, item: Any) -> Any:
-        """The first of a pair, if that is a whole sample."""
+        """The first of a pair, or a record's text or picture, if that is a whole sample."""
+        if isinstance(item, Mapping) and self._interface.names.isdisjoint(item):
+            if isinstance(item.get(text.COLUMN), str):
+                return item[text.COLUMN]
+            pictures = list(filter(images.is_picture, item.values()))
+            return pictures[0] if len(pictures) == 1 else item
+        if isinstance(item, Mapping) and len(self._specs) == 1:
+            picture = item.get(next(iter(self._specs)))
+            return picture if images.is_picture(picture) else item
         if not isinstance(item, list | tuple) or not item:
             return item
         first = item[0]
         is_group = isinstance(first, list | tuple) and first and hasattr(first[0], "__array__")
-        is_whole = isinstance(first, Mapping) or _is_path(first) or images.is_picture(first)
+        is_whole = isinstance(first, Mapping) or _is_string(first) or images.is_picture(first)
         return first if is_whole or (is_group and len(self._specs) > 1) else item
 
     def _from_item(self, item: Any, label: str) -> Labelled:
@@ -246,7 +261,7 @@ class Samples:
         yield label, {spec.name: row[None] if len(spec.shape or ()) > row.ndim else row}
 
 
-def _is_path(value: object) -> bool:
+def _is_string(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
