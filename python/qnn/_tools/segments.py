@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from qnn._ir import reading
 from qnn._ir.native import ir
 
+_PRODUCTS = ("qnn.matmul", "qnn.block_matmul", "qnn.conv", "qnn.attention")
+# What stands between a product and its rounding: a bias, a factor or a change of layout.
+_BESIDE = ("qnn.add", "qnn.mul", "qnn.reshape", "qnn.transpose")
+
 
 @dataclass(frozen=True)
 class Segment:
-    """The ops that lead up to one quantization, or to one of the model's outputs."""
+    """The ops up to a quantization, a product that is rounded to 16 bits, or a model's output."""
 
     name: str  # of the source node that ends it
     values: tuple[ir.Value, ...]  # the codes (then a run-time scale and zero point), or the output
     ops: tuple[ir.OpView, ...]  # in order; without constants, or what an earlier one also needs
-    quantized: bool  # False if it ends at an output of the model
+    quantized: bool = False
+    restarts: bool = False  # whether later segments start from given values in place of its own
 
     @property
     def nodes(self) -> list[str]:
@@ -40,6 +45,7 @@ def find_segments(module: ir.Module) -> list[Segment]:
         return tuple(ops[position] for position in sorted(positions))
 
     segments = []
+    products: set[ir.Value] = set()
     for position, op in enumerate(ops):
         results = tuple(op.results)
         is_source = op.operation.name in ("qnn.iota", "qnn.size", "qnn.if", "qnn.loop")
@@ -49,12 +55,24 @@ def find_segments(module: ir.Module) -> list[Segment]:
         if not results:
             continue
         quantized = results[0] in variable and _quantizes(op)
+        restarts = quantized or _rounds_product(op, products)
+        is_product = op.operation.name in _PRODUCTS and results[0] in variable
+        if is_product or (op.operation.name in _BESIDE and not products.isdisjoint(op.operands)):
+            products.add(results[0])
         if len(op.regions):
             name = reading.node_name(op)
-            segments += [Segment(name, (y,), claim(y), False) for y in results if y in outputs]
-        elif quantized or results[0] in outputs:
-            segments.append(Segment(reading.node_name(op), results, claim(results[0]), quantized))
+            segments += [Segment(name, (y,), claim(y)) for y in results if y in outputs]
+        elif restarts or results[0] in outputs:
+            name = reading.node_name(op)
+            segments.append(Segment(name, results, claim(results[0]), quantized, restarts))
     return segments
+
+
+def _rounds_product(op: ir.OpView, products: set[ir.Value]) -> bool:
+    """Sums differ in their last bits, so this rounding may differ by a step, as a code may."""
+    if op.operation.name != "qnn.cast" or op.operands[0] not in products:
+        return False
+    return reading.dtype_of(op.results[0].type).name in ("float16", "bfloat16")
 
 
 def _quantizes(op: ir.OpView) -> bool:

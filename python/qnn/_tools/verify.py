@@ -128,7 +128,8 @@ def verify(
         return Report(model.target, [], None)
     names = name_values(module, (value for layer in layers for value in layer.values))
     codes = {value for layer in layers if layer.quantized for value in layer.values}
-    restarts = {name: value for name, value in names.items() if value in codes}
+    starts = {value for layer in layers if layer.restarts for value in layer.values}
+    restarts = {name: value for name, value in names.items() if value in starts}
 
     on_step("running the reference")
     expected = _reference.trace(module, _typed(module, feeds), names.values())

@@ -4,12 +4,14 @@ import numpy as np
 import onnx
 import pytest
 
+import qnn
 from qnn import _reference
 from qnn._api.compile import compile_model
 from qnn._cli import main
 from qnn._ir import reading
 from qnn._ir.native import ir
 from qnn._tools import demo, segments, verify
+from support import onnx_text
 
 # Four layers. The second is all integers, and reads a size that no argument could have.
 MODEL = """
@@ -69,6 +71,21 @@ def test_layers_end_at_quantizations_and_outputs(module):
         ["real", "amplify", "third"],
         ["back", "last"],
     ]
+
+
+def test_a_product_that_is_rounded_to_16_bits_ends_a_layer():
+    """Else each rounding that falls the other way would grow through all later layers."""
+    text = (
+        "(float16[3, 8] x) => (float16[3, 8] y) { a = Gemm(x, w, b) r = Relu(a) y = MatMul(r, w) }"
+    )
+    w, b, x = (onnx_text.floats(*shape).astype(np.float16) for shape in [(8, 8), (8,), (3, 8)])
+    halves = qnn.import_model(onnx_text.model(text, w=w, b=b))
+    layers = segments.find_segments(halves)
+    assert [(layer.nodes, layer.restarts) for layer in layers] == [
+        (["a"], True),
+        (["r", "y"], True),
+    ]
+    assert verify.verify(halves, {"x": x}, threads=1).passed
 
 
 def test_a_restarted_value_is_read_from_its_input(module):
