@@ -60,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
         args.model,
         Samples(args.inputs, specs, Preparation.of(args.model, vars(args)))
         if args.inputs
-        else options.random_feeds(specs, shapes),
+        else options.default_feeds(args, specs),
         args.float,
         args.target,
         args.threads,

@@ -14,7 +14,7 @@ from qnn._compiler.inputs import cached_inputs
 from qnn._frontends.formats import source_files
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError, TensorSpec
-from qnn._tools.samples import Preparation, Samples, data_files
+from qnn._tools.samples import Preparation, Samples, data_files, made_up_call
 
 Feeds = dict[str, NDArray[Any]]
 Shapes = dict[str, tuple[int | None, ...]]
@@ -144,12 +144,17 @@ def random_feeds(
     }
 
 
+def default_feeds(args: argparse.Namespace, inputs: Sequence[TensorSpec]) -> Feeds:
+    """What a command runs without --inputs."""
+    return made_up_call(inputs, shapes(args), args.model) or random_feeds(inputs, shapes(args))
+
+
 def model_and_feeds(args: argparse.Namespace, feeds: Feeds | None = None) -> tuple[Model, Feeds]:
     """The model and one call's feeds: those given, the first of --inputs, or random ones."""
     if feeds is None and args.inputs:
         feeds = next(read_calls(args))
     model = model_for(args, feeds or {})
-    return model, random_feeds(model.inputs, shapes(args)) if feeds is None else feeds
+    return model, default_feeds(args, model.inputs) if feeds is None else feeds
 
 
 def model_for(args: argparse.Namespace, feeds: Feeds) -> Model:

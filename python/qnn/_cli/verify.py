@@ -10,6 +10,7 @@ from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._support.progress import Progress
 from qnn._support.text import printable
+from qnn._tools.samples import made_up_call
 from qnn._tools.verify import LayerCheck, Report, import_for_feeds, verify
 
 HELP = "check the compiled model against the reference, layer by layer"
@@ -49,7 +50,8 @@ def main(args: argparse.Namespace) -> int:
 
 def _random_feeds(args: argparse.Namespace) -> options.Feeds:
     shapes = options.shapes(args)
-    return _noise(read_inputs(args.model, shapes, args.cut, args.signature)[0], shapes)
+    inputs = read_inputs(args.model, shapes, args.cut, args.signature)[0]
+    return made_up_call(inputs, shapes, args.model) or _noise(inputs, shapes)
 
 
 def _noise(inputs: Sequence[TensorSpec], shapes: options.Shapes) -> options.Feeds:

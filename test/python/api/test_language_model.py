@@ -9,13 +9,23 @@ import pytest
 
 import qnn
 from qnn._api.compile import compile_model
+from qnn._api.language.folder import Folder
 from qnn._api.language.sampling import Sampler
 from qnn._cli import main
 from qnn._compiler import targets
+from qnn._frontends.formats import input_specs
 from qnn._tools import timing
-from support import toolchains
-from support.decoders import CONTEXT, WORDS, four_bit_decoder, plain_decoder, write_folder
-from support.onnx_text import assert_close, peer
+from qnn._tools.samples import made_up_call
+from support import onnx_text, toolchains
+from support.decoders import (
+    CONTEXT,
+    WORDS,
+    four_bit_decoder,
+    plain_decoder,
+    with_two_angle_tables,
+    write_folder,
+)
+from support.onnx_text import assert_close, floats, peer
 from support.processes import run
 
 TOKENS = np.random.default_rng(0).integers(0, 64, 330)
@@ -68,6 +78,42 @@ def test_logits_have_the_same_bits_however_tokens_are_fed(build, exporter, tmp_p
     for threads, ends in [(1, range(1, 331)), (2, [330]), (3, chunks)]:
         lm = qnn.LanguageModel(tmp_path, threads=threads)
         np.testing.assert_array_equal(in_chunks(lm.sequence(), ends), expected[np.array(ends) - 1])
+
+
+def test_a_sequence_that_outgrows_its_rotary_angles_is_read_again(tmp_path):
+    proto = with_two_angle_tables(four_bit_decoder(layers=1), 300)
+    write_folder(tmp_path, proto, "optimum")
+    rotary = {"original_max_position_embeddings": 300, "long_factor": [3]}
+    (tmp_path / "config.json").write_text(json.dumps({"rope_scaling": rotary}))
+    lm, ends = qnn.LanguageModel(tmp_path, threads=1), [299, 300, 301, 330]
+    stepped = in_chunks(lm.sequence(), ends)
+    np.testing.assert_array_equal(stepped, [lm.sequence().feed(TOKENS[:end]) for end in ends])
+    expected = [peer(proto, whole_feeds(proto, TOKENS[:end]))["logits"][0, -1] for end in ends]
+    np.testing.assert_allclose(stepped, expected, atol=0.01 * np.abs(expected).max())
+
+    (tmp_path / "config.json").unlink()
+    (tmp_path / "genai_config.json").write_text('{"model": {"type": "phi3"}}')
+    assert Folder(tmp_path).short_context == 4096
+
+
+def test_a_decoder_that_was_converted_to_float16_does_not_overflow(tmp_path):
+    table, head = (300 * floats(64, 32)).astype(np.float16), floats(32, 64).astype(np.float16)
+    text = """(int64[1, length] input_ids) => (float[1, length, 64] logits) {
+        rows = Gather(table, input_ids)
+        x = Cast<to=10>(rows)
+        two = Constant<value=float16 {16384}>()
+        squares = Pow(x, two)
+        mean = ReduceMean(squares, last)
+        root = Sqrt(mean)
+        normed = Div(x, root)
+        narrow = MatMul(normed, head)
+        logits = Cast<to=1>(narrow)
+    }"""
+    proto = onnx_text.model(text, table=table, head=head, last=[-1])
+    write_folder(tmp_path, proto, "transformers.js")
+    row = table[5].astype(float)
+    logits = qnn.LanguageModel(tmp_path, threads=1).sequence().feed([9, 5])
+    np.testing.assert_allclose(logits, row / np.sqrt((row**2).mean()) @ head, atol=1e-4)
 
 
 def test_a_stream_has_the_same_bits_on_every_target():
@@ -212,7 +258,7 @@ def test_a_seed_repeats_an_answer(lm):
 )
 def test_sampling(options, shares):
     names = ["temperature", "top_k", "top_p", "min_p", "repetition_penalty"]
-    sampler = Sampler({}, 0, **(dict.fromkeys(names) | options))
+    sampler = Sampler({"do_sample": False, "top_k": 1}, 0, **(dict.fromkeys(names) | options))
     logits = np.log([0.15, 0.5, 0.3, 0.05])
     drawn = np.bincount([sampler.choose(logits, [1]) for _ in range(2000)], minlength=4) / 2000
     np.testing.assert_allclose(drawn, shares, atol=0.03)
@@ -256,9 +302,12 @@ def test_a_broken_folder_names_the_file(copied, name, content, cause):
 
 
 def test_what_is_no_decoder_is_refused(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "all/cpu/int4")
+    (tmp_path / "empty").mkdir()
     for arguments, cause in [
+        ([tmp_path / "all"], "give one of .*all/cpu/int4$"),
         ([tmp_path / "none"], "does not exist"),
-        ([tmp_path], "holds no .onnx file"),
+        ([tmp_path / "empty"], "holds no .onnx file; export"),
         ([folder, 1, CONTEXT + 1], "has 400 positions"),
     ]:
         with pytest.raises(qnn.QnnError, match=cause):
@@ -270,3 +319,14 @@ def test_the_command_streams_text_and_reports_its_speed(lm, folder, capsys):
     out, err = capsys.readouterr()
     assert out == greedy(lm, "<system> w6 <user> w5 <bot>", 5) + "\n"
     assert "read 5 tokens at" in err and "wrote 5 at" in err and "tokens/s" in err
+
+
+def test_other_commands_make_up_a_decoders_inputs(tmp_path):
+    path = write_folder(tmp_path, four_bit_decoder(layers=1), "optimum") / "model.onnx"
+    (tmp_path / "config.json").write_text('{"hidden_size": 96, "num_attention_heads": 6}')
+    assert main(["verify", str(path), "--threads", "1"]) == 0
+    step = {"input_ids": (1, 2), "attention_mask": (None, 9)}
+    feeds = made_up_call(input_specs(plain_decoder()), step, path)
+    assert feeds["attention_mask"].tolist() == [[1] * 9]
+    assert feeds["position_ids"].tolist() == [[7, 8]]
+    assert feeds["past_key_values.0.value"].shape == (1, 2, 7, 16)

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import onnx
+from onnx.helper import make_node, make_tensor_value_info
+from onnx.numpy_helper import from_array
 
 from support.onnx_text import codes, floats, model
 
@@ -67,6 +69,26 @@ def four_bit_decoder(layers=2):
         """
     body += product("logits", f"x{layers}", 96, 64)
     return model(f"{_ports(layers, 'size')} {{ {body} }}", **weights)
+
+
+def with_two_angle_tables(proto, short):
+    """Past `short` tokens, all positions turn at a third of the pace, as in Phi-3's long rope."""
+
+    def tables(name, length, pace):
+        angles = np.outer(np.arange(length), pace * 100.0 ** -np.linspace(0, 1, 8))
+        values = {f"{name}_{f.__name__}": f(angles).astype(np.float32) for f in (np.cos, np.sin)}
+        nodes = [make_node("Constant", [], [n], value=from_array(x)) for n, x in values.items()]
+        outputs = [make_tensor_value_info(n, 1, [length, 8]) for n in values]
+        return onnx.GraphProto(name=name, node=nodes, output=outputs)
+
+    branches = {"then_branch": tables("far", CONTEXT, 1 / 3), "else_branch": tables("a", short, 1)}
+    proto.graph.initializer.append(from_array(np.array(short), "short"))
+    proto.graph.node.append(make_node("Greater", ["extent", "short"], ["is_long"]))
+    proto.graph.node.append(make_node("If", ["is_long"], ["cosines", "sines"], **branches))
+    for node in proto.graph.node:
+        if node.op_type == "GroupQueryAttention":
+            node.input[-2:] = ["cosines", "sines"]
+    return proto
 
 
 def plain_decoder():

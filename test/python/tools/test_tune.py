@@ -13,6 +13,7 @@ from qnn._api.model import Model
 from qnn._cli import main
 from qnn._compiler import tuning_records
 from qnn._tools import timing, tune
+from support.decoders import four_bit_decoder
 
 pytestmark = pytest.mark.usefixtures("cache_dir")
 
@@ -87,6 +88,18 @@ def test_a_symbolic_compilation_is_tuned_apart(source, untuned, clock):
     assert run_tune(source, "--symbolic", "--seconds", "600") == 0
     assert product(qnn.compile(source)).tile != default
     assert product(qnn.compile(source, SHAPES)).tile == product(untuned).tile
+
+
+def test_attention_and_block_products_take_tiles(untuned):
+    proto = four_bit_decoder(layers=1)
+    feeds = {port.name: np.zeros((1, 2, 0, 16), np.float32) for port in proto.graph.input}
+    feeds |= dict.fromkeys(["input_ids", "attention_mask"], np.ones((1, 30), np.int64))
+    tuner = tune.Tuner(proto, feeds, untuned.target, threads=1, symbolic=True)
+    first = tuner._build({})
+    assert {name[:4] for name in first.tiles} == {"atte", "q4b1"}
+    narrow = dict.fromkeys(first.tiles, (1, 1, 4))
+    other = tuner._build(narrow)
+    assert (other.tiles, other.output_bits) == (narrow, first.output_bits)
 
 
 def test_a_gain_within_the_noise_is_not_kept(source, untuned, clock):

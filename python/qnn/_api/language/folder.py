@@ -12,10 +12,16 @@ _STEMS = ("model", "decoder_model_merged", "decoder_with_past_model", "decoder_m
 # Of several variants in one folder, the fastest comes first.
 _VARIANTS = ("_q4", "_quantized", "_int8", "_uint8", "_q4f16", "_bnb4", "", "_fp16")
 _CONTEXT_KEYS = ("context_length", "max_position_embeddings", "n_positions", "max_seq_len")
+# GenAI's format does not store `Folder.short_context`. Its run-time takes it from the type.
+_SHORT_CONTEXTS = {"phi3": 4096, "phimoe": 4096, "phi3small": 8192}
 
 
 class Folder:
-    """`path` is the folder, or one .onnx file in it or in its `onnx` folder."""
+    """`path` is the folder, or one .onnx file in it or in its `onnx` folder.
+
+    Attributes:
+        short_context: A sequence that is longer has other rotary angles at all its positions.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike):
@@ -33,8 +39,8 @@ class Folder:
         self.sampling = _part(self._genai, "search") or generation
 
         sources = [model, generation, config, _part(config, "text_config")]
-        lengths = _integers(source.get(key) for source in sources for key in _CONTEXT_KEYS)
-        self.context = next((length for length in lengths if length > 0), None)
+        self.context = context_length(*sources)
+        self.short_context = _short_context(config) or _SHORT_CONTEXTS.get(str(model.get("type")))
         self.end_tokens = set(_integers(source.get("eos_token_id") for source in sources))
 
     def read(self, name: str) -> str | None:
@@ -93,10 +99,25 @@ class Folder:
         if found:
             names = ", ".join(file.name for file in found)
             raise QnnError(f"{self.path} holds several models ({names}); give the path of one")
+        if deeper := sorted(f for n in (1, 2, 3) for f in self.path.glob("*/" * n + "*.onnx")):
+            names = ", ".join(dict.fromkeys(str(file.parent) for file in deeper[:5]))
+            raise QnnError(f"{self.path} holds no .onnx file itself; give one of {names}")
         raise QnnError(
             f"{self.path} holds no .onnx file; export the model with ONNX Runtime GenAI's builder "
             "or with Optimum, or download such an export"
         )
+
+
+def context_length(*sources: dict[str, Any]) -> int | None:
+    """The positions that a model has, by the first of its configurations that says so."""
+    lengths = _integers(source.get(key) for source in sources for key in _CONTEXT_KEYS)
+    return next((length for length in lengths if length > 0), None)
+
+
+def _short_context(config: dict[str, Any]) -> int | None:
+    rotary = _part(config, "rope_parameters") or _part(config, "rope_scaling")
+    lengths = _integers(part.get("original_max_position_embeddings") for part in (config, rotary))
+    return lengths[0] if lengths and "long_factor" in rotary else None
 
 
 def _part(settings: dict[str, Any], key: str) -> dict[str, Any]:

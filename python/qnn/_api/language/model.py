@@ -12,6 +12,7 @@ from qnn._api.compile import compile_model
 from qnn._api.language.folder import Folder
 from qnn._api.language.sampling import Sampler
 from qnn._api.language.sequence import Decoder, Sequence
+from qnn._frontends.overrides import Overrides
 from qnn._support.errors import QnnError
 
 if TYPE_CHECKING:
@@ -70,8 +71,13 @@ class LanguageModel:
         if context is not None and longest is not None and context > longest:
             raise QnnError(f"the model has {longest} positions, so context cannot be {context}")
         self.context = longest if context is None else context
-        logits = self._folder.port("logits")
-        model = compile_model(self._folder.model, threads=threads, last_of=logits, apart=True)
+        model = compile_model(
+            self._folder.model,
+            threads=threads,
+            apart=True,
+            overrides=Overrides(widen_halves=True),
+            last_of=self._folder.port("logits"),
+        )
         self.threads = model.threads
         self._decoder = Decoder(model, self._folder, self.context)
 

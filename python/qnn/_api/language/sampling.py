@@ -38,6 +38,8 @@ class Sampler:
         asks = any(given[name] is not None for name in ("temperature", "top_k", "top_p", "min_p"))
         self._temperature = values["temperature"] if asks or defaults.get("do_sample") else 0
         self._top_k, self._top_p, self._min_p = values["top_k"], values["top_p"], values["min_p"]
+        if given["top_k"] is None and self._top_k == 1 and asks:
+            self._top_k = 0  # how older GenAI folders say that they do not sample
         self._penalty = values["repetition_penalty"]
         self._random = np.random.default_rng(seed)
 

@@ -31,6 +31,7 @@ class Decoder:
 
     def __init__(self, model: Model, folder: Folder, context: int | None) -> None:
         self.model, self.context, self.logits = model, context, folder.port("logits")
+        self._short_context = folder.short_context
         inputs = {spec.name: spec for spec in model.inputs}
         self._fed = {usual: inputs[n] for usual in _FEEDS if (n := folder.port(usual)) in inputs}
         self.pairs = folder.cache_pairs(inputs) or None
@@ -51,6 +52,10 @@ class Decoder:
         self.vocabulary = width if isinstance(width, int) else None
         self._takes_one = (self._fed["input_ids"].shape or (None,))[-1] == 1
 
+    def outgrows_angles(self, past: int, added: int) -> bool:
+        """Whether the new tokens change the rotary angles of the earlier ones too."""
+        return self._short_context is not None and past <= self._short_context < past + added
+
     def next_count(self, past: int, remaining: int) -> int:
         """How many of the remaining tokens the next call takes."""
         # The branch of a merged export that reads the cache may have no causal mask.
@@ -58,6 +63,8 @@ class Decoder:
             return 1
         if "use_cache_branch" in self._fed or not self.has_cache:
             return remaining
+        if self._short_context is not None and self.outgrows_angles(past, remaining):
+            return self._short_context + 1 - past  # the model chooses the angles by each call
         return min(remaining, _MOST_TOKENS_AT_ONCE)
 
     def feeds(self, past: int, ids: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
@@ -97,6 +104,11 @@ class Sequence:
                 The sequence is then unchanged.
         """
         decoder, ids = self._decoder, self._checked(token_ids)
+        if self._tokens and decoder.outgrows_angles(len(self), len(ids)):
+            anew = Sequence(decoder)
+            logits = anew.feed([*self._tokens, *ids])
+            self._stream, self._tokens = anew._stream, anew._tokens
+            return logits
         while True:
             past = len(self._tokens)
             now, ids = np.split(ids, [decoder.next_count(past, len(ids))])
@@ -106,8 +118,8 @@ class Sequence:
                 outputs = self._stream.run(decoder.feeds(past, now))
             self._tokens += now.tolist()
             if not len(ids):
-                logits = outputs[decoder.logits]
-                return np.asarray(logits.reshape(-1, logits.shape[-1])[-1], np.float32)
+                rows = outputs[decoder.logits]
+                return np.asarray(rows.reshape(-1, rows.shape[-1])[-1], np.float32)
 
     def _checked(self, token_ids: ArrayLike) -> NDArray[np.int64]:
         try:

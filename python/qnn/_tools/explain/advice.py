@@ -111,6 +111,8 @@ def _only_rescales(row: LayerReport) -> bool:
 def _speed_remedy(reason: str) -> str:
     if reason.endswith("quantized"):
         return "Quantize both operands if accuracy allows; `qnn quantize --max-error` finds out."
+    if "accuracy_level" in reason:
+        return "Export the weights so, as `qnn quantize --bits 4` does."
     return "Use 8 bits, with one float32 scale per input and one per output channel of the weights."
 
 
