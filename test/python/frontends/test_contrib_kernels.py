@@ -44,6 +44,32 @@ def test_the_scales_of_an_integer_product_broadcast_to_its_result():
     )
 
 
+def test_the_ranges_of_a_quantized_lstm_follow_the_lengths():
+    inputs = Fed(7, 3, 4), codes(U8, 2, 4, 8), codes(U8, 2, 2, 8), None, np.int32([5, 2, 0])
+    states = floats(2, 3, 2) * 3, None, None
+    parameters = [0.004] * 2, U8([120] * 2), [0.04] * 2, U8([100] * 2)
+    options = {"hidden_size": 2, "direction": "bidirectional"}
+    whole, ends = (
+        microsoft("DynamicQuantizeLSTM", *inputs, *states, *parameters, outputs=wanted, **options)
+        for wanted in (3, [False, True])
+    )
+    check([whole, Op("Identity", ends.output(1))])
+
+
+def test_its_versions_of_standard_operators():
+    check(
+        [
+            microsoft("GridSample", Fed(1, 2, 4, 5), floats(1, 3, 3, 2), mode="bicubic"),
+            microsoft("Trilu", Fed(3, 4), 1, upper=0),
+            microsoft("GatherND", Fed(3, 4), np.int32([[1, 2]])),
+            microsoft("Range", Given(1), 7),
+            microsoft("FusedGemm", ROWS, MATRIX, activation="Celu", activation_alpha=0.5),
+        ]
+    )
+    scaled = Op("ImageScaler", IMAGE, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0])
+    check([scaled, Op("Affine", ROWS, alpha=2.0, beta=1.0)], opset=9)
+
+
 def test_the_zero_point_decides_whether_qgemm_quantizes():
     operands = Fed(3, 4, dtype=U8, range=(0, 9)), 0.5, U8(1), codes(U8, 4, 2) // 16, 0.25, U8(2)
     outputs = [(), (4.0,), (None, U8(3)), (4.0, U8(3))]

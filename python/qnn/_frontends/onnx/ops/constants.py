@@ -11,7 +11,7 @@ from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
 from qnn._frontends.onnx import computed
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.registry import onnx_op
+from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._frontends.onnx.values import Value
 from qnn._support.errors import NeedsShapes, QnnError
 
@@ -72,6 +72,15 @@ def range_(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if start.value is None or start.value != 0:
         values = values + start.cast(work)
     return values.cast(dtype)
+
+
+@onnx_op("Range", domain=MICROSOFT)
+def range_with_optional_step(
+    node: Node, start: Tensor, limit: Tensor, delta: Tensor | None
+) -> Tensor:
+    return range_(
+        node, start, limit, node.builder.constant(1, start.dtype) if delta is None else delta
+    )
 
 
 def _range_length(node: Node, *scalars: Tensor) -> g.Size:

@@ -16,6 +16,7 @@ from qnn._support.errors import QnnError
 
 # The attributes of each activation, in the order that `activation_params` lists them.
 _PARAMETERS = {
+    "Celu": ("alpha",),
     "Clip": ("min", "max"),
     "Elu": ("alpha",),
     "HardSigmoid": ("alpha", "beta"),
@@ -67,6 +68,19 @@ def scaled_tanh(node: Node, x: Tensor) -> Tensor:
 @onnx_op("ParametricSoftplus", note="ONNX Runtime's own")
 def parametric_softplus(node: Node, x: Tensor) -> Tensor:
     return (special.softplus(real(x) * node.float("beta")) * node.float("alpha")).cast(x.dtype)
+
+
+@onnx_op("Affine", note="ONNX Runtime's own")
+def affine(node: Node, x: Tensor) -> Tensor:
+    return (real(x) * node.float("alpha", 1.0) + node.float("beta", 0.0)).cast(x.dtype)
+
+
+@onnx_op("ImageScaler", note="ONNX Runtime's own")
+def image_scaler(node: Node, x: Tensor) -> Tensor:
+    check_rank(x, "the input", 4, 4)
+    bias = node.builder.constant(node.floats("bias"), real(x).dtype)
+    check_shape(bias, (x.shape[1],), "the bias")
+    return (real(x) * node.float("scale", 1.0) + bias[:, None, None]).cast(x.dtype)
 
 
 @onnx_op("FusedConv", "NhwcFusedConv", domain=MICROSOFT)

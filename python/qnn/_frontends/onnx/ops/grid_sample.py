@@ -7,7 +7,7 @@ from qnn._frontends.graph import Size, Tensor, special
 from qnn._frontends.graph.positions import flat_index, positions
 from qnn._frontends.onnx.checks import check_rank, check_shape, real
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.registry import onnx_op
+from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._support.errors import QnnError
 
 _MODES = ["linear", "nearest", "cubic", "bilinear", "bicubic"]
@@ -36,6 +36,7 @@ def _taps(place: Tensor, mode: str) -> list[tuple[Tensor, Tensor | None]]:
 
 
 @onnx_op("GridSample", since=16, note="1 to 3 spatial axes")
+@onnx_op("GridSample", domain=MICROSOFT)
 def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
     check_rank(x, "the input", 3, 5)
     check_rank(grid, "the grid", x.rank, x.rank)

@@ -5,7 +5,7 @@ from qnn._frontends.graph import Tensor
 from qnn._frontends.graph.positions import along, element_offsets, flat_index, gather_elements
 from qnn._frontends.onnx.checks import check_rank, check_shape, integers, numeric, scalar
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.registry import onnx_op
+from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._support.errors import QnnError
 
 _COMBINERS = {"none": "replace", "add": "sum", "mul": "product"}
@@ -35,6 +35,7 @@ def _rows(x: Tensor, indices: Tensor, batch: int = 0) -> tuple[Tensor, Tensor]:
 
 
 @onnx_op("GatherND", since=11)
+@onnx_op("GatherND", domain=MICROSOFT)
 def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     return g.gather(*_rows(x, indices, node.int("batch_dims", 0)))
 

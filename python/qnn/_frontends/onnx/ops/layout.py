@@ -9,7 +9,7 @@ from qnn._frontends.onnx import computed
 from qnn._frontends.onnx.checks import check_rank, check_table, integers, scalar
 from qnn._frontends.onnx.computed import Number
 from qnn._frontends.onnx.node import Node
-from qnn._frontends.onnx.registry import onnx_op
+from qnn._frontends.onnx.registry import MICROSOFT, onnx_op
 from qnn._ir.dims import is_computed
 from qnn._support.errors import QnnError
 
@@ -136,6 +136,7 @@ def _diagonal_numbers(x: Tensor) -> Tensor:
 
 
 @onnx_op("Trilu", since=14)
+@onnx_op("Trilu", domain=MICROSOFT)
 def trilu(node: Node, x: Tensor, k: Tensor | None) -> Tensor:
     check_rank(x, "the input", 2)
     diagonal, limit = _diagonal_numbers(x), 0 if k is None else integers(scalar(k, "k"), "k")

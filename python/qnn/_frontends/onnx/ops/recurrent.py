@@ -49,6 +49,8 @@ class _Layer:
     hidden: int
     gates: int
     backward: list[bool]
+    # Whether one range quantizes the whole batch, so that it matters which steps meet.
+    shares_range: bool = False
 
     @classmethod
     def read(cls, node: Node, x: Tensor, r: Tensor, gates: int, hidden_axis: int = 2) -> "_Layer":
@@ -115,7 +117,7 @@ class _Layer:
         lengths = self._lengths(lengths)
         ends, outputs = [], []
         for d, (inputs, cell) in enumerate(directions):
-            last, stacks = self._scan(inputs, cell, [s[d] for s in initial], lengths, d)
+            last, stacks = self._sweep(inputs, cell, [s[d] for s in initial], lengths, d)
             # ONNX leaves the states of an empty sequence open, and ONNX Runtime gives zeros.
             ends.append(last if lengths is None else [g.where(lengths > 0, s, 0) for s in last])
             outputs += [stack[:, None] for stack in stacks]
@@ -141,15 +143,47 @@ class _Layer:
         require(fit, "sequence_lens must be from 0 to the length of the input")
         return lengths[:, None]
 
-    def _scan(
+    def drop_unread_steps(self, lengths: Tensor | None) -> None:
+        """Zeros leave a range as it is."""
+        if (known := self._lengths(lengths)) is not None:
+            steps = self.node.builder.iota(self.x.shape[0])[:, None, None]
+            self.x = g.where(steps < g.reduce("max", known, [0]), self.x, 0)
+
+    def _sweep(
         self, inputs: Tensor, cell: Cell, states: list[Tensor], lengths: Tensor | None, d: int
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        if not (self.shares_range and self.backward[d]) or lengths is None:
+            return self._scan(inputs, cell, states, lengths, self.backward[d])
+        # As in ONNX Runtime, all sequences start together, each from its own end.
+        builder, (steps, batch, _) = self.node.builder, inputs.shape
+        times, ends = builder.iota(steps)[:, None], lengths[:, 0]
+        rows = g.where(times < ends, ends - 1 - times, times) * batch + builder.iota(batch)
+
+        def mirrored(x: Tensor) -> Tensor:
+            return g.gather(x.reshape([steps * batch, x.shape[2]]), rows)
+
+        last, stacks = self._scan(mirrored(inputs), cell, states, lengths, False)
+        return last, [*map(mirrored, stacks)]
+
+    def _scan(
+        self,
+        inputs: Tensor,
+        cell: Cell,
+        states: list[Tensor],
+        lengths: Tensor | None,
+        reverse: bool,
     ) -> tuple[list[Tensor], list[Tensor]]:
         sequences = [inputs]
         if lengths is not None:
-            sequences.append(self.node.builder.iota(inputs.shape[0])[:, None, None] < lengths)
+            times = self.node.builder.iota(inputs.shape[0])[:, None, None]
+            sequences.append(times < lengths)
+            if self.shares_range:
+                # ONNX Runtime reads the state back from Y, or without it from Y_h.
+                is_kept = times <= lengths
+                sequences.append(is_kept if self.node.wants(0) else is_kept | (lengths > 0))
 
         def step(old: list[Tensor], items: list[Tensor]) -> g.Step:
-            new = cell(old, items[0])
+            new = cell([g.where(items[2], old[0], 0), *old[1:]] if items[2:] else old, items[0])
             y = new[0]
             if lengths is not None:
                 y = g.where(items[1], y, 0)
@@ -159,7 +193,7 @@ class _Layer:
         if inputs.shape[0] == 1:
             only = step(states, [x[0] for x in sequences])
             return [*only.carried], [y[None] for y in only.stacked]
-        result = g.scan(states, sequences, step, reverse=self.backward[d])
+        result = g.scan(states, sequences, step, reverse=reverse)
         return result.carried, result.stacked
 
 
@@ -296,7 +330,8 @@ def dynamic_quantize_lstm(
     r_zero_point: Tensor,
 ) -> list[Tensor | None]:
     layer = _Layer.read(node, x, r, gates=4, hidden_axis=1)
-    width = 4 * layer.hidden
+    layer.shares_range, width = True, 4 * layer.hidden
+    layer.drop_unread_steps(lengths)
 
     def product(weights: Tensor, scale: Tensor, zero_point: Tensor, rows: Tensor) -> Tensor:
         codes, own_scale, own_zero_point = g.dynamic_quantize(rows)
