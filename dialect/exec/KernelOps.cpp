@@ -71,4 +71,22 @@ LogicalResult RoutineOp::verify() {
   return success();
 }
 
+LogicalResult SubroutineOp::verify() {
+  auto isParameter = [](Type type) { return isBuffer(type) || type.isIndex(); };
+  if (!llvm::all_of(getBody()->getArgumentTypes(), isParameter))
+    return emitOpError("takes only buffers and indices");
+  return success();
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (!(*this)->getParentOfType<RoutineOp>())
+    return emitOpError("must be inside a routine");
+  auto callee = symbols.lookupNearestSymbolFrom<SubroutineOp>(*this, getCalleeAttr());
+  if (!callee)
+    return emitOpError() << getCalleeAttr() << " is no subroutine";
+  if (!llvm::equal(callee.getBody()->getArgumentTypes(), getArguments().getTypes()))
+    return emitOpError() << "passes other types than " << getCalleeAttr() << " takes";
+  return success();
+}
+
 } // namespace qnn::exec

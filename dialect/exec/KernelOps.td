@@ -80,3 +80,16 @@ def Exec_ReturnOp : Exec_Op<"return", [Pure, Terminator, HasParent<"RoutineOp">]
   let arguments = (ins I32:$status);
   let assemblyFormat = "$status attr-dict";
 }
+
+def Exec_SubroutineOp : Exec_DefinitionOp<"subroutine", [NoTerminator]> {
+  let summary = "Vector code that several routines share";
+  let description = [{ It takes buffers and indices, and leaves its results in the buffers. }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+}
+
+def Exec_CallOp : Exec_Op<"call", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a subroutine, from a routine";
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$arguments);
+  let assemblyFormat = "$callee `(` $arguments `)` attr-dict `:` type($arguments)";
+}

@@ -59,6 +59,32 @@ StringRef panelsProblem(linalg::GenericOp op, const Target *target) {
   return fits(false) || fits(true) ? "" : "has another body than `sum + lhs * rhs`";
 }
 
+StringRef screenedProblem(linalg::GenericOp op, const Target *target) {
+  if (op.getNumDpsInputs() != 2 || !readsPanels(op))
+    return "does not read rows and packed panels as wide as its tile";
+  Shape summed = reductionSizes(op), packed = shapeOf(op.getInputs()[1]);
+  int64_t length = product(summed).valueOr(0);
+  ArrayRef<AffineExpr> indices = op.getIndexingMapsArray()[1].getResults().drop_back(2);
+  auto isInOrder = [&](size_t back) {
+    AffineExpr loop = getAffineDimExpr(op.getNumLoops() - 1 - back, op.getContext());
+    return back <= indices.size() && indices.end()[-back] == loop &&
+           packed.end()[-2 - back] == summed.end()[-1 - back];
+  };
+  if (summed.back() != quadDepth || length < screenedChunk || length > longestScreenedSum ||
+      !llvm::all_of(llvm::seq<size_t>(1, summed.size()), isInOrder))
+    return "does not have the sum of a screened product";
+  Type codes = elementOf(op.getInputs()[0]);
+  bool isCentered = codes.isInteger(16);
+  if ((!isCentered && !codes.isInteger(8)) || !elementOf(op.getInputs()[1]).isInteger(8) ||
+      !elementOf(op.getResult(0)).isInteger(32))
+    return "has operands and sums of types that do not go together";
+  if (!computes(op, 0, [&](ArrayRef<Scalar> x) {
+        return multiplyAdd(x, codesOf(op, !isCentered), /*isRhsUnsigned=*/isCentered);
+      }))
+    return "has another body than `sum + lhs * rhs`";
+  return target && !target->saturatingDot ? "needs an instruction that the target lacks" : "";
+}
+
 StringRef keptTapsProblem(linalg::GenericOp op) {
   Type taps = elementOf(op.getInputs()[1]);
   if (!elementOf(op.getInputs()[0]).isInteger(8) || (!taps.isInteger(8) && !taps.isInteger(16)) ||
@@ -250,6 +276,8 @@ StringRef productProblem(linalg::GenericOp op, const Target *target) {
     return panelsProblem(op, target);
   case exec::ProductForm::Scheduled:
     return scheduledProblem(op, target);
+  case exec::ProductForm::Screened:
+    return screenedProblem(op, target);
   case exec::ProductForm::Winograd:
     return winogradProblem(op, target);
   }

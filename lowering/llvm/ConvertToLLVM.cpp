@@ -19,19 +19,68 @@ namespace qnn {
 
 namespace {
 
+/// Replaces a routine or a subroutine with a function that has its body, and no type yet.
+func::FuncOp toFunction(Operation *definition) {
+  OpBuilder builder(definition);
+  auto function =
+      func::FuncOp::create(builder, definition->getLoc(), SymbolTable::getSymbolName(definition),
+                           builder.getFunctionType({}, {}));
+  function.setPrivate();
+  function.getBody().takeBody(definition->getRegion(0));
+  definition->erase();
+  return function;
+}
+
+/// Kernels index flat buffers and never ask for their sizes, so an address is enough.
+Value bufferAt(ImplicitLocOpBuilder &b, Value address, Type type,
+               const LLVMTypeConverter &converter) {
+  if (!isa<MemRefType>(type))
+    return address;
+  auto descriptor = MemRefDescriptor::poison(b, b.getLoc(), converter.convertType(type));
+  descriptor.setAlignedPtr(b, b.getLoc(), address);
+  return UnrealizedConversionCastOp::create(b, type, Value(descriptor)).getResult(0);
+}
+
+/// A subroutine takes its buffers as addresses.
+func::FuncOp passAddresses(exec::SubroutineOp subroutine, const LLVMTypeConverter &converter) {
+  func::FuncOp function = toFunction(subroutine);
+  Block &entry = function.front();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &entry);
+  Type pointer = LLVM::LLVMPointerType::get(b.getContext());
+  SmallVector<BlockArgument> old(entry.getArguments());
+  for (BlockArgument argument : old) {
+    Type type = argument.getType();
+    Value passed = entry.addArgument(type.isIndex() ? type : pointer, b.getLoc());
+    argument.replaceAllUsesWith(bufferAt(b, passed, type, converter));
+  }
+  entry.eraseArguments(0, old.size());
+  b.setInsertionPointToEnd(&entry);
+  func::ReturnOp::create(b);
+  function.setType(b.getFunctionType(entry.getArgumentTypes(), {}));
+  return function;
+}
+
+void passAddresses(exec::CallOp call, const LLVMTypeConverter &converter) {
+  ImplicitLocOpBuilder b(call.getLoc(), call);
+  auto arguments = llvm::map_to_vector(call.getArguments(), [&](Value argument) -> Value {
+    if (argument.getType().isIndex())
+      return argument;
+    auto descriptor =
+        UnrealizedConversionCastOp::create(b, converter.convertType(argument.getType()), argument);
+    return MemRefDescriptor(descriptor.getResult(0)).alignedPtr(b, b.getLoc());
+  });
+  func::CallOp::create(b, call.getCallee(), TypeRange(), arguments);
+  call.erase();
+}
+
 /// Turns a routine into a function with the one signature that the run-time calls: (bases,
 /// bindings, sizes, scratch, begin, end), where buffer `i` starts at `bases[bindings[2 * i]] +
 /// bindings[2 * i + 1]`.
 func::FuncOp adoptCallingConvention(exec::RoutineOp routine, const LLVMTypeConverter &converter) {
-  OpBuilder builder(routine);
-  auto kernel = func::FuncOp::create(builder, routine.getLoc(), routine.getSymName(),
-                                     builder.getFunctionType({}, {}));
-  kernel.setPrivate();
-  kernel.getBody().takeBody(routine.getRegion());
-  routine.erase();
+  func::FuncOp kernel = toFunction(routine);
   Block &entry = kernel.front();
   Operation *end = entry.getTerminator();
-  builder.setInsertionPoint(end);
+  OpBuilder builder(end);
   func::ReturnOp::create(builder, end->getLoc(), end->getOperands());
   end->erase();
 
@@ -59,13 +108,7 @@ func::FuncOp adoptCallingConvention(exec::RoutineOp routine, const LLVMTypeConve
     } else {
       value = arguments[number - buffers + 2];
     }
-    if (auto type = dyn_cast<MemRefType>(argument.getType())) {
-      // Kernels index flat buffers and never ask for their sizes.
-      auto descriptor = MemRefDescriptor::poison(b, b.getLoc(), converter.convertType(type));
-      descriptor.setAlignedPtr(b, b.getLoc(), value);
-      value = UnrealizedConversionCastOp::create(b, type, Value(descriptor)).getResult(0);
-    }
-    argument.replaceAllUsesWith(value);
+    argument.replaceAllUsesWith(bufferAt(b, value, argument.getType(), converter));
   }
   entry.eraseArguments(0, old.size());
   kernel.setType(b.getFunctionType(types, b.getI32Type()));
@@ -91,7 +134,8 @@ LogicalResult checkReady(ModuleOp module) {
   for (Operation &op : *module.getBody()) {
     if (isa<exec::KernelOp>(op))
       return op.emitOpError("is not vectorized; run qnn-vectorize first");
-    if (!isa<exec::RoutineOp, exec::ProgramOp, LLVM::LLVMFuncOp, LLVM::GlobalOp>(op))
+    if (!isa<exec::RoutineOp, exec::SubroutineOp, exec::ProgramOp, LLVM::LLVMFuncOp,
+             LLVM::GlobalOp>(op))
       return op.emitOpError("is no kernel and no program; run qnn-form-kernels first");
   }
   if (!llvm::hasSingleElement(module.getOps<exec::ProgramOp>()))
@@ -117,6 +161,9 @@ struct ConvertToLLVM : impl::ConvertToLLVMPassBase<ConvertToLLVM> {
     LLVMTypeConverter converter(&getContext());
     SmallVector<Attribute> names, work;
     SmallVector<Operation *> kernels;
+    module.walk([&](exec::CallOp call) { passAddresses(call, converter); });
+    for (auto subroutine : llvm::make_early_inc_range(module.getOps<exec::SubroutineOp>()))
+      kernels.push_back(passAddresses(subroutine, converter));
     for (auto routine : llvm::make_early_inc_range(module.getOps<exec::RoutineOp>())) {
       names.push_back(FlatSymbolRefAttr::get(routine));
       work.push_back(routine.getWorkAttr());

@@ -114,6 +114,12 @@ SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp module, int parts) {
     moved.getBody().takeBody(function.getBody());
     pieces[part].get().push_back(moved);
   }
+  for (OwningOpRef<ModuleOp> &piece : llvm::drop_begin(pieces))
+    piece->walk([&](LLVM::CallOp call) {
+      StringRef name = call.getCallee().value_or("");
+      if (Operation *callee = pieces[0]->lookupSymbol(name); callee && !piece->lookupSymbol(name))
+        piece->getBody()->push_front(callee->cloneWithoutRegions());
+    });
   return pieces;
 }
 

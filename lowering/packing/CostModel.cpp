@@ -9,7 +9,9 @@ namespace {
 /// What may stay in the second-level cache beside whatever streams through it.
 constexpr int64_t cachedBytes = int64_t{384} * 1024;
 
-bool isScheduled(const Plan &plan) { return plan.form == exec::ProductForm::Scheduled; }
+bool addsInWords(const Plan &plan) {
+  return plan.form == exec::ProductForm::Scheduled || plan.form == exec::ProductForm::Screened;
+}
 
 /// An open image is taken to be twice the typical size before its layers shrink it.
 int64_t sideOf(const ProductFacts &facts, int axis) {
@@ -72,7 +74,7 @@ int64_t mostVectors(const Plan &plan, const Target &target) {
   if (plan.operandBytes == 4 && plan.sizes.batches == 1 && plan.sizes.rows.at(1) <= 2)
     columns = std::max<int64_t>(columns, (plan.sizes.rows == 1 ? 8 : 4) * target.lanes());
   columns = std::min(columns, 4 * vectorLanes);
-  return (isScheduled(plan) ? std::min(columns, widestScheduledPanel) : columns) / vectorLanes;
+  return (addsInWords(plan) ? std::min(columns, widestScheduledPanel) : columns) / vectorLanes;
 }
 
 int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors) {
@@ -80,8 +82,8 @@ int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors) {
   constexpr int64_t addressRegisters = 8;
   int64_t columns = std::clamp<int64_t>(typical(plan.sizes.columns), 1, vectors * vectorLanes);
   int64_t registers = llvm::divideCeilSigned(columns * plan.sumBytes * 8, target.vectorBits);
-  // A schedule keeps a 16-bit sum beside each 32-bit one.
-  return std::clamp<int64_t>(target.accumulators / (isScheduled(plan) ? 2 : 1) / registers, 1,
+  // There may be a 16-bit sum beside each 32-bit one.
+  return std::clamp<int64_t>(target.accumulators / (addsInWords(plan) ? 2 : 1) / registers, 1,
                              addressRegisters);
 }
 
@@ -105,6 +107,28 @@ int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t d
     if (groups % merged == 0 && cost(merged) <= cost(best))
       best = merged;
   return best;
+}
+
+bool screeningPays(const ProductFacts &facts, const Plan &plan) {
+  // Centering the codes is a pass of its own, which only a longer sum repays.
+  constexpr int64_t shortestUnsigned = 32, shortestCentered = 128, fewestColumns = 48;
+  int64_t length = plan.sizes.length.valueOr(0);
+  return facts.channels % quadDepth == 0 && length <= longestScreenedSum &&
+         length >= (plan.centersCodes ? shortestCentered : shortestUnsigned) &&
+         plan.sizes.columns.valueOr(0) >= fewestColumns;
+}
+
+int64_t mostScreenedRows(const Plan &plan, const Tile &tile) {
+  return std::max(cachedBytes / 2 / plan.sizes.length.value(), 8 * tile.rows);
+}
+
+double scheduleBudget(const Plan &rival) {
+  // Widened, a quad takes two multiplications and two additions.
+  if (rival.form != exec::ProductForm::Screened)
+    return 1.95;
+  // In a short sum, it shows that each grade's loop has to start and end.
+  constexpr int64_t longSum = 256;
+  return rival.sizes.length.value() < longSum ? 1.6 : 1.3;
 }
 
 bool storesTransformed(const ProductFacts &facts) {

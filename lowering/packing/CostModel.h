@@ -18,6 +18,12 @@ bool winogradPays(const ProductFacts &facts, const Target &target);
 /// Whether Winograd's weights are few enough, for the tiles that use them, to be stored
 /// transformed.
 bool storesTransformed(const ProductFacts &facts);
+/// Screening a row costs about as much as taking it through half a panel.
+bool screeningPays(const ProductFacts &facts, const Plan &plan);
+/// The copy of a block's codes should stay cached.
+int64_t mostScreenedRows(const Plan &plan, const Tile &tile);
+/// What a schedule may cost for each quad, in saturating products, if it is to beat `rival`.
+double scheduleBudget(const Plan &rival);
 
 } // namespace qnn::cost
 

@@ -18,8 +18,9 @@ Plan winogradPlan(const ProductFacts &facts) {
 
 Plan directPlan(const ProductFacts &facts, const Target &target, ProductForm form) {
   Plan plan{form, facts.sizes, facts.elementBytes, facts.sumBytes};
-  if (form == ProductForm::Scheduled) {
+  if (form != ProductForm::Panels) {
     plan.depth = quadDepth;
+    plan.centersCodes = form == ProductForm::Screened && !facts.hasLowZeroPoint;
   } else if (facts.isQuantized) {
     plan.operandBytes = target.dot.operandBits / 8;
     plan.depth = target.dot.depth;
@@ -47,6 +48,8 @@ Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
     tile.rows = std::clamp<int64_t>(record[1], 1, cost::mostRows(plan, target, tile.vectors));
     tile.blockRows = std::clamp<int64_t>(record[2], tile.rows, 1 << 20);
   }
+  if (plan.form == ProductForm::Screened)
+    tile.blockRows = std::min(tile.blockRows, cost::mostScreenedRows(plan, tile));
   while (plan.form == ProductForm::Winograd && !plan.sizes.columns.isMultipleOf(tile.columns()))
     --tile.vectors;
   return tile;
@@ -65,10 +68,17 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
   bool readsWeights = facts.isQuantized && facts.hasKnownWeights;
   if (readsWeights && cost::winogradPays(facts, target))
     candidates.emplace_back(winogradPlan(facts)).keepsTaps = !cost::storesTransformed(facts);
-  if (readsWeights && target.saturatingDot && !facts.isBatched)
+  Plan panels = directPlan(facts, target, ProductForm::Panels);
+  if (readsWeights && target.saturatingDot && !facts.isBatched) {
+    Plan screened = directPlan(facts, target, ProductForm::Screened);
+    bool screens = cost::screeningPays(facts, screened);
     if (Plan plan = directPlan(facts, target, ProductForm::Scheduled); plan.sizes.batches == 1)
-      candidates.push_back(plan);
-  candidates.push_back(directPlan(facts, target, ProductForm::Panels));
+      candidates.emplace_back(plan).scheduleBudget =
+          cost::scheduleBudget(screens ? screened : panels);
+    if (screens)
+      candidates.push_back(screened);
+  }
+  candidates.push_back(panels);
 
   MLIRContext *context = records.getContext();
   StringAttr declined;

@@ -11,6 +11,9 @@ namespace qnn {
 constexpr int64_t quadDepth = 4;
 /// The more columns share a QuadSchedule, the likelier it is that one of them spoils a run.
 constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
+/// A screened product grades this many neighbours along the sum together, and numbers them in 16
+/// bits.
+constexpr int64_t screenedChunk = 4 * quadDepth, longestScreenedSum = 1 << 15;
 
 /// A batch of matmuls. The groups of a convolution count as its batches.
 struct ProductSizes {
@@ -24,6 +27,8 @@ struct ProductFacts {
   bool isQuantized = false;
   /// Whether the right-hand side and its zero point are constants, and the left is not.
   bool hasKnownWeights = false;
+  /// Whether the left's zero point is known to lie near its lowest code, as after a ReLU.
+  bool hasLowZeroPoint = false;
   /// Whether the right-hand side of a matmul has batch axes.
   bool isBatched = false;
   /// The input channels of each group of a convolution; 0 for a matmul.
@@ -57,6 +62,10 @@ struct Plan {
   bool isDeclined = false;
   /// Whether Winograd's kernel transforms the weights itself.
   bool keepsTaps = false;
+  /// Whether a screened product takes centered words and unsigned weights.
+  bool centersCodes = false;
+  /// See `cost::scheduleBudget`.
+  double scheduleBudget = 0;
 };
 
 /// Those of the module around `op`.

@@ -19,7 +19,11 @@ ProductBuilder::ProductBuilder(GraphBuilder &graph, const Target &target, const 
     : graph(graph), plan(plan), op(op), lhs(left), rhs(right), target(target) {
   if (!lhs.zeroPoint)
     return;
-  if (plan.form != exec::ProductForm::Panels) {
+  if (plan.form == exec::ProductForm::Screened) {
+    lhs = plan.centersCodes ? lhs.centered(graph, graph.builder.getI16Type())
+                            : lhs.withSign(graph, true);
+    rhs = rhs.withSign(graph, plan.centersCodes);
+  } else if (plan.form != exec::ProductForm::Panels) {
     lhs = lhs.withSign(graph, true);
     if (rhs.hasOffset())
       rhs = rhs.centered(graph, graph.builder.getI16Type());
@@ -38,6 +42,11 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   facts.sumBytes = byteWidth(elementOf(op->getResult(0)));
   facts.isQuantized = static_cast<bool>(lhs.zeroPoint);
   facts.hasKnownWeights = Constant(rhs.values) && Constant(rhs.zeroPoint) && !Constant(lhs.values);
+  constexpr double lowZeroPoint = 24;
+  double lowest = isUnsigned(elementOf(lhs.values)) ? 0 : -128;
+  Constant zeroPoint(lhs.zeroPoint);
+  facts.hasLowZeroPoint =
+      zeroPoint && zeroPoint.all([&](double code) { return code < lowest + lowZeroPoint; });
   for (const Plan &plan : planProduct(facts, target, tuningRecords(op))) {
     ProductBuilder product(graph, target, plan, op, lhs, rhs);
     if (Value result = build(product))
@@ -46,10 +55,10 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   llvm_unreachable("the last plan takes any weights");
 }
 
-Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs) {
+Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs, bool isRhsUnsigned) {
   if (x[2].isFloat())
     return fma(x[0], x[1], x[2]);
-  return x[2] + x[0].resize(x[2].bits(), isUnsigned(lhs)) * x[1].resize(x[2].bits());
+  return x[2] + x[0].resize(x[2].bits(), isUnsigned(lhs)) * x[1].resize(x[2].bits(), isRhsUnsigned);
 }
 
 void ProductBuilder::notePlan(Value sums, DenseI64ArrayAttr runs) {
@@ -141,8 +150,9 @@ Value ProductBuilder::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftI
     return multiplyScheduled(shape, left, fromLeft, packed);
   Value sums = generic.input(left, fromLeft)
                    .input(packed, indices)
-                   .reduce(graph.scalar(0, sumType),
-                           [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(left)); });
+                   .reduce(graph.scalar(0, sumType), [&](ArrayRef<Scalar> x) {
+                     return multiplyAdd(x, elementOf(left), plan.centersCodes);
+                   });
   notePlan(sums);
   return sums;
 }

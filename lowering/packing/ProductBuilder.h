@@ -71,7 +71,7 @@ Value packPanels(GraphBuilder &graph, Value right, int64_t cells, bool columnsFi
 Value takeBias(GraphBuilder &graph, Operation *op);
 
 /// The body of a product: `sum + a * b`, extending each factor by its tensor's signedness.
-Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs);
+Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs, bool isRhsUnsigned = false);
 
 Value packConv(GraphBuilder &graph, const Target &target, ConvOp op);
 

@@ -116,10 +116,9 @@ std::vector<Quad> quadsOf(const Constant &packed, int64_t panel) {
   return quads;
 }
 
-/// The lengths that suit a few of the panels best. None if widening the operands is faster.
-std::optional<Lengths> chooseLengths(const SaturatingDot &dot, const Constant &packed) {
-  // Widened, a quad would take two multiplications and two additions.
-  constexpr double mostQuads = 1.95;
+/// The lengths that suit a few of the panels best. None if all cost too much.
+std::optional<Lengths> chooseLengths(const SaturatingDot &dot, const Constant &packed,
+                                     double mostQuads) {
   constexpr std::array<Lengths, 6> choices{{{2, 1}, {3, 2}, {4, 2}, {4, 3}, {6, 3}, {8, 4}}};
   std::array<int64_t, choices.size()> costs{};
   int64_t panels = packed.shape().front();
@@ -142,8 +141,8 @@ std::optional<Lengths> chooseLengths(const SaturatingDot &dot, const Constant &p
 } // namespace
 
 std::optional<QuadSchedule> scheduleQuads(GraphBuilder &graph, const SaturatingDot &dot,
-                                          const Constant &packed) {
-  std::optional<Lengths> lengths = chooseLengths(dot, packed);
+                                          const Constant &packed, double mostQuads) {
+  std::optional<Lengths> lengths = chooseLengths(dot, packed, mostQuads);
   if (!lengths)
     return std::nullopt;
   int64_t panels = packed.shape().front(), longest = 1;

@@ -28,9 +28,9 @@ struct QuadSchedule {
 };
 
 /// `packed` is `[panels, quads..., width, quadDepth]`. None if the weights are so large that
-/// widening the operands is faster.
+/// a quad would cost more than `mostQuads` saturating products.
 std::optional<QuadSchedule> scheduleQuads(GraphBuilder &graph, const SaturatingDot &dot,
-                                          const Constant &packed);
+                                          const Constant &packed, double mostQuads);
 
 } // namespace qnn
 

@@ -58,7 +58,8 @@ Value ProductBuilder::multiplyScheduled(ArrayRef<Dim> shape, Value left,
     return llvm::any_of(llvm::seq<int64_t>(quads.size() + 1),
                         [&](int64_t i) { return index.isFunctionOfDim(rank + i); });
   });
-  std::optional<QuadSchedule> schedule = scheduleQuads(graph, target.saturatingDot, weights);
+  std::optional<QuadSchedule> schedule =
+      scheduleQuads(graph, target.saturatingDot, weights, plan.scheduleBudget);
   if (!schedule)
     return {};
 

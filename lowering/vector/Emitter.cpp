@@ -41,6 +41,21 @@ Value Emitter::variable(Type element, int64_t count) {
   return memref::AllocaOp::create(b, MemRefType::get({count}, element), b.getI64IntegerAttr(64));
 }
 
+Value Emitter::view(Value bytes, Value offset, Type element) {
+  return memref::ViewOp::create(b, exec::bufferType(element), bytes, offset, b.index(0));
+}
+
+void Emitter::call(StringRef name, ValueRange arguments, function_ref<void(ValueRange)> body) {
+  exec::CallOp::create(b, name, arguments);
+  if (SymbolTable::lookupSymbolIn(routine->getParentOp(), name))
+    return;
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(routine);
+  Block *entry = b.createBlock(&exec::SubroutineOp::create(b, name).getRegion(), {},
+                               arguments.getTypes(), SmallVector(arguments.size(), b.getLoc()));
+  body(entry->getArguments());
+}
+
 void Emitter::start(Nest &started, int loop, int64_t count) {
   nest = &started;
   vectorLoop = loop;

@@ -93,6 +93,11 @@ public:
   Value pin(Value vector);
   /// A stack buffer, which LLVM keeps in registers if it can.
   Value variable(Type element, int64_t count = 1);
+  /// The elements that begin `offset` bytes into a buffer of bytes.
+  Value view(Value bytes, Value offset, Type element);
+  /// Calls the module's subroutine `name`. If it has none yet, `body` writes it, from its
+  /// parameters alone.
+  void call(StringRef name, ValueRange arguments, function_ref<void(ValueRange)> body);
 
   using LoopBody = function_ref<SmallVector<Value>(Value, ValueRange)>;
   SmallVector<Value> loop(Value begin, Value end, int64_t step, ValueRange carried, LoopBody body);

@@ -20,11 +20,12 @@ Value startOfPanel(Emitter &e, const Nest &nest, const Point &batch, Value panel
                  e.b.mul(panel, panelStride(nest)));
 }
 
-void finishRows(Emitter &e, Nest &nest, Value sums, Value firstColumn, Value height,
+void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
                 function_ref<Point(Value)> pointOfRow) {
   IndexBuilder &b = e.b;
   int column = nest.rank - 1;
-  int64_t width = tileOf(nest).columns();
+  Value sums = strip.sums, firstColumn = strip.firstColumn;
+  int64_t width = strip.width;
   auto emitColumns = [&](const Point &first, Value position, int64_t count) {
     SmallVector<Point, 4> points;
     for (int64_t offset = 0; offset < count; offset += vectorLanes) {
@@ -40,11 +41,11 @@ void finishRows(Emitter &e, Nest &nest, Value sums, Value firstColumn, Value hei
     e.loop(b.index(0), height,
            [&](Value row) { body(pointOfRow(row).with(column, firstColumn), b.mul(row, width)); });
   };
-  auto wholePanel = [&] {
+  auto wholeStrip = [&] {
     forRows([&](const Point &row, Value start) { emitColumns(row, start, width); });
   };
-  const Dim &columns = nest.sizes[column];
-  auto lastPanel = [&] {
+  const Dim &columns = strip.columns;
+  auto lastStrip = [&] {
     forRows([&](const Point &row, Value start) {
       if (columns.isStatic())
         return emitColumns(row, start, columns.value() % width);
@@ -55,11 +56,11 @@ void finishRows(Emitter &e, Nest &nest, Value sums, Value firstColumn, Value hei
     });
   };
   if (columns.isMultipleOf(width))
-    wholePanel();
+    wholeStrip();
   else if (columns.valueOr(INT64_MAX) < width)
-    lastPanel();
+    lastStrip();
   else
-    e.branch(b.less(b.index(columns), b.add(firstColumn, width)), lastPanel, wholePanel);
+    e.branch(b.less(b.index(columns), b.add(firstColumn, width)), lastStrip, wholeStrip);
 }
 
 } // namespace qnn

@@ -15,8 +15,21 @@ Tile tileOf(const Nest &nest);
 Dim panelStride(const Nest &nest);
 Value startOfPanel(Emitter &e, const Nest &nest, const Point &batch, Value panel);
 
-/// Applies the ops that follow the product to `height` rows of `sums`, which are a panel wide.
-void finishRows(Emitter &e, Nest &nest, Value sums, Value firstColumn, Value height,
+/// Where a tile starts to fetch later weights, counted from its panel, and how far each step goes
+/// on.
+struct Prefetch {
+  Value offset, step;
+};
+
+/// The sums of `width` of a product's `columns`, on the stack.
+struct Strip {
+  Value sums, firstColumn;
+  int64_t width;
+  Dim columns;
+};
+
+/// Applies the ops that follow the product to `height` rows of a strip.
+void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
                 function_ref<Point(Value)> pointOfRow);
 
 } // namespace qnn

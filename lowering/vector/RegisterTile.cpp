@@ -34,29 +34,43 @@ Dim RegisterTile::steps() const {
                    : product(nest.sizesOf(summed));
 }
 
-void RegisterTile::startPanel(const Point &batch, Value panel, Value tiles) {
+int64_t RegisterTile::panelBytes() const {
+  return std::max<int64_t>(steps().valueOr(64), 1) * usedWidth * depth *
+         byteWidth(elementOf(rhs.buffer));
+}
+
+void RegisterTile::startPanel(const Point &batch, Value panel) {
   if (scheduled) {
     for (int64_t bound : llvm::seq<int64_t>(bounds.size()))
       bounds[bound] = loadIndex(input(0).buffer, b.add(b.mul(panel, 3), bound));
     panelStart = b.mul(bounds.front(), width * depth);
-    panelSteps = b.sub(bounds.back(), bounds.front());
     if (!hasPlainOffsets())
       combineOffsets();
   } else {
     panelStart = startOfPanel(e, nest, batch, panel);
-    panelSteps = b.index(steps());
   }
-  // Each tile fetches its share of the next panel, which follows this one in memory. After the
-  // last panel come the next layer's weights.
+}
+
+/// Each tile fetches its share of a later panel. After the last come the next layer's weights.
+void RegisterTile::planPrefetch(Value tiles, int64_t panelsAhead) {
+  prefetchPanels = panelsAhead;
   constexpr int64_t smallestWorthIt = 2048;
   int64_t bytes = byteWidth(elementOf(rhs.buffer));
   if (llvm::any_of(llvm::seq(nest.rank - 1), [&](int loop) { return isBatch(loop); }) ||
-      steps().valueOr(64) * width * depth * bytes < smallestWorthIt ||
+      panelBytes() < smallestWorthIt ||
       (!scheduled && (summed.empty() || rhs.strides[summed.back()] != width * depth)))
     return;
   // One fetch for each step covers no more than a line.
   tiles = b.max(tiles, b.index(llvm::divideCeilSigned(width * depth * bytes, cacheLine)));
   prefetchStep = b.div(b.add(tiles, width * depth - 1), tiles);
+}
+
+Prefetch RegisterTile::prefetchOf(Value number) {
+  if (!prefetchStep)
+    return {b.index(0), b.index(0)};
+  Value panelSteps = scheduled ? b.sub(bounds.back(), bounds.front()) : b.index(steps());
+  return {b.mul(b.add(b.mul(number, prefetchStep), prefetchPanels * width * depth), panelSteps),
+          prefetchStep};
 }
 
 SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
@@ -66,8 +80,7 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
       arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType)));
   SmallVector<Value> registers(count, zeros);
   if (prefetchStep)
-    registers.push_back(
-        b.add(panelStart, b.mul(b.add(b.mul(number, prefetchStep), width * depth), panelSteps)));
+    registers.push_back(b.add(panelStart, prefetchOf(number).offset));
   registers =
       scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
 
@@ -92,6 +105,15 @@ SmallVector<Value> RegisterTile::accumulate(ArrayRef<int> loops, Value left, Val
   if (loops.empty())
     return multiplyStep(left, right, std::move(registers));
   int loop = loops.front();
+  // A narrow group has only a few steps in each cell of its window.
+  constexpr int64_t mostUnrolled = 4;
+  int64_t count = nest.sizes[loop].valueOr(INT64_MAX);
+  if (loops.size() == 1 && summed.size() > 1 && count <= mostUnrolled) {
+    for (int64_t step : llvm::seq(count))
+      registers = multiplyStep(b.add(left, lhs.strides[loop] * step),
+                               b.add(right, rhs.strides[loop] * step), std::move(registers));
+    return registers;
+  }
   return e.loop(b.index(0), b.index(nest.sizes[loop]), 1, registers,
                 [&](Value step, ValueRange carried) {
                   return accumulate(loops.drop_front(), b.add(left, b.mul(step, lhs.strides[loop])),

@@ -14,6 +14,7 @@ public:
 
   /// Whether the right-hand side varies along `loop`.
   bool isBatch(int loop) const { return rhs.strides[loop] != 0; }
+  bool reads(const Access &access) const { return &access == &lhs || &access == &rhs; }
   /// About how many times the innermost loop's body runs for one tile.
   Dim steps() const;
   /// Sums in one register.
@@ -21,13 +22,22 @@ public:
   /// The number of rows of a tile must be a multiple of this.
   int64_t rowMultiple() const { return rowsAtOnce; }
 
+  int64_t panelBytes() const;
   Dim scratchBytes() const;
+
+  /// Then a Screen multiplies, in place of this.
+  bool isScreened() const { return plan.getForm() == exec::ProductForm::Screened; }
 
   /// Leaves the sums of the other columns at zero.
   void useColumns(int64_t count) { usedWidth = count; }
-  /// Turns to a panel, which `tiles` tiles will go through.
-  void startPanel(const Point &batch, Value panel, Value tiles);
-  /// The sums of tile `number` of those, row by row, in registers of `lanes()`.
+  /// For a block of `tiles` tiles.
+  void planPrefetch(Value tiles, int64_t panelsAhead);
+  /// Zeros if fetching ahead does not pay.
+  Prefetch prefetchOf(Value number);
+  void startPanel(const Point &batch, Value panel);
+  /// Whether that costs too little to matter, even for each tile.
+  bool startsQuickly() const { return !scheduled || hasPlainOffsets(); }
+  /// The sums of tile `number` of the block, row by row, in registers of `lanes()`.
   SmallVector<Value> multiply(ArrayRef<Point> rows, Value number);
 
 private:
@@ -58,9 +68,10 @@ private:
   int64_t width, depth, rowsAtOnce, registerLanes;
   /// Less than `width` if the product has so few columns that whole registers would be idle.
   int64_t usedWidth;
+  int64_t prefetchPanels = 1;
   SmallVector<int> summed;
 
-  Value panelStart, panelSteps, prefetchStep, combinedOffsets;
+  Value panelStart, prefetchStep, combinedOffsets;
   /// The panel's row of `QuadSchedule::bounds`.
   std::array<Value, 3> bounds;
   SmallVector<Value> rowStarts;

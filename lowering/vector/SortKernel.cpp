@@ -20,8 +20,7 @@ class Sorter {
 public:
   Sorter(Emitter &emitter, const Dim &count)
       : e(emitter), b(emitter.b), length(b.index(count)), half(count + 1),
-        words(memref::ViewOp::create(b, exec::bufferType(b.getI64Type()), e.scratch, b.index(0),
-                                     b.index(0))) {}
+        words(e.view(e.scratch, b.index(0), b.getI64Type())) {}
 
   /// Each half has a spare element, which a merge may read but never takes.
   Dim scratchBytes() const { return half * (4 * sizeof(int64_t)); }

@@ -41,8 +41,7 @@ Cursor Strided::at(ArrayRef<Value> indices) const {
 
 Cursor ScratchSpace::take(Type element, const Dim &count) {
   IndexBuilder &b = e.b;
-  Value view =
-      memref::ViewOp::create(b, exec::bufferType(element), e.scratch, b.index(bytes), b.index(0));
+  Value view = e.view(e.scratch, b.index(bytes), element);
   bytes = bytes + (count * byteWidth(element)).roundUp(cacheLine);
   return {b, view, b.index(0)};
 }

@@ -86,8 +86,7 @@ void suppressRow(Emitter &e, SuppressOp op, Value batch, Value store) {
 
 Work emitSuppressKernel(Emitter &e, SuppressOp op) {
   Shape shape = shapeOf(op.getResult());
-  Value store = memref::ViewOp::create(e.b, exec::bufferType(e.b.getF32Type()), e.scratch,
-                                       e.b.index(0), e.b.index(0));
+  Value store = e.view(e.scratch, e.b.index(0), e.b.getF32Type());
   Dim tasks = forUnits(e, shape[0], 32 * typical(shape[1]),
                        [&](Value batch) { suppressRow(e, op, batch, store); });
   return {tasks, shape[1].ceilDiv(vectorLanes) * (blockFloats * 4)};

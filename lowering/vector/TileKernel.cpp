@@ -96,9 +96,9 @@ private:
           b.less(firstStrip, strip), [&] { registers.storeSums(1, sums); },
           [&] { registers.storeSums(0, sums); });
       Point start = startOfStrip(batch, strip);
-      finishRows(e, nest, sums, b.mul(panel, width), height, [&](Value row) {
-        return start.with(rowLoop, b.add(start.at[rowLoop].base, row));
-      });
+      finishRows(
+          e, nest, {sums, b.mul(panel, width), width, nest.sizes[nest.rank - 1]}, height,
+          [&](Value row) { return start.with(rowLoop, b.add(start.at[rowLoop].base, row)); });
     });
   }
 

@@ -46,14 +46,14 @@ LogicalResult checkKernel(exec::KernelOp kernel, const Target &target) {
 }
 
 /// Emitting computes some values in case they are needed, and repeats constants.
-void tidy(exec::RoutineOp routine) {
+void tidy(Operation *routine) {
   DenseMap<Attribute, Value> constants;
-  Block &entry = *routine.getBody();
-  routine.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+  Block &entry = routine->getRegion(0).front();
+  routine->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     if (op->getNumRegions() == 0 && isOpTriviallyDead(op))
       op->erase();
   });
-  routine.walk([&](arith::ConstantOp constant) {
+  routine->walk([&](arith::ConstantOp constant) {
     auto [known, isNew] = constants.try_emplace(constant.getValue(), constant);
     if (isNew)
       return constant->moveBefore(&entry, entry.begin());
@@ -120,6 +120,8 @@ struct Vectorize : impl::VectorizePassBase<Vectorize> {
         return signalPassFailure();
       vectorize(kernel, *target, portable);
     }
+    for (auto subroutine : getOperation().getOps<exec::SubroutineOp>())
+      tidy(subroutine);
     mergeIdentical(getOperation());
   }
 };

@@ -91,7 +91,8 @@ def test_random_programs(seed):
 @pytest.mark.parametrize("target", targets.names())
 def test_the_linalg_stage_means_what_the_emitters_do(target, seed):
     program = program_of(
-        dict.fromkeys(PRODUCTS, 1) | {fast_paths.scheduled: 1}, seed + targets.names().index(target)
+        dict.fromkeys(PRODUCTS, 1) | {fast_paths.scheduled: 1, fast_paths.screened: 1},
+        seed + targets.names().index(target),
     )
     module = parse(program)
     packed = exported(qnn.lower(module, to="linalg", target=target))

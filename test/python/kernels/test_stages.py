@@ -15,7 +15,13 @@ from support.kernel_cases.checking import assert_same, build, generate, parse
 PAGE = (Path(__file__).parents[3] / "docs/passes.md").read_text()
 PASSES = ["canonicalize", "cse", *re.findall(r"^## ([a-z-]+)$", PAGE, re.MULTILINE)]
 STAGES = ["qnn", "fused", "linalg", "vector", "llvm"]
-FAMILIES = [fast_paths.scheduled, fast_paths.attention, scalar.dynamic_quantize, chains.scatter]
+FAMILIES = [
+    fast_paths.scheduled,
+    fast_paths.screened,
+    fast_paths.attention,
+    scalar.dynamic_quantize,
+    chains.scatter,
+]
 
 
 def run_pass(text, name):

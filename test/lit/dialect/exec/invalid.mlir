@@ -110,6 +110,44 @@ qnn_exec.routine @k work affine_map<() -> (1, 0)> {
 
 // -----
 
+// expected-error @+1 {{takes only buffers and indices}}
+qnn_exec.subroutine @s {
+^bb0(%x: f32):
+}
+
+// -----
+
+qnn_exec.subroutine @s {
+^bb0(%x: index):
+  // expected-error @+1 {{must be inside a routine}}
+  qnn_exec.call @s(%x) : index
+}
+
+// -----
+
+qnn_exec.routine @k work affine_map<() -> (1, 0)> {
+^bb0(%sizes: memref<?xi64>, %scratch: memref<?xi8>, %begin: index, %end: index):
+  // expected-error @+1 {{@k is no subroutine}}
+  qnn_exec.call @k(%begin) : index
+  %ok = arith.constant 0 : i32
+  qnn_exec.return %ok
+}
+
+// -----
+
+qnn_exec.subroutine @s {
+^bb0(%x: index):
+}
+qnn_exec.routine @k work affine_map<() -> (1, 0)> {
+^bb0(%sizes: memref<?xi64>, %scratch: memref<?xi8>, %begin: index, %end: index):
+  // expected-error @+1 {{passes other types than @s takes}}
+  qnn_exec.call @s(%scratch) : memref<?xi8>
+  %ok = arith.constant 0 : i32
+  qnn_exec.return %ok
+}
+
+// -----
+
 // expected-error @+1 {{needs a buffer for each of its 1 inputs and outputs, got 0}}
 qnn_exec.program @main () -> tensor<f32> {}
 

@@ -33,6 +33,31 @@ func.func @scheduled(%x: tensor<1x64xui8>) -> tensor<1x16xi32> {
 
 // -----
 
+// Weights that leave no room for a schedule. Products of any size share two subroutines. The second
+// has a loop for each grade, of which the last multiplies words.
+//   CHECK-LABEL: qnn_exec.subroutine @screen_3_unsigned
+//         CHECK: qnn_exec.subroutine @multiply_3x16_of_16_3_unsigned
+// CHECK-COUNT-72:  "llvm.x86.avx2.pmadd.ub.sw"
+//     CHECK-NOT:   pmadd.ub.sw
+//         CHECK:   "llvm.x86.avx2.pmadd.wd"
+//         CHECK: qnn_exec.routine
+//         CHECK:   qnn_exec.call @screen_3_unsigned
+//         CHECK:   qnn_exec.call @multiply_3x16_of_16_3_unsigned
+//     CHECK-NOT: qnn_exec.subroutine
+//         CHECK:   qnn_exec.call @multiply_3x16_of_16_3_unsigned
+//   CHECK-LABEL: qnn_exec.program @screened
+func.func @screened(%x: tensor<6x64xui8>, %other: tensor<9x96xui8>) -> (tensor<6x48xi32>, tensor<9x64xi32>) {
+  %w = qnn.constant dense<127> : tensor<64x48xi8>
+  %v = qnn.constant dense<127> : tensor<96x64xi8>
+  %xz = qnn.constant dense<0> : tensor<ui8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.matmul %x, %w zero_points(%xz, %wz) : (tensor<6x64xui8>, tensor<64x48xi8>, tensor<ui8>, tensor<i8>) -> tensor<6x48xi32>
+  %z = qnn.matmul %other, %v zero_points(%xz, %wz) : (tensor<9x96xui8>, tensor<96x64xi8>, tensor<ui8>, tensor<i8>) -> tensor<9x64xi32>
+  return %y, %z : tensor<6x48xi32>, tensor<9x64xi32>
+}
+
+// -----
+
 // A tile's 36 cells are widened and transformed in 16 bits, multiplied point by point, and
 // transformed back into 16 pixels, times the inverse of 9.
 //    CHECK-LABEL: qnn_exec.routine

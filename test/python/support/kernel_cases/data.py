@@ -55,6 +55,10 @@ def sample(random, shape, dtype):
     return np.where(random.random(shape) < share, special, tame(random, shape, dtype))
 
 
+def whole_range(random, shape, dtype):
+    return random.integers(*integer_range(dtype), shape, dtype, endpoint=True)
+
+
 def extreme(random, shape, dtype):
     """Codes that make 16-bit intermediate sums overflow: everywhere, in places, or nowhere."""
     low, high = integer_range(dtype)

@@ -1,0 +1,49 @@
+// How a product kernel goes through its rows and columns, given the tile that packing chose.
+
+#ifndef QNN_LOWERING_VECTOR_TILING_H
+#define QNN_LOWERING_VECTOR_TILING_H
+
+#include "lowering/vector/RegisterTile.h"
+
+namespace qnn {
+
+struct Tiling {
+  Tiling(const Nest &nest, const RegisterTile &registers);
+
+  Dim tiles() const { return rows.ceilDiv(tile.rows); }
+  Dim panels() const { return columns.ceilDiv(panelWidth); }
+  int64_t stripWidth() const { return panelsPerStrip * panelWidth; }
+
+  Tile tile;
+  SmallVector<int> rowLoops, batchLoops;
+  /// The loop over a convolution's groups, if their panels count as those of one product.
+  int groupLoop = -1;
+  Dim rows, columns;
+  /// Less than the tile's width if that is wider than such a group.
+  int64_t panelWidth;
+  /// The columns that the last panel computes, if it has a narrower tile of its own.
+  int64_t lastWidth = 0;
+  /// A tile goes through a strip of panels before the ops that follow the product.
+  int64_t panelsPerStrip = 1;
+  /// Whether those ops take the sums straight from the registers.
+  bool staysInRegisters = false;
+  /// Whether the last tile moves back to end with the rows. Otherwise rows are dealt out evenly, so
+  /// that heights differ by at most one and no tile is a thin rest.
+  bool hasOneHeight = false;
+  /// Whether no tile wraps from one line of an image to the next.
+  bool staysInLine = false;
+  /// Those that need code, rising.
+  SmallVector<int64_t> heights;
+
+private:
+  void joinGroups(const Nest &nest, const RegisterTile &registers);
+  void planRegisterEpilogue(const Nest &nest, const RegisterTile &registers);
+  void planStrips(const RegisterTile &registers);
+  void planHeights(const RegisterTile &registers);
+  bool dividesLines(const Nest &nest, int64_t height) const;
+  bool repeatsAtMost(int64_t percent, int64_t height) const;
+};
+
+} // namespace qnn
+
+#endif // QNN_LOWERING_VECTOR_TILING_H
