@@ -46,7 +46,7 @@ def scheduled(case):
 
 
 def _uneven(zero, low):
-    """Codes near their zero point, with a spread that varies so that every grade of chunk occurs."""
+    """Codes near their zero point, with spreads that give chunks of every grade."""
 
     def draw(random, shape, dtype):
         spread = random.choice([4, 15, 40, 200]) * random.choice([0.3, 1, 3], [*shape[:-1], 1])
