@@ -3,9 +3,10 @@
 // A few rows are bound by memory. They unpack the weights in registers, and walk through panels
 // that lie far apart side by side: a core fetches several streams much faster than one.
 // Many rows are bound by arithmetic. They unpack a stretch of a panel into the first-level cache,
-// and take register tiles through that.
+// and take register tiles through that, or AMX's tiles.
 
 #include "lowering/vector/BlockArithmetic.h"
+#include "lowering/vector/TileRegisters.h"
 
 namespace qnn {
 namespace {
@@ -18,7 +19,12 @@ public:
         panels(op.getPanels().getType().getDimSize(0)),
         recordBytes(op.getPanels().getType().getDimSize(2)),
         vectors(op.getPlan().getTile().getVectors()), height(op.getPlan().getTile().getRows()),
-        width(vectors * vectorLanes) {}
+        width(vectors * vectorLanes),
+        usesAmx(e.target.hasTiles && op.isInteger() && vectors == 2 &&
+                math.block >= smallestTile * TileRegisters::quadBytes) {
+    if (usesAmx)
+      height = 2 * TileRegisters::mostRows;
+  }
 
   Work emit() {
     nest.coalesce(only(column));
@@ -31,7 +37,8 @@ public:
     tiles = rows.ceilDiv(height);
     tilesPerBlock = llvm::divideCeilSigned(op.getPlan().getTile().getBlockRows(), height);
     Dim rowBlocks = tiles.ceilDiv(tilesPerBlock);
-    int64_t cost = streams * blocks * math.block * 3 * std::min(rows.valueOr(1), height);
+    int64_t fewest = usesAmx ? smallestTile : height;
+    int64_t cost = streams * blocks * math.block * 3 * std::min(rows.valueOr(1), fewest);
     Dim tasks = forUnits(e, rowBlocks * groups, cost, [&](Value unit) {
       SmallVector<Value> at = b.delinearize(unit, {rowBlocks, groups});
       auto firstTileOf = [&](Value number) {
@@ -42,8 +49,8 @@ public:
       };
       auto many = [&] { takeTiles(firstTileOf(at[0]), firstTileOf(b.add(at[0], 1)), at[1]); };
       if (!rows.isStatic())
-        e.branch(b.less(b.index(rows), b.index(height)), few, many);
-      else if (rows.value() < height)
+        e.branch(b.less(b.index(rows), b.index(fewest)), few, many);
+      else if (rows.value() < fewest)
         few();
       else
         many();
@@ -193,10 +200,17 @@ private:
     }
   }
 
+  /// One register of an unpacked block's zero points and scales.
+  std::pair<Scalar, Scalar> unpackedParameters(const Cursor &block, int64_t part) {
+    Cursor scales = block + (math.block / 4 * width + part * lanes);
+    return {op.getZeroTypeAttr() ? (scales + width).load(lanes) : math.zeroPoints(block, part),
+            scales.load(lanes)};
+  }
+
   /// The sums of a block fill the registers, so those in f32 stay in memory.
   void multiplyCodes(Value firstRow, Value firstBlock, Value count, const Cursor &unpacked,
                      const Cursor &sums) {
-    int64_t columns = width / lanes, quads = math.block / 4;
+    int64_t columns = width / lanes;
     e.loop(b.index(0), count, [&](Value number) {
       Value block = b.add(firstBlock, number);
       Cursor own = unpacked.at(number, unpackedLines() * width);
@@ -210,13 +224,48 @@ private:
           });
       for (int64_t row : llvm::seq(height)) {
         for (int64_t part : llvm::seq(columns)) {
-          Cursor scales = own + (quads * width + part * lanes);
-          Scalar zeroPoints =
-              op.getZeroTypeAttr() ? (scales + width).load(lanes) : math.zeroPoints(own, part);
-          addReal(exact[row * columns + part], firstRow, row, block, zeroPoints, scales.load(lanes),
+          auto [zeroPoints, scales] = unpackedParameters(own, part);
+          addReal(exact[row * columns + part], firstRow, row, block, zeroPoints, scales,
                   sums + (row * width + part * lanes));
         }
       }
+    });
+  }
+
+  /// Each block has its own scales, so its sums leave the tiles at once. They go to two buffers in
+  /// turn, and vectors scale one block's while the tiles multiply the next.
+  void multiplyOnAmx(Value firstRow, Value firstBlock, Value count, const Cursor &unpacked,
+                     const Cursor &sums) {
+    Cursor buffers(b, e.variable(b.getI32Type(), 2 * height * width), b.index(0));
+    auto exactOf = [&](Value number) {
+      return buffers.at(b.delinearize(number, {0, 2})[1], height * width);
+    };
+    auto multiply = [&](Value number) {
+      Cursor upper = rowOf(op.getLhs(), firstRow).at(b.add(firstBlock, number), math.block);
+      Cursor lower = upper.at(lowerHalf, blocks * math.block);
+      amx->clearSums();
+      for (int64_t quad = 0; quad < math.block / 4; quad += TileRegisters::mostRows) {
+        Cursor codes = unpacked.at(number, unpackedLines() * width) + quad * width;
+        amx->multiply({{upper + 4 * quad, lower + 4 * quad}, blocks * math.block},
+                      {{codes, codes + vectorLanes}, width}, /*isLeftSigned=*/true);
+      }
+      amx->storeSums(0, exactOf(number));
+      amx->storeSums(1, exactOf(number).at(lowerHalf, width));
+    };
+    auto scale = [&](Value number) {
+      Cursor exact = exactOf(number), own = unpacked.at(number, unpackedLines() * width);
+      std::array parameters{unpackedParameters(own, 0), unpackedParameters(own, 1)};
+      e.loop(b.index(0), tileRows, [&](Value row) {
+        for (auto [part, both] : llvm::enumerate(parameters)) {
+          Value place = b.add(b.mul(row, width), static_cast<int64_t>(part) * lanes);
+          addReal((exact + place).load(lanes), b.add(firstRow, row), 0, b.add(firstBlock, number),
+                  both.first, both.second, sums + place);
+        }
+      });
+    };
+    e.loop(b.index(0), b.add(count, 1), [&](Value number) {
+      e.branch(b.less(number, count), [&] { multiply(number); });
+      e.branch(b.less(b.index(0), number), [&] { scale(b.add(number, -1)); });
     });
   }
 
@@ -236,11 +285,16 @@ private:
     int64_t stretch = llvm::divideCeilSigned(blocks, stretches);
     Cursor unpacked = scratch.take(b.getF32Type(), stretch * blockFloats);
     Cursor sums = scratch.take(b.getF32Type(), tilesPerBlock * height * width);
+    tileRows = usesAmx ? b.div(b.index(rows + tiles - 1), b.index(tiles)) : b.index(height);
+    if (usesAmx) {
+      lowerHalf = b.div(tileRows, b.index(2));
+      amx.emplace(e, b.sub(tileRows, lowerHalf), std::min(math.block / 4, TileRegisters::mostRows));
+    }
     // The last tile moves back to end with the rows, and so repeats a few.
-    Value lastStart = b.index(rows - height), firstRow = b.mul(firstTile, height);
+    Value lastStart = b.sub(b.index(rows), tileRows), firstRow = b.mul(firstTile, tileRows);
     auto sumsOfRow = [&](Value row) {
-      Value repeated = b.select(b.less(row, b.index((tiles - 1) * height)), b.index(0),
-                                b.index(tiles * height - rows));
+      Value othersEnd = b.mul(tileRows, tiles - 1);
+      Value repeated = b.select(b.less(row, othersEnd), b.index(0), b.sub(othersEnd, lastStart));
       return sums.at(b.add(b.sub(row, firstRow), repeated), width);
     };
     auto forVectors = [&](function_ref<void(Value)> body) {
@@ -250,7 +304,7 @@ private:
     Value firstPanel = b.mul(group, streams);
     Value endPanel = b.min(b.add(firstPanel, streams), b.index(panels));
     e.loop(firstPanel, endPanel, vectors, {}, [&](Value panel, ValueRange) {
-      clear(sums, b.mul(b.sub(endTile, firstTile), height * vectors));
+      clear(sums, b.mul(b.mul(b.sub(endTile, firstTile), tileRows), vectors));
       e.loop(b.index(0), b.index(blocks), stretch, {}, [&](Value firstBlock, ValueRange) {
         Value count = b.min(b.index(stretch), b.sub(b.index(blocks), firstBlock));
         forVectors([&](Value own) {
@@ -260,9 +314,11 @@ private:
           });
         });
         e.loop(firstTile, endTile, [&](Value tile) {
-          Value start = b.min(b.mul(tile, height), lastStart);
-          Cursor own = sums.at(b.sub(tile, firstTile), height * width);
-          if (op.isInteger())
+          Value start = b.min(b.mul(tile, tileRows), lastStart);
+          Cursor own = sums.at(b.mul(b.sub(tile, firstTile), tileRows), width);
+          if (usesAmx)
+            multiplyOnAmx(start, firstBlock, count, unpacked, own);
+          else if (op.isInteger())
             multiplyCodes(start, firstBlock, count, unpacked, own);
           else
             multiplyFloats(start, firstBlock, count, unpacked, own);
@@ -271,11 +327,13 @@ private:
       });
       forVectors([&](Value own) {
         finishPanel(b.add(panel, own), endPanel, firstRow,
-                    b.min(b.mul(endTile, height), b.index(rows)),
+                    b.min(b.mul(endTile, tileRows), b.index(rows)),
                     [&](Value row) { return sumsOfRow(row).at(own, vectorLanes); });
       });
       return SmallVector<Value>();
     });
+    if (amx)
+      amx->release();
   }
 
   /// Applies the ops that follow the product, unless the panel lies at `endPanel` or beyond.
@@ -307,10 +365,14 @@ private:
   ScratchSpace scratch;
   int column;
   int64_t blocks, lanes, panels, recordBytes, vectors, height, width;
+  bool usesAmx;
   /// A unit has `streams` panels, and a block of rows has `groups` units.
   int64_t streams = 1, groups = 1, tilesPerBlock = 1;
   SmallVector<int> rowLoops;
   Dim rows, tiles;
+  /// AMX deals the rows out evenly. The halves of an odd number share a row.
+  Value tileRows, lowerHalf;
+  std::optional<TileRegisters> amx;
 };
 
 } // namespace

@@ -28,6 +28,8 @@ public:
   void store(Value value) const;
   /// Fetches into the first-level cache. The position may lie outside the buffer.
   void prefetch() const;
+  Value pointer(Emitter &e) const { return e.pointerTo(buffer, position); }
+  int64_t elementBytes() const { return byteWidth(elementOf(buffer)); }
 
 private:
   IndexBuilder *b;

@@ -71,30 +71,20 @@ private:
 
   void emitPair(TileRegisters &registers, const Point &batch, Value panel, Value pair, Value turn) {
     Value firstStrip = b.mul(pair, 2), right = startOfPanel(e, nest, batch, panel);
-    std::array<Value, 2> lefts{e.address(lhs, startOfStrip(batch, firstStrip)),
-                               e.address(lhs, startOfStrip(batch, b.add(firstStrip, 1)))};
+    Cursor upper(b, lhs.buffer, e.address(lhs, startOfStrip(batch, firstStrip)));
+    Cursor lower(b, lhs.buffer, e.address(lhs, startOfStrip(batch, b.add(firstStrip, 1))));
     registers.clearSums();
     accumulate(summed, b.index(0), b.index(0), [&](Value alongLeft, Value alongRight) {
-      Value rowStride = b.index(lhs.strides[rowLoop]),
-            quadStride = b.index(rhs.strides[summed.back()]);
-      // Each load comes just before its first use, so that multiplying starts early.
-      for (int half : {0, 1}) {
-        registers.loadRows(half, lhs.buffer, b.add(lefts[half], alongLeft), rowStride);
-        for (int64_t side : {0, 1}) {
-          if (half == 0)
-            registers.loadColumns(static_cast<int>(side), rhs.buffer,
-                                  b.add(b.add(right, alongRight), side * TileRegisters::rowBytes),
-                                  quadStride);
-          registers.multiply(half, static_cast<int>(side));
-        }
-      }
+      Cursor weights(b, rhs.buffer, b.add(right, alongRight));
+      registers.multiply({{upper + alongLeft, lower + alongLeft}, lhs.strides[rowLoop]},
+                         {{weights, weights + TileRegisters::rowBytes}, rhs.strides[summed.back()]},
+                         /*isLeftSigned=*/false);
       prefetchNextPanel(b.add(right, alongRight), turn);
     });
 
     e.loop(firstStrip, b.min(b.add(firstStrip, 2), b.index(strips)), [&](Value strip) {
-      e.branch(
-          b.less(firstStrip, strip), [&] { registers.storeSums(1, sums); },
-          [&] { registers.storeSums(0, sums); });
+      auto store = [&](int half) { registers.storeSums(half, {b, sums, b.index(0)}); };
+      e.branch(b.less(firstStrip, strip), [&] { store(1); }, [&] { store(0); });
       Point start = startOfStrip(batch, strip);
       finishRows(
           e, nest, {sums, b.mul(panel, width), width, nest.sizes[nest.rank - 1]}, height,

@@ -32,20 +32,9 @@ void TileRegisters::call(StringRef name, ArrayRef<int> registers, ValueRange oth
   LLVM::CallIntrinsicOp::create(b, b.getStringAttr("llvm.x86." + name), operands);
 }
 
-SmallVector<Value, 2> TileRegisters::memory(Value buffer, Value position, Value stride) {
-  return {e.pointerTo(buffer, position),
-          b.createOrFold<arith::IndexCastOp>(b.getI64Type(), stride)};
-}
-
-Value TileRegisters::read(Value position, int64_t count, Type element) {
-  auto bytes = VectorType::get(count * byteWidth(element), b.getI8Type());
-  return b.createOrFold<vector::BitCastOp>(VectorType::get(count, element),
-                                           vector::LoadOp::create(b, bytes, stack, position));
-}
-
-void TileRegisters::write(Value position, Value vector) {
-  Value bytes = vector::BitCastOp::create(b, VectorType::get(rowBytes, b.getI8Type()), vector);
-  vector::StoreOp::create(b, bytes, stack, position);
+SmallVector<Value, 2> TileRegisters::memory(const Cursor &first, const Dim &stride) {
+  Value bytes = b.index(stride * first.elementBytes());
+  return {first.pointer(e), b.createOrFold<arith::IndexCastOp>(b.getI64Type(), bytes)};
 }
 
 void TileRegisters::clearSums() {
@@ -55,57 +44,61 @@ void TileRegisters::clearSums() {
       continue;
     }
     Value zeros = e.splat(arith::ConstantIntOp::create(b, 0, 32), vectorLanes);
-    e.loop(b.index(0), rows, [&](Value row) { write(placeOf(tile, row), zeros); });
+    e.loop(b.index(0), rows, [&](Value row) { placeOf(tile, row).store(zeros); });
   }
 }
 
-void TileRegisters::load(int tile, Value buffer, Value position, Value stride) {
+void TileRegisters::load(int tile, const Cursor &first, const Dim &stride) {
   if (!e.portable)
-    return call("tileloadd64", tile, memory(buffer, position, stride));
+    return call("tileloadd64", tile, memory(first, stride));
   e.loop(b.index(0), heightOf(tile), [&](Value row) {
-    Value bytes = vector::LoadOp::create(b, VectorType::get(widthOf(tile), b.getI8Type()), buffer,
-                                         b.add(position, b.mul(row, stride)));
-    vector::StoreOp::create(b, bytes, stack, placeOf(tile, row));
+    placeOf(tile, row).store(first.at(row, stride).load(widthOf(tile), b.getI8Type()));
   });
 }
 
-void TileRegisters::loadRows(int half, Value buffer, Value position, Value stride) {
-  load(firstRowTile + half, buffer, position, stride);
+void TileRegisters::multiply(const Operand &left, const Operand &columns, bool isLeftSigned) {
+  // Each load comes just before its first use, so that multiplying starts early.
+  for (int half : {0, 1}) {
+    load(firstRowTile + half, left.halves[half], left.stride);
+    for (int side : {0, 1}) {
+      if (half == 0)
+        load(firstColumnTile + side, columns.halves[side], columns.stride);
+      addProduct(half, side, isLeftSigned);
+    }
+  }
 }
 
-void TileRegisters::loadColumns(int half, Value buffer, Value position, Value stride) {
-  load(firstColumnTile + half, buffer, position, stride);
-}
-
-void TileRegisters::multiply(int rowHalf, int columnHalf) {
+void TileRegisters::addProduct(int rowHalf, int columnHalf, bool isLeftSigned) {
   int sums = 2 * rowHalf + columnHalf, left = firstRowTile + rowHalf,
       right = firstColumnTile + columnHalf;
   if (!e.portable)
-    return call("tdpbusd", {sums, left, right});
+    return call(isLeftSigned ? "tdpbsud" : "tdpbusd", {sums, left, right});
   e.loop(b.index(0), rows, [&](Value row) {
     e.loop(b.index(0), b.index(quads), [&](Value quad) {
-      Value word = read(b.add(placeOf(left, row), b.mul(quad, quadBytes)), 1, b.getI32Type());
-      Value codes =
+      Value word = placeOf(left, row).at(quad, quadBytes).load(1, b.getI32Type());
+      Value unsignedSide =
           vector::BitCastOp::create(b, VectorType::get(rowBytes, b.getI8Type()),
                                     e.splat(vector::ExtractOp::create(b, word, 0), vectorLanes));
-      Value before = read(placeOf(sums, row), vectorLanes, b.getI32Type());
-      write(placeOf(sums, row), e.applyDot(e.target.dot, before, codes,
-                                           read(placeOf(right, quad), rowBytes, b.getI8Type())));
+      Value signedSide = placeOf(right, quad).load(rowBytes);
+      if (isLeftSigned)
+        std::swap(unsignedSide, signedSide);
+      Cursor own = placeOf(sums, row);
+      own.store(e.applyDot(e.target.dot, own.load(vectorLanes, b.getI32Type()), unsignedSide,
+                           signedSide));
     });
   });
 }
 
-void TileRegisters::storeSums(int rowHalf, Value sums) {
+void TileRegisters::storeSums(int rowHalf, const Cursor &sums) {
   for (int columnHalf : {0, 1}) {
     int tile = 2 * rowHalf + columnHalf;
-    Value first = b.index(columnHalf * vectorLanes);
+    Cursor first = sums + columnHalf * vectorLanes;
     if (!e.portable) {
-      call("tilestored64", tile, memory(sums, first, b.index(2 * rowBytes)));
+      call("tilestored64", tile, memory(first, 2 * vectorLanes));
       continue;
     }
     e.loop(b.index(0), rows, [&](Value row) {
-      vector::StoreOp::create(b, read(placeOf(tile, row), vectorLanes, b.getI32Type()), sums,
-                              b.add(first, b.mul(row, 2 * vectorLanes)));
+      first.at(row, 2 * vectorLanes).store(placeOf(tile, row).load(vectorLanes, b.getI32Type()));
     });
   }
 }

@@ -3,7 +3,7 @@
 #ifndef QNN_LOWERING_VECTOR_TILEREGISTERS_H
 #define QNN_LOWERING_VECTOR_TILEREGISTERS_H
 
-#include "lowering/vector/Emitter.h"
+#include "lowering/vector/Strided.h"
 
 namespace qnn {
 
@@ -17,14 +17,18 @@ public:
   /// sum.
   TileRegisters(Emitter &emitter, Value rows, int64_t quads);
 
+  /// Rows or columns, and how many elements of their buffer lie between a tile's lines.
+  struct Operand {
+    std::array<Cursor, 2> halves;
+    Dim stride;
+  };
+
   void clearSums();
-  /// Unsigned bytes. Positions and strides count bytes.
-  void loadRows(int half, Value buffer, Value position, Value stride);
-  /// Signed bytes: for each quad, 16 columns of four.
-  void loadColumns(int half, Value buffer, Value position, Value stride);
-  void multiply(int rowHalf, int columnHalf);
-  /// Stores one half's rows, of 32 sums each, to the start of `sums`.
-  void storeSums(int rowHalf, Value sums);
+  /// For each quad, a half of `columns` has 16 columns of four bytes. One side is signed, and the
+  /// other is not.
+  void multiply(const Operand &left, const Operand &columns, bool isLeftSigned);
+  /// Stores one half's rows, of 32 sums each.
+  void storeSums(int rowHalf, const Cursor &sums);
   /// Spares the kernel of the system from saving the registers.
   void release();
 
@@ -32,17 +36,18 @@ private:
   static constexpr int firstRowTile = 4, firstColumnTile = 6, tiles = 8;
 
   void configure();
-  void load(int tile, Value buffer, Value position, Value stride);
+  void load(int tile, const Cursor &first, const Dim &stride);
+  void addProduct(int rowHalf, int columnHalf, bool isLeftSigned);
   void call(StringRef name, ArrayRef<int> registers, ValueRange others = {});
-  SmallVector<Value, 2> memory(Value buffer, Value position, Value stride);
+  SmallVector<Value, 2> memory(const Cursor &first, const Dim &stride);
   Value heightOf(int tile) { return tile < firstColumnTile ? rows : b.index(quads); }
   int64_t widthOf(int tile) const {
     return tile >= firstRowTile && tile < firstColumnTile ? quads * quadBytes : rowBytes;
   }
   /// Only with `portable`.
-  Value placeOf(int tile, Value row) { return b.mul(b.add(row, tile * mostRows), rowBytes); }
-  Value read(Value position, int64_t count, Type element);
-  void write(Value position, Value vector);
+  Cursor placeOf(int tile, Value row) {
+    return Cursor(b, stack, b.index(0)).at(b.add(row, tile * mostRows), rowBytes);
+  }
 
   Emitter &e;
   IndexBuilder &b;

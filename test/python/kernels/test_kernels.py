@@ -106,6 +106,12 @@ def test_tiles_equal_the_reference(seed):
     check(fast_paths.tiled, seed, range(10), "amx")
 
 
+def test_tiles_of_block_products_equal_the_reference(seed):
+    program = Program(generate(decoders.tiled_blocks, seed, range(6)))
+    assert str(qnn.lower(parse(program), to="vector", target="amx")).count("ldtilecfg") >= 4
+    check(decoders.tiled_blocks, seed, range(6), "amx")
+
+
 def test_threads_share_a_chain(seed):
     program = Program(generate(fast_paths.attention, seed, range(8)))
     model = build(module := parse(program), threads=3)

@@ -29,8 +29,8 @@ def _epilogue(case, y):
         case.output(case.dynamic_quantize(y)[0])
 
 
-def _weights(case, bits, block, scale_type, zero_types):
-    columns = case.size(case.pick(20, 230), symbolic=0)
+def _weights(case, bits, block, scale_type, zero_types, fewest_columns=1):
+    columns = case.size(case.pick(20, 230), fewest_columns, symbolic=0)
     blocks = case.between(1, case.pick(2, max(1200 // block, 1)))
     known = not case.chance(0.1)
     codes = case.operand([columns, blocks, block * bits // 8], U8, _bytes, known)
@@ -43,8 +43,18 @@ def _weights(case, bits, block, scale_type, zero_types):
 
 def integer_blocks(case):
     bits, block = case.in_turn([(b, n) for n in (32, 16, 64, 256) for b in (4, 8, 2)])
-    weights, columns, blocks = _weights(case, bits, block, F32, [U8])
-    rows = _rows(case)
+    _multiply_codes(case, bits, block, _weights(case, bits, block, F32, [U8]), _rows(case))
+
+
+def tiled_blocks(case):
+    """Wide and tall enough for AMX, with odd and even numbers of rows."""
+    bits, block = case.in_turn([(4, 32), (8, 64), (2, 128), (8, 32), (4, 256)])
+    rows = [case.size(case.pick(33, 170), 6, symbolic=0.5)]
+    _multiply_codes(case, bits, block, _weights(case, bits, block, F32, [U8], 17), rows)
+
+
+def _multiply_codes(case, bits, block, right, rows):
+    weights, columns, blocks = right
     x = case.input([*rows, blocks * block], I8, _bytes)
     operands = [x, *weights, case.input([*rows, blocks], F32, scales(-8, 2))]
     _epilogue(case, case.op("block_matmul", operands, [*rows, columns], F32, bits=bits))
