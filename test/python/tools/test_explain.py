@@ -10,6 +10,7 @@ from onnxruntime import quantization as ortq
 
 import qnn
 from qnn._cli import main
+from support import onnx_text
 from support.float_networks import (
     Inspector,
     Network,
@@ -121,6 +122,22 @@ def test_a_bad_weight_scale_tops_the_ranking(explain):
     report, _ = explain(model, *MEASURED)
     assert report["ranking"][0] == "second"
     assert "from its weights" in report["suggestions"][0]["text"]
+
+
+def test_the_usual_noise_of_4_bits_is_not_called_a_fault(explain):
+    text = "(int64[1, 64] ids) => (float[1, 64, 32] y) { x = Gather(t, ids) y = MatMul(x, w) }"
+    original = onnx_text.model(text, t=onnx_text.floats(300, 64), w=onnx_text.floats(64, 32))
+    onnx.save(original, "float.onnx")
+    np.savez("data.npz", ids=np.arange(64)[None])
+    report, layers = explain(qnn.quantize(original, bits=4), *MEASURED)
+    assert [layer["weights"]["dtype"] for layer in layers.values()] == ["uint4", "uint4"]
+    assert report["suggestions"] == []
+
+    original.graph.initializer[1].CopyFrom(
+        numpy_helper.from_array(0.7 * onnx_text.floats(64, 32), "w")
+    )
+    report, _ = explain(qnn.quantize(original, bits=4), *MEASURED)
+    assert [x["layers"] for x in report["suggestions"] if "8 bits" in x["text"]] == [["y"]]
 
 
 def test_a_scale_that_a_concat_needs_is_not_called_too_large(explain):

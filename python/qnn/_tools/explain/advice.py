@@ -11,6 +11,8 @@ _MOST_PER_TOPIC = 3
 # A healthy 8-bit layer has 30 to 45 dB.
 _POOR_DECIBELS = 20.0
 _GOOD_DECIBELS = 30.0
+# Rounding weights to 4 bits leaves about 20 dB.
+_POOR_4_BIT_DECIBELS = 15.0
 _STANDS_OUT_DECIBELS = 8.0
 _NOTABLE_TIME_SHARE = 0.05
 
@@ -37,12 +39,20 @@ def _accuracy(rows: Sequence[LayerReport]) -> Iterator[Suggestion]:
         return
     typical = statistics.median(snr for snr, _ in ranked)
     limit = min(max(typical - _STANDS_OUT_DECIBELS, _POOR_DECIBELS), _GOOD_DECIBELS)
-    for snr, row in ranked[:_MOST_PER_TOPIC]:
-        if snr < limit:
-            is_shared = any(r.op == "concat" and r.output == row.output for r in rows if r != row)
-            remedy = _remedy(row, snr, is_shared)
-            finding = f"has {snr:.1f} dB of signal to noise (median {typical:.1f} dB)"
-            yield Suggestion([row.name], f"{shortened(row.name)} {finding}. {remedy}")
+    poor = [
+        (snr, row)
+        for snr, row in ranked
+        if snr < (_POOR_4_BIT_DECIBELS if _has_narrow_weights(row) else limit)
+    ]
+    for snr, row in poor[:_MOST_PER_TOPIC]:
+        is_shared = any(r.op == "concat" and r.output == row.output for r in rows if r != row)
+        remedy = _remedy(row, snr, is_shared)
+        finding = f"has {snr:.1f} dB of signal to noise (median {typical:.1f} dB)"
+        yield Suggestion([row.name], f"{shortened(row.name)} {finding}. {remedy}")
+
+
+def _has_narrow_weights(row: LayerReport) -> bool:
+    return row.weights is not None and row.weights.dtype.endswith(("int2", "int4"))
 
 
 def _remedy(row: LayerReport, snr: float, shares_with_concat: bool) -> str:
@@ -79,6 +89,8 @@ def _remedy(row: LayerReport, snr: float, shares_with_concat: bool) -> str:
             "A few large values stretch its range: calibrate with the mse or percentile method, "
             "or leave the layers that read it in float."
         )
+    if _has_narrow_weights(row):
+        return "The noise is from its weights: give it 8 bits, as `qnn quantize --max-error` does."
     if row.weights is None or row.weights.dtype.startswith("float"):
         return "The noise is not from its last rounding: check its constants and input scales."
     if row.weights.granularity == "tensor":

@@ -100,7 +100,9 @@ class Describer:
 
     def _weights(self, layer: Layer, inputs: list[Tensor]) -> Tensor | None:
         product = layer.main.product
-        if product is None or product.operands[1] in self._program.variables:
+        if product is None:
+            return self._table(layer)
+        if product.operands[1] in self._program.variables:
             return None
         if kind_of(product) == "block_matmul":
             ranges = (
@@ -115,6 +117,13 @@ class Describer:
                 weights.scale = _extremes(scale)
                 weights.granularity = "channel" if np.ptp(scale) else "tensor"
         return weights
+
+    def _table(self, layer: Layer) -> Tensor | None:
+        """The codes of an embedding table in blocks, whose rows one node looks up and widens."""
+        ops = {kind_of(op): op for op in layer.main.ops}
+        if {"gather", "dequantize"} <= ops.keys() and Coding.of(ops["dequantize"]).block_size:
+            return Tensor(reading.dtype_of(ops["dequantize"].operands[0].type).name, "block")
+        return None
 
     def _implied_scale(
         self, layer: Layer, product: ir.OpView, inputs: list[Tensor]
