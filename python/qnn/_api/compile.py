@@ -57,6 +57,7 @@ def compile_model(
     apart: bool = False,
     overrides: Overrides | None = None,
     last_of: str | None = None,
+    repeatable: bool = False,
 ) -> Model:
     """`compile`, with more options for qnn's own use. `tuning` replaces the stored records."""
     host.thread_count(threads)
@@ -70,6 +71,7 @@ def compile_model(
         overrides=overrides or Overrides(),
         signature=signature,
         last_of=last_of,
+        repeatable=repeatable,
         portable=portable,
         tuning=tuning,
         cache=cache,

@@ -15,7 +15,7 @@ from qnn._runtime.program import Program
 from qnn._runtime.target import Target
 from qnn._support import containers, host
 from qnn._support.errors import QnnError, TensorSpec, UnmetAssumption
-from qnn._support.files import write_atomically
+from qnn._support.files import check_path, write_atomically
 from qnn._support.suffixes import check_output, compiled_suffix
 from qnn._support.text import printable
 
@@ -127,7 +127,7 @@ class Model:
             path: m.qnn for `qnn.load`. For C, libm.so, libm.so.1 or m.o, which get m.h beside them.
             name: The prefix of the C functions; by default, it comes from `path`.
         """
-        file = Path(_check_path(path))
+        file = Path(check_path(path, "a compiled model"))
         suffix = compiled_suffix(file)
         check_output(file, suffix, self._source_files)
         if suffix == ".qnn":
@@ -214,7 +214,7 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
 
 
 def load_for_any_cpu(path: str | os.PathLike[str], threads: int | None = None) -> Model:
-    name = _check_path(path)
+    name = check_path(path, "a compiled model")
     artifact, _ = file_format.read(name)
     return Model(artifact, None, threads)
 
@@ -223,9 +223,3 @@ def _unpickle(data: bytes | None, recipe: "Recipe | None", threads: int | None) 
     if data is None:
         return Model(None, recipe, threads)
     return Model(file_format.from_bytes(data, "the pickled model"), recipe, threads)
-
-
-def _check_path(path: Any) -> str:
-    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
-        raise QnnError(f"expected the path of a compiled model, not {path!r:.80}")
-    return os.fsdecode(path)

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from qnn._cli import options
-from qnn._frontends.formats import input_specs, source_files
+from qnn._frontends.formats import input_specs
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError
 from qnn._support.files import write_atomically
@@ -15,7 +15,7 @@ from qnn._support.suffixes import check_output
 from qnn._tools.explain import explain
 from qnn._tools.explain.page import render_html
 from qnn._tools.explain.terminal import render_text
-from qnn._tools.samples import Preparation, Samples, data_files
+from qnn._tools.samples import Preparation, Samples
 
 HELP = "show each layer's types, time and error, and what to change"
 
@@ -43,13 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    read = data_files(args.inputs) if args.inputs else []
     for model in filter(None, (args.model, args.float)):
         if is_compiled_file(model):
             raise QnnError(f"{model} is already compiled; give the model that it came from")
-        read += source_files(model)
+    read = [*options.files_read(args), *options.model_files(args.float)]
     for output, suffix in ((args.json, ".json"), (args.html, ".html")):
-        if output:
+        if output and (output, suffix) != ("-", ".json"):
             check_output(output, suffix, read)
     if args.json and args.html and os.path.realpath(args.json) == os.path.realpath(args.html):
         raise QnnError(f"--json and --html both name {args.html}; give each its own file")

@@ -1,6 +1,7 @@
 """`qnn generate`."""
 
 import argparse
+import io
 import re
 import sys
 from pathlib import Path
@@ -46,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     prompt = args.prompt
     if prompt == "-":
-        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+        prompt = _standard_input()
     if args.system is not None:
         prompt = [{"role": "system", "content": args.system}, {"role": "user", "content": prompt}]
     model = qnn.LanguageModel(args.folder, args.threads, args.context)
@@ -74,6 +75,12 @@ def main(args: argparse.Namespace) -> int:
         file=sys.stderr,
     )
     return 0
+
+
+def _standard_input() -> str:
+    """Without the line ends that `echo` and editors put after the last word."""
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+    return io.StringIO(text, newline=None).read().rstrip("\n")
 
 
 def _shown(piece: str) -> str:

@@ -14,10 +14,15 @@ from qnn._compiler.inputs import cached_inputs
 from qnn._frontends.formats import source_files
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError, TensorSpec
-from qnn._tools.samples import Preparation, Samples, data_files, made_up_call
-
-Feeds = dict[str, NDArray[Any]]
-Shapes = dict[str, tuple[int | None, ...]]
+from qnn._support.shapes import Shapes
+from qnn._tools.samples import (
+    Feeds,
+    Preparation,
+    Samples,
+    data_files,
+    made_up_call,
+    refuse_sequences,
+)
 
 
 def add_model(parser: argparse.ArgumentParser, compiled: bool = False) -> None:
@@ -112,6 +117,7 @@ def files_read(args: argparse.Namespace) -> Iterator[Path]:
     yield from model_files(args.model)
     if args.inputs:
         yield from data_files(args.inputs)
+    yield from Preparation.of(args.model, vars(args)).also_in(args.inputs).files()
 
 
 def read_calls(args: argparse.Namespace) -> Iterator[Feeds]:
@@ -130,6 +136,7 @@ def random_feeds(
     inputs: Sequence[TensorSpec], pinned: Shapes | None = None, seed: int = 0
 ) -> Feeds:
     """Seeded feeds for `inputs`. An open dimension is 1 if it comes first, else must be pinned."""
+    refuse_sequences(inputs)
     pinned = pinned or {}
     known = {
         dim: size
@@ -160,10 +167,11 @@ def model_and_feeds(args: argparse.Namespace, feeds: Feeds | None = None) -> tup
 def model_for(args: argparse.Namespace, feeds: Feeds) -> Model:
     """Load `args.model`, or compile it for the shapes of `feeds`."""
     if is_compiled_file(args.model):
-        if args.cut or args.target != "host":
-            raise QnnError(f"{args.model} is already compiled, so --target and --cut do not apply")
-        if args.signature:
-            raise QnnError(f"{args.model} is already compiled, so --signature does not apply")
+        if args.cut or args.signature or args.target != "host":
+            raise QnnError(
+                f"{args.model} is already compiled, so --target and --cut do not apply, "
+                "nor does --signature"
+            )
         return qnn.load(args.model, args.threads)
     try:
         return qnn.compile(

@@ -9,6 +9,7 @@ import numpy as np
 
 from qnn._cli import options
 from qnn._runtime.feeds import format_shape
+from qnn._support.containers import flattened
 from qnn._support.files import replacing
 from qnn._support.progress import track
 from qnn._support.suffixes import check_output
@@ -36,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
         outputs = _run_all(args)
     else:
         model, feeds = options.model_and_feeds(args)
-        outputs = model.run(feeds)
+        outputs = flattened(model.run(feeds))
     if args.outputs:
         _write_npz(args.outputs, outputs)
     if not args.inputs and feeds:
@@ -53,16 +54,17 @@ def _run_all(args: argparse.Namespace) -> options.Feeds:
     calls = options.read_calls(args)
     leading = list(itertools.islice(calls, 2))
     model = options.model_for(args, leading[0] if len(leading) == 1 else {})
-    results = [model.run(feeds) for feeds in track(itertools.chain(leading, calls), "running")]
+    every = track(itertools.chain(leading, calls), "running")
+    results = [flattened(model.run(feeds)) for feeds in every]
     if len(results) == 1:
         return results[0]
     joined = {}
-    for name in results[0]:
-        arrays = [np.atleast_1d(outputs[name]) for outputs in results]
-        if len({array.shape[1:] for array in arrays}) == 1:
-            joined[name] = np.concatenate(arrays)
+    for name in dict.fromkeys(name for outputs in results for name in outputs):
+        arrays = {i: np.atleast_1d(each[name]) for i, each in enumerate(results) if name in each}
+        if len(arrays) == len(results) and len({x.shape[1:] for x in arrays.values()}) == 1:
+            joined[name] = np.concatenate(list(arrays.values()))
         else:
-            joined |= {f"{name}.{index}": array for index, array in enumerate(arrays)}
+            joined |= {f"{name}.{index}": array for index, array in arrays.items()}
     return joined
 
 

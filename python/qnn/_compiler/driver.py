@@ -39,6 +39,8 @@ class Options:
     signature: str | None = None
     # An output of which only the last position along the second to last axis is wanted.
     last_of: str | None = None
+    # Whether random ops without a seed give the same numbers in each call.
+    repeatable: bool = False
     portable: bool = False
     tuning: Mapping[str, Sequence[int]] | None = None
     cache: bool = True
@@ -101,6 +103,7 @@ def _is_large(origin: Origin) -> bool:
 @default_float_modes()
 def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Artifact, Digests]:
     from qnn._compiler import codegen  # only here, so that a cache hit does not load MLIR
+    from qnn._compiler.draws import fix_draws
     from qnn._compiler.last_position import keep_last_position
 
     companions = origin.digests_of(origin.companions())
@@ -116,6 +119,8 @@ def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Arti
     )
     if options.last_of is not None:
         keep_last_position(module, options.last_of)
+    if options.repeatable:
+        fix_draws(module)
     if not is_module(origin.source):
         codegen.mark_consumable(module)
     trim_heap()
@@ -140,6 +145,7 @@ def _key(origin: Origin, digest: str, options: Options) -> str:
         vars(options.overrides),
         options.runtime_initializers,
         options.last_of,
+        options.repeatable,
         options.portable,
         _stored_tuning() if options.tuning is None else sorted(options.tuning.items()),
     ]

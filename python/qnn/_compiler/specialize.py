@@ -162,6 +162,10 @@ class Specializer:
     def _options(self, arrays: dict[str, Array], least: Pinning) -> Options:
         pinning = max(least, self._pinning)
         shapes = dict(self._recipe.options.shapes)
+        for spec in self._inputs.values():
+            if spec.is_container and spec.name in shapes:  # it pins each of its tensors
+                members = _tensors({spec.name: spec}, arrays)
+                shapes.update(dict.fromkeys(members, shapes.pop(spec.name)))
         for name, spec in _tensors(self._inputs, arrays).items() if pinning else ():
             shape = arrays[name].shape
             has_batch = len(shape) > 1 and not (spec.shape and isinstance(spec.shape[0], int))

@@ -31,10 +31,6 @@ def runnable() -> list[str]:
     return [target.name for target in table() if target.obstacle() is None]
 
 
-def plainest(architecture: str) -> Target:
-    return [target for target in table() if target.architecture == architecture][-1]
-
-
 def check_name(name: object) -> str:
     if not isinstance(name, str):
         raise QnnError(f"target must be a name such as 'host' or 'avx2', not {name!r}")

@@ -13,7 +13,7 @@ from qnn._runtime import version_1
 from qnn._runtime.artifact import Artifact, Description
 from qnn._runtime.pages import Pages, round_up
 from qnn._support.errors import QnnError
-from qnn._support.files import Chunk
+from qnn._support.files import LFS_POINTER, Chunk
 from qnn._support.suffixes import suffix_of
 
 MAGIC = b"\x89QNN\r\n\x1a\n"
@@ -118,7 +118,7 @@ def _read_rest(file: io.FileIO | io.BytesIO, start: bytes, size: int, name: str)
 
 def _check_header(start: bytes, size: int, name: str) -> tuple[int, int]:
     """Returns the format's version and the size of the metadata."""
-    if start.startswith(b"version https://git-lfs"):
+    if start.startswith(LFS_POINTER):
         raise QnnError(f"{name} is a Git LFS pointer, not the model; run `git lfs pull`")
     if not MAGIC.startswith(start[: len(MAGIC)]):
         raise QnnError(

@@ -32,6 +32,17 @@ def spread(spec: TensorSpec, value: object) -> tuple[int, dict[str, Any]]:
     return len(items), {member_name(spec.name, i): item for i, item in enumerate(items)}
 
 
+def flattened(outputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The tensors alone, with those of a sequence under their own names."""
+    tensors: dict[str, Any] = {}
+    for name, value in outputs.items():
+        if isinstance(value, list):
+            tensors |= {member_name(name, i): item for i, item in enumerate(value)}
+        elif value is not None:
+            tensors[name] = value
+    return tensors
+
+
 def gather(specs: Iterable[TensorSpec], results: Mapping[str, Any]) -> dict[str, Any]:
     """The outputs as the model declares them: a sequence as a list, and an empty value as None."""
     outputs = {}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qnn._support.errors import QnnError
-from qnn._support.files import StrPath, refuse_overwrite
+from qnn._support.files import StrPath, check_writable, refuse_overwrite
 
 _FORMATS = {
     ".qnn": "a compiled model",
@@ -58,6 +58,15 @@ def check_output(path: StrPath, suffix: str, inputs: Iterable[StrPath] = ()) -> 
                 f"the name {name} stands for {_FORMATS[promised]}, but this is "
                 f"{_FORMATS[suffix]}; end it in {suffix}"
             )
+    check_writable(path)
+
+
+def check_folder_name(path: StrPath) -> None:
+    if promised := _FORMATS.get(suffix_of(path)):
+        raise QnnError(
+            f"the name {os.fspath(path)} stands for {promised}, but this is a model's folder; "
+            "leave the suffix out"
+        )
 
 
 def compiled_suffix(path: StrPath) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from qnn._support.errors import QnnError
 from qnn._support.extras import optional_module
+from qnn._support.text_files import read_text
 
 _TRUNCATION = {"direction": "Right", "strategy": "LongestFirst", "stride": 0}
 _PADDING = {"direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
@@ -18,10 +19,9 @@ class Tokenizer:
     The file's own limit on the length takes the place of `longest`.
     """
 
-    def __init__(
-        self, path: Path, definition: str, longest: int | None = None, length: int | None = None
-    ) -> None:
+    def __init__(self, path: Path, longest: int | None = None, length: int | None = None) -> None:
         self._library = optional_module("tokenizers", "tokenizers", "text")
+        definition = read_text(path)
         try:
             settings = json.loads(definition)
             limit = length or (settings.get("truncation") or {}).get("max_length", longest)

@@ -17,6 +17,7 @@ from qnn._api.compile import compile_model
 from qnn._api.model import Model
 from qnn._compiler import tuning_records
 from qnn._compiler.tuning_records import Tile
+from qnn._support.containers import flattened
 from qnn._support.errors import QnnError
 from qnn._support.progress import Progress
 from qnn._tools import timing
@@ -138,8 +139,9 @@ class Tuner:
             signature=self.model_signature,
             tuning=requested,
             cache=False,
+            repeatable=True,
         )
-        bits = [array.tobytes() for array in model.run(self.feeds).values()]
+        bits = [array.tobytes() for array in flattened(model.run(self.feeds)).values()]
         tiles, steps = {}, defaultdict(list)
         for index, step in enumerate(timing.steps(model, self.feeds)):
             if step.signature and step.tile:

@@ -17,11 +17,12 @@ import numpy as np
 from qnn import _reference
 from qnn._api.compile import compile_model
 from qnn._api.model import Model
+from qnn._compiler.draws import fix_draws
 from qnn._frontends.formats import import_source
 from qnn._ir import reading
 from qnn._ir.native import ir
 from qnn._reference.elements import Array, is_integer
-from qnn._support.errors import NeedsShapes, NeedsValues
+from qnn._support.errors import NeedsShapes, NeedsValues, QnnError
 from qnn._tools.segments import Segment, find_segments, name_values, rewire
 
 Feeds = Mapping[str, Array]
@@ -89,6 +90,10 @@ def import_for_feeds(
             pinned = True
             continue
         except NeedsValues as need:
+            if any(spec.is_container for spec in (*need.inputs, *need.outputs)):
+                raise QnnError(
+                    f"{need}; export the model with plain tensors as its inputs and outputs"
+                ) from None
             if not set(need.names) <= feeds.keys() or set(need.names) <= values.keys():
                 raise
             values |= {name: feeds[name] for name in need.names}
@@ -110,7 +115,7 @@ def verify(
     threads: int | None = None,
     on_step: Callable[[str], None] = lambda step: None,
 ) -> Report:
-    """Compiles `module` three times, and more only to locate a fault."""
+    """Compiles `module` three times, and more only to locate a fault. Its seeds become fixed."""
 
     def build(variant: ir.Module) -> Model:
         return compile_model(variant, target=target, threads=threads, cache=False)
@@ -120,6 +125,7 @@ def verify(
         return {value: results[name] for name, value in names.items()}
 
     on_step("running the model")
+    fix_draws(module)
     model = build(module)
     named_outputs = reading.outputs_of(reading.main_function(module))
     outputs = {named_outputs[name]: array for name, array in model.run(feeds).items()}

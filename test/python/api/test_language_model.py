@@ -1,5 +1,6 @@
 """`qnn.LanguageModel` and `qnn generate`, on tiny decoders."""
 
+import io
 import itertools
 import json
 import shutil
@@ -14,6 +15,7 @@ from qnn._api.language.sampling import Sampler
 from qnn._cli import main
 from qnn._compiler import targets
 from qnn._frontends.formats import input_specs
+from qnn._support.text_files import Config
 from qnn._tools import timing
 from qnn._tools.samples import made_up_call
 from support import onnx_text, toolchains
@@ -258,7 +260,9 @@ def test_a_seed_repeats_an_answer(lm):
 )
 def test_sampling(options, shares):
     names = ["temperature", "top_k", "top_p", "min_p", "repetition_penalty"]
-    sampler = Sampler({"do_sample": False, "top_k": 1}, 0, **(dict.fromkeys(names) | options))
+    sampler = Sampler(
+        Config(values={"do_sample": False, "top_k": 1}), 0, **(dict.fromkeys(names) | options)
+    )
     logits = np.log([0.15, 0.5, 0.3, 0.05])
     drawn = np.bincount([sampler.choose(logits, [1]) for _ in range(2000)], minlength=4) / 2000
     np.testing.assert_allclose(drawn, shares, atol=0.03)
@@ -291,7 +295,24 @@ def test_a_bad_request_fails_at_once(lm, arguments, cause):
         ("tokenizer.json", None, "tokenizer.json is missing"),
         ("tokenizer.json", "{", "tokenizer.json is damaged"),
         ("genai_config.json", "{", "genai_config.json is damaged"),
-        ("chat_template.jinja", "{{ raise_exception('no users') }}", "chat template.*no users"),
+        ("genai_config.json", '{"search": {"top_k": "5"}}', "genai_config.json: top_k is '5'"),
+        (
+            "config.json",
+            '{"eos_token_id": ["2"]}',
+            "/config.json: eos_token_id is .*without quotes",
+        ),
+        (
+            "chat_template.jinja",
+            "{{ raise_exception('no users') if messages }}",
+            "chat template.*no users",
+        ),
+        ("chat_template.jinja", "Entry not found", "chat_template.jinja is damaged.*messages out"),
+        ("chat_template.jinja", "", "chat_template.jinja is damaged"),
+        (
+            "chat_template.jinja",
+            "\n{% for m in messages",
+            r"chat_template.jinja is damaged \(line 2",
+        ),
         ("chat_template.jinja", "{{ messages.append(1) }}", "chat template.*unsafe"),
     ],
 )
@@ -299,6 +320,20 @@ def test_a_broken_folder_names_the_file(copied, name, content, cause):
     (copied / name).unlink() if content is None else (copied / name).write_text(content)
     with pytest.raises(qnn.QnnError, match=cause):
         qnn.LanguageModel(copied, threads=1).generate("w1")
+
+
+def test_whole_numbers_may_be_written_with_a_point(tmp_path):
+    (tmp_path / "model.onnx").touch()
+    (tmp_path / "config.json").write_text('{"n_positions": 1e3, "eos_token_id": [2.0, 5]}')
+    assert (Folder(tmp_path).context, Folder(tmp_path).end_tokens) == (1000, {2, 5})
+
+
+@pytest.mark.parametrize("saved", [b"a\nb", b"a\nb\n", b"\xef\xbb\xbfa\r\nb\r\n\r\n"])
+def test_a_prompt_on_standard_input_loses_what_editors_add(saved, copied, monkeypatch, capsys):
+    (copied / "chat_template.jinja").write_text("{{ raise_exception(messages[0].content|tojson) }}")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(saved)))
+    assert main(["generate", str(copied), "-", "--threads", "1"]) == 1
+    assert capsys.readouterr().err.endswith(': "a\\nb"\n')
 
 
 def test_what_is_no_decoder_is_refused(folder, tmp_path):

@@ -1,6 +1,7 @@
 """A file's name says its format, and no output replaces an input: in Python and in the commands."""
 
 import ctypes
+import os
 from pathlib import Path
 
 import onnx
@@ -118,3 +119,30 @@ def test_no_command_writes_under_another_formats_name(line, message, capsys):
 
 def test_a_name_that_promises_nothing_is_taken():
     assert status_of("ir m.onnx -o m.txt") == 0 and "qnn.matmul" in Path("m.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "profile m.onnx --trace config.json",
+        "explain m.onnx --json tokenizer.json",
+        "explain m.onnx --preprocessor mine.json --json mine.json",
+    ],
+)
+def test_the_files_beside_a_model_are_inputs_too(line, capsys):
+    Path(line.split()[-1]).write_text("{}")
+    before = files()
+    assert status_of(line) == 1 and "is also an input" in capsys.readouterr().err
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("protected", "message"), [("kept.qnn", "it is read-only"), (".", "the folder .* is read-only")]
+)
+def test_what_is_read_only_stays(protected, message, monkeypatch):
+    Path("kept.qnn").write_text("precious")
+    # Modes do not bind root, whom tests may run as.
+    monkeypatch.setattr(os, "access", lambda path, mode: not os.path.samefile(path, protected))
+    with pytest.raises(qnn.QnnError, match=message):
+        qnn.compile("m.onnx").save("kept.qnn")
+    assert Path("kept.qnn").read_text() == "precious"

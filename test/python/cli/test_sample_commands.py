@@ -9,7 +9,9 @@ import pytest
 
 import qnn
 from qnn._cli import main
+from qnn._tools.tune import Tuner
 from support.float_networks import Network
+from support.onnx_text import model
 
 STACK = np.random.default_rng(0).standard_normal((3, 2, 4, 4))
 
@@ -36,8 +38,8 @@ def folder(tmp_path, monkeypatch):
 def test_run_gives_every_samples_outputs(batch, data):
     write_model(batch)
     assert main(["run", "m.onnx", "--inputs", data, "--outputs", "out.npz"]) == 0
-    model = qnn.compile("m.onnx")
-    expected = [model.run({"x": np.float32(row[None])})["conv.out"][0] for row in STACK]
+    compiled = qnn.compile("m.onnx")
+    expected = [compiled.run({"x": np.float32(row[None])})["conv.out"][0] for row in STACK]
     np.testing.assert_array_equal(np.load("out.npz")["conv.out"], expected)
 
 
@@ -84,3 +86,35 @@ def test_explain_takes_a_stack_row_by_row_in_fixed_memory(capsys):
         return most
 
     assert peak(4) + 0.75 * images.nbytes > peak(96)
+
+
+def test_sequences_and_optional_values(cache_dir, capsys):
+    def status(ports, body, line):
+        onnx.save(model(f"{ports} {{ {body} }}"), "m.onnx")
+        return main([*line.split(), "m.onnx"])
+
+    split = "(float[3, 2, 4, 4] x) => (seq(float[1, 2, 4, 4]) y)", "y = SplitToSequence(x)"
+    assert status(*split, "run --inputs stack.npy --outputs out.npz") == 0
+    np.testing.assert_array_equal(np.load("out.npz")["y[2]"], np.float32(STACK[2:]))
+    assert status(*split, "tune --seconds 0.01") == 0
+    joined = "(seq(float[2]) x) => (float[n] y)", "y = ConcatFromSequence<axis=0>(x)"
+    assert status(*joined, "verify") == 1 and "'x' is a sequence" in capsys.readouterr().err
+    maybe = "(optional(float[3, 2, 4, 4]) x) => (bool y)", "y = OptionalHasElement(x)"
+    assert status(*maybe, "run --inputs stack.npy") == 0 and "[1]" in capsys.readouterr().out
+    assert status(*maybe, "explain") == 1 and "plain tensors" in capsys.readouterr().err
+
+
+def test_random_numbers_without_a_seed_are_no_fault(cache_dir, capsys):
+    body = "noise = RandomNormalLike(x) turned = Transpose(noise) y = MatMul(x, turned)"
+    onnx.save(model(f"(float[8, 8] x) => (float[8, 8] y) {{ {body} }}"), "m.onnx")
+    assert main(["verify", "m.onnx"]) == 0
+    tuner = Tuner("m.onnx", {"x": np.ones((8, 8), np.float32)}, "host")
+    assert tuner._build({}).output_bits == tuner._build({}).output_bits
+
+    body = """y = Loop(turns, "", x)
+    <body = b (int64 i, bool on, float[8] a) => (bool go, float[8] c) {
+        go = Identity(on)
+        c = RandomNormalLike(a)
+    }>"""
+    onnx.save(model(f"(float[8] x, int64 turns) => (float[8] y) {{ {body} }}"), "m.onnx")
+    assert main(["verify", "m.onnx"]) == 1 and "give it a seed" in capsys.readouterr().err

@@ -230,3 +230,27 @@ def test_bad_folders(folder, tmp_path):
     (tmp_path / "genai_config.json").write_text('{"model": {"decoder": {"filename": "../m.onnx"}}}')
     with pytest.raises(qnn.QnnError, match="outside its folder"):
         qnn.quantize(tmp_path)
+
+
+def test_a_new_folder_replaces_nothing_that_was_not_named(folder, tmp_path):
+    (tmp_path / "tokenizer.json").write_text("mine")
+    for output, message in [
+        (tmp_path, "tokenizer.json would be replaced"),
+        (tmp_path / "m.gguf", "stands for a GGUF model"),
+    ]:
+        with pytest.raises(qnn.QnnError, match=message):
+            qnn.quantize(folder, output=output)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    for block_size in (32, 64):  # its own earlier result may be
+        model = qnn.quantize(folder, output=tmp_path / "out", block_size=block_size)
+    assert (tmp_path / "out/float.onnx").read_bytes() == model.SerializeToString()
+
+
+def test_the_onnx_folder_of_a_repository_gets_the_files_above_it(tmp_path):
+    (tmp_path / "repo/onnx").mkdir(parents=True)
+    onnx.save(decoders.decoder(), tmp_path / "repo/onnx/model.onnx")
+    decoders.write_tokenizer(tmp_path / "repo/tokenizer.json")
+    qnn.quantize(tmp_path / "repo/onnx", output=tmp_path / "out")
+    assert (tmp_path / "out/tokenizer.json").exists() and (
+        tmp_path / "out/onnx/model.onnx"
+    ).exists()

@@ -241,10 +241,44 @@ def test_every_form_of_a_text_gives_the_same_calls(folder, require_module, past)
         assert calls(data) == expected, data
 
     (folder / "b.jsonl").write_text('{"text": "w1"}\n{"prompt": "w2"}')
+    (folder / "c.jsonl").write_text(json.dumps({"text": "w1 \ud83d"}))
     for data, message in [
         ("b.jsonl", "line 2 of b.jsonl is no record"),
+        ("c.jsonl", "line 1 of c.jsonl has .* half of a character"),
         (["my book.txt"], "cannot read my book.txt"),
         (["misspelt"], "cannot read misspelt"),
     ]:
         with pytest.raises(qnn.QnnError, match=message):
             calls(data)
+
+
+@pytest.mark.parametrize("past", [False, True], ids=["encoder", "decoder"])
+def test_line_ends_in_a_record_and_after_a_text(folder, require_module, past):
+    require_module("tokenizers")
+    vocabulary = {"type": "BPE", "vocab": {"a": 0, "b": 1, " ": 2, "\n": 3}, "merges": []}
+    (folder / "tokenizer.json").write_text(json.dumps({"model": vocabulary}))
+    specs = [TensorSpec("input_ids", np.dtype(np.int64), ("batch", "length"))]
+    specs += [TensorSpec("past.0.conv", np.dtype(np.float32), ("batch", 2, 3))] * past
+
+    def tokens(data):
+        samples = Samples(data, specs, Preparation.of("model.onnx", {}))
+        return [each.feeds["input_ids"][0].tolist() for each in samples]
+
+    (folder / "a.jsonl").write_text(json.dumps({"text": "a\nb"}))
+    assert tokens("a.jsonl") == tokens(["a\nb"]) == [[0, 3, 1] + [3] * past]
+    for ending in ("", "\n", "\n\n \n"):
+        (folder / "a.txt").write_text("a b" + ending)
+        assert tokens("a.txt") == [[0, 2, 1] + [3] * past]
+
+
+def test_a_preprocessor_with_numbers_and_switches_as_other_tools_write_them(folder, pictures):
+    def first(**settings):
+        (folder / "p.json").write_text(json.dumps({"do_normalize": False, "size": 4} | settings))
+        return read("pictures", (1, 3, 4, 4), preprocessor="p.json")[0]["x"]
+
+    np.testing.assert_array_equal(first(resample=3.0), first(resample=3))
+    np.testing.assert_array_equal(first(do_normalize=None, image_mean=0.5, image_std=0.5), first())
+    with pytest.raises(
+        qnn.QnnError, match=r"p\.json: do_rescale is 'false'; make it true or false"
+    ):
+        first(do_rescale="false")

@@ -1,12 +1,12 @@
 """What the folders of ONNX Runtime GenAI, Optimum and Transformers.js say about a decoder."""
 
-import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from qnn._support.errors import QnnError
+from qnn._support.files import check_path
+from qnn._support.text_files import Config
 
 _STEMS = ("model", "decoder_model_merged", "decoder_with_past_model", "decoder_model")
 # Of several variants in one folder, the fastest comes first.
@@ -24,66 +24,47 @@ class Folder:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise QnnError(f"expected the path of a model's folder, not {path!r:.80}")
-        given = Path(os.fsdecode(path)).expanduser()
+        given = Path(os.path.expanduser(check_path(path, "a model's folder")))
         if not os.path.exists(given):
             raise QnnError(f"{given} does not exist; give the folder of a downloaded model")
-        self.path = given if given.is_dir() else given.parent
-        if self.path.absolute().name == "onnx" and not (self.path / "tokenizer.json").exists():
-            self.path = self.path.absolute().parent
-        self._genai, config = self.settings("genai_config.json"), self.settings("config.json")
-        generation, model = self.settings("generation_config.json"), _part(self._genai, "model")
-        self._decoder = _part(model, "decoder")
+        self.path = repository_of(given if given.is_dir() else given.parent)
+        genai, config = self.config("genai_config.json"), self.config("config.json")
+        generation, model = self.config("generation_config.json"), genai.part("model")
+        self._decoder = model.part("decoder")
         self.model = self._find_model() if given.is_dir() else given
-        self.sampling = _part(self._genai, "search") or generation
+        self.sampling = genai.part("search") if genai.part("search").values else generation
 
-        sources = [model, generation, config, _part(config, "text_config")]
+        sources = [model, generation, config, config.part("text_config")]
         self.context = context_length(*sources)
-        self.short_context = _short_context(config) or _SHORT_CONTEXTS.get(str(model.get("type")))
-        self.end_tokens = set(_integers(source.get("eos_token_id") for source in sources))
+        self.short_context = _short_context(config) or _SHORT_CONTEXTS.get(model.text("type") or "")
+        self.end_tokens = {token for source in sources for token in source.integers("eos_token_id")}
 
-    def read(self, name: str) -> str | None:
-        """None if there is no such file."""
-        try:
-            return (self.path / name).read_text("utf-8-sig")
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise QnnError(f"cannot read {self.path / name}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise QnnError(f"{self.path / name} is not UTF-8 text; save it as that") from None
+    def find(self, name: str) -> Path | None:
+        """A link that leads nowhere, as a broken download leaves, is not taken for no file."""
+        return self.path / name if os.path.lexists(self.path / name) else None
 
-    def settings(self, name: str) -> dict[str, Any]:
-        """The content of a JSON file, which may be absent."""
-        text = self.read(name)
-        try:
-            content = {} if text is None else json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise QnnError(f"{self.path / name} is damaged ({error}); download it again") from None
-        if not isinstance(content, dict):
-            raise QnnError(f"{self.path / name} holds no JSON object; download it again")
-        return content
+    def config(self, name: str) -> Config:
+        """Empty if there is no such file."""
+        return Config.read(self.find(name))
 
     def port(self, usual: str) -> str:
         """The name of the input or output that most models call `usual`."""
-        return str(
-            (_part(self._decoder, "inputs") | _part(self._decoder, "outputs")).get(usual, usual)
-        )
+        names = (self._decoder.part(side).text(usual) for side in ("outputs", "inputs"))
+        return next(filter(None, names), usual)
 
     def cache_pairs(self, inputs: Iterable[str]) -> dict[str, str]:
         """For each input that is a cache by the folder's own patterns, its output."""
         names, pairs = set(inputs), {}
-        for key, past in _part(self._decoder, "inputs").items():
+        for key in self._decoder.part("inputs").values:
             if key.startswith("past_") and key.endswith("names"):
-                present = self.port(key.replace("past", "present", 1))
+                past, present = self.port(key), self.port(key.replace("past", "present", 1))
                 for layer in map(str, range(len(names))):
-                    if (name := str(past).replace("%d", layer)) in names:
+                    if (name := past.replace("%d", layer)) in names:
                         pairs[name] = present.replace("%d", layer)
         return pairs
 
     def _find_model(self) -> Path:
-        if isinstance(name := self._decoder.get("filename"), str):
+        if name := self._decoder.text("filename"):
             if not os.path.isfile(self.path / name):
                 raise QnnError(
                     f"{self.path / name} is missing, though genai_config.json names it; download it"
@@ -108,23 +89,22 @@ class Folder:
         )
 
 
-def context_length(*sources: dict[str, Any]) -> int | None:
+def repository_of(folder: Path) -> Path:
+    """Hugging Face repositories keep their models in onnx/, and the rest above it."""
+    above = folder.absolute().parent
+    is_part = folder.absolute().name == "onnx" and not (folder / "tokenizer.json").exists()
+    return above if is_part else folder
+
+
+def context_length(*sources: Config) -> int | None:
     """The positions that a model has, by the first of its configurations that says so."""
-    lengths = _integers(source.get(key) for source in sources for key in _CONTEXT_KEYS)
-    return next((length for length in lengths if length > 0), None)
+    lengths = (source.integer(key) for source in sources for key in _CONTEXT_KEYS)
+    return next((length for length in lengths if length and length > 0), None)
 
 
-def _short_context(config: dict[str, Any]) -> int | None:
-    rotary = _part(config, "rope_parameters") or _part(config, "rope_scaling")
-    lengths = _integers(part.get("original_max_position_embeddings") for part in (config, rotary))
-    return lengths[0] if lengths and "long_factor" in rotary else None
-
-
-def _part(settings: dict[str, Any], key: str) -> dict[str, Any]:
-    part = settings.get(key)
-    return part if isinstance(part, dict) else {}
-
-
-def _integers(entries: Iterable[object]) -> list[int]:
-    lists = (entry if isinstance(entry, list) else [entry] for entry in entries)
-    return [number for numbers in lists for number in numbers if type(number) is int]
+def _short_context(config: Config) -> int | None:
+    key = "original_max_position_embeddings"
+    for rotary in map(config.part, ("rope_parameters", "rope_scaling")):
+        if "long_factor" in rotary.values:
+            return config.integer(key) or rotary.integer(key)
+    return None

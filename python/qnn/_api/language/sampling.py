@@ -1,7 +1,7 @@
 """Chooses each next token from the logits."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnn._support.errors import QnnError
+from qnn._support.text_files import Config
 
 # Each option's neutral value, what it must be, and the test of that.
 _OPTIONS: dict[str, tuple[float, str, Any]] = {
@@ -23,20 +24,21 @@ _OPTIONS: dict[str, tuple[float, str, Any]] = {
 class Sampler:
     """Options that are None come from `defaults`, a folder's settings."""
 
-    def __init__(self, defaults: Mapping[str, Any], seed: int | None, **given: Any) -> None:
+    def __init__(self, defaults: Config, seed: int | None, **given: Any) -> None:
         values = {}
         for name, (neutral, demand, holds) in _OPTIONS.items():
             value = given[name]
             if value is None:
-                value = defaults.get(name)
-                value = value if isinstance(value, Real) and holds(value) else neutral
+                # Folders turn an option off with a number outside its range, such as a top_p of 0.
+                value = defaults.number(name)
+                value = value if value is not None and holds(value) else neutral
             elif not isinstance(value, Real) or not holds(value):
                 raise QnnError(f"{name} must be {demand}, not {value!r}")
             values[name] = value
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise QnnError(f"seed must be a whole number, 0 or more, not {seed!r}")
         asks = any(given[name] is not None for name in ("temperature", "top_k", "top_p", "min_p"))
-        self._temperature = values["temperature"] if asks or defaults.get("do_sample") else 0
+        self._temperature = values["temperature"] if asks or defaults.flag("do_sample") else 0
         self._top_k, self._top_p, self._min_p = values["top_k"], values["top_p"], values["min_p"]
         if given["top_k"] is None and self._top_k == 1 and asks:
             self._top_k = 0  # how older GenAI folders say that they do not sample

@@ -1,6 +1,7 @@
 """`qnn.InferenceSession`, for code that was written for ONNX Runtime."""
 
 import contextlib
+import copy
 import functools
 import os
 import sys
@@ -211,8 +212,10 @@ def _pick(names: Sequence[str], outputs: dict[str, Array]) -> list[Array]:
     except KeyError as error:
         listing = ", ".join(map(repr, outputs))
         raise QnnError(f"unknown output {error}. The model's outputs are: {listing}") from None
+    except TypeError:
+        raise QnnError(f"output_names must be a list of names or None, not {names!r:.80}") from None
     if len(set(names)) < len(names):  # writing to one result must not change another
-        return [x.copy() if names[i] in names[:i] else x for i, x in enumerate(picked)]
+        return [copy.deepcopy(x) if names[i] in names[:i] else x for i, x in enumerate(picked)]
     return picked
 
 

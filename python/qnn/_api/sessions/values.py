@@ -57,6 +57,8 @@ class OrtValue:
     __module__ = "qnn"
 
     def __init__(self, array: Array) -> None:
+        if not isinstance(array, np.ndarray):
+            raise QnnError("an OrtValue holds one tensor; get other values from session.run")
         _dtype_of(array.dtype)
         self._array = array
 

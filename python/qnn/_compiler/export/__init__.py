@@ -27,7 +27,7 @@ def choose_name(path: Path, name: str | None) -> str:
     if name is None:
         name = re.sub(r"[^A-Za-z0-9]+", "_", _stem(path)).strip("_")
         return name if _IDENTIFIER.fullmatch(name) else f"model_{name}".rstrip("_")
-    if not _IDENTIFIER.fullmatch(name):
+    if not isinstance(name, str) or not _IDENTIFIER.fullmatch(name):
         raise QnnError(f"the name {name!r} must be a letter and then letters, digits or _")
     return name
 

@@ -7,7 +7,7 @@ import onnx
 
 from qnn._frontends.formats import Source
 from qnn._support.errors import QnnError
-from qnn._support.files import StrPath
+from qnn._support.files import StrPath, check_path
 from qnn._support.float_modes import default_float_modes
 from qnn._tools.quantize import folding, saving
 from qnn._tools.quantize.blocks import quantize_in_blocks
@@ -62,6 +62,7 @@ def quantize(
     folder = saving.ModelFolder.at(source)
     model_source = folder.model if folder else source
     if output is not None:
+        output = check_path(output, "a file or folder to write")
         saving.check_destination(output, model_source, folder, calibration)
     graph, inputs = load_graph(model_source)
     settings = parse_options(

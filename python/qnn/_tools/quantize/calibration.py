@@ -34,9 +34,8 @@ def calibrate(
     for sample in track(samples, "calibrating", samples.count):
         values = graph.constants | sample.feeds
         if computed:
-            model = model or compile_graph(
-                graph, computed
-            )  # a bad first sample is reported at once
+            # Only now, so that a bad first sample is reported at once.
+            model = model or compile_graph(graph, computed)
             values |= run_sample(model, sample)
         for name, histogram in histograms.items():
             if not histogram.add(values[name]):

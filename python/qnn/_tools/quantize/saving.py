@@ -1,21 +1,29 @@
 """Finds the model in a folder, and writes the quantized file or folder."""
 
 import copy
+import filecmp
 import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import onnx
 from onnx.external_data_helper import set_external_data
 
+from qnn._api.language.folder import repository_of
 from qnn._frontends.formats import Source, source_files
 from qnn._support.errors import QnnError
-from qnn._support.files import StrPath, refuse_overwrite, replacing, write_atomically
-from qnn._support.suffixes import check_output
-from qnn._tools.samples import files_named, read_config
+from qnn._support.files import (
+    StrPath,
+    check_writable,
+    refuse_overwrite,
+    replacing,
+    write_atomically,
+)
+from qnn._support.suffixes import check_folder_name, check_output
+from qnn._support.text_files import Config
+from qnn._tools.samples import files_named
 
 _MODEL_NAMES = ("model.onnx", "onnx/model.onnx")
 _COMPANION_SUFFIXES = (".json", ".jinja", ".model", ".tiktoken")
@@ -43,7 +51,7 @@ class ModelFolder:
     def at(cls, source: Source) -> "ModelFolder | None":
         if not isinstance(source, str | os.PathLike) or not os.path.isdir(source):
             return None
-        path = Path(source)
+        path = repository_of(Path(source))
         for name in _configured_names(path / "genai_config.json") or _MODEL_NAMES:
             if (path / name).is_file():
                 return cls(path, name)
@@ -53,30 +61,40 @@ class ModelFolder:
         )
 
 
-def _configured_names(config: Path) -> list[str]:
-    name: Any = read_config(config) if config.is_file() else None
-    for key in ("model", "decoder", "filename"):
-        name = name.get(key) if isinstance(name, dict) else None
-    if isinstance(name, str) and (os.path.isabs(name) or ".." in Path(name).parts):
-        raise QnnError(f"{config} names the model {name!r}, which lies outside its folder")
-    return [name] if isinstance(name, str) else []
+def _configured_names(path: Path) -> list[str]:
+    config = Config.read(path if path.is_file() else None)
+    name = config.part("model").part("decoder").text("filename")
+    if name and (os.path.isabs(name) or ".." in Path(name).parts):
+        raise QnnError(f"{path} names the model {name!r}, which lies outside its folder")
+    return [name] if name else []
 
 
 def check_destination(
     output: StrPath, source: Source, folder: ModelFolder | None, calibration: object
 ) -> None:
     """Say before the work what would keep its result from being written."""
-    read = [*files_named(calibration), *source_files(source)]
-    path = Path(output)
-    if folder and _names_folder(path):
-        if path.is_file() or not path.parent.is_dir():
-            raise QnnError(f"cannot write {path}: name a folder within one that exists")
-        refuse_overwrite(path, folder.path)
-        path = path / folder.model_name
-    elif path.is_dir() or not path.parent.is_dir():
-        raise QnnError(f"cannot write {path}: name a file in a folder that exists")
-    check_output(path, ".onnx", read)
-    refuse_overwrite(_data_path(path), *read)
+    if folder and _names_folder(Path(output)):
+        _check_folder(Path(output), folder)
+    path = _model_path(output, folder)
+    if path == Path(output) or os.path.exists(path.parent):
+        read = [*files_named(calibration), *source_files(source)]
+        check_output(path, ".onnx", read)
+        refuse_overwrite(_data_path(path), *read)
+
+
+def _check_folder(path: Path, source: ModelFolder) -> None:
+    if os.path.isfile(path) or not os.path.isdir(path.parent):
+        raise QnnError(f"cannot write {path}: name a folder within one that exists")
+    refuse_overwrite(path, source.path)
+    check_folder_name(path)
+    if not os.path.isdir(path):
+        check_writable(path)
+    for companion in source.companions:
+        existing = path / companion.name
+        if os.path.exists(existing) and not filecmp.cmp(companion, existing, shallow=False):
+            raise QnnError(
+                f"{existing} would be replaced by the model's own; remove it, or name a new folder"
+            )
 
 
 def save(model: onnx.ModelProto, output: StrPath, folder: ModelFolder | None) -> None:

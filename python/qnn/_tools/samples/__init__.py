@@ -1,8 +1,8 @@
 """The one reader of samples, in the forms that people keep them in."""
 
-from qnn._tools.samples.feeds import Feeds, Sample, fits
+from qnn._tools.samples.feeds import Feeds, Sample, fits, refuse_sequences
 from qnn._tools.samples.folders import data_files, files_named
-from qnn._tools.samples.preparation import OPTIONS, Preparation, read_config
+from qnn._tools.samples.preparation import OPTIONS, Preparation
 from qnn._tools.samples.reader import Data, Samples
 from qnn._tools.samples.spool import Spool
 from qnn._tools.samples.tokens import TOKENS, is_decoder, made_up_call
@@ -21,5 +21,5 @@ __all__ = [
     "fits",
     "is_decoder",
     "made_up_call",
-    "read_config",
+    "refuse_sequences",
 ]

@@ -23,6 +23,7 @@ class Interface:
     """The inputs that a sample must give, and the further names that it may."""
 
     def __init__(self, inputs: Sequence[TensorSpec], optional: Collection[str]) -> None:
+        refuse_sequences(inputs)
         self.specs = {spec.name: spec for spec in inputs}
         self.required = [name for name in self.specs if name not in optional]
         self.names = dict.fromkeys([*self.specs, *optional]).keys()
@@ -45,6 +46,15 @@ class Interface:
                 f"{label} must name its arrays, or give one for each of the inputs {names}"
             )
         return dict(zip(names, entries, strict=False))
+
+
+def refuse_sequences(inputs: Sequence[TensorSpec]) -> None:
+    for spec in inputs:
+        if spec.is_sequence:
+            raise QnnError(
+                f"input {spec.name!r} is a sequence, which samples cannot hold; "
+                "give it a list of arrays in Python, with qnn.compile and model.run"
+            )
 
 
 def as_array(value: Any, name: str, label: str) -> NDArray[Any]:

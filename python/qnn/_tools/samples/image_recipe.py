@@ -9,11 +9,20 @@ from typing import Any
 import numpy as np
 
 from qnn._support.errors import QnnError
-from qnn._tools.samples.preparation import Preparation, read_config
+from qnn._support.text_files import Config
+from qnn._tools.samples.preparation import Preparation
 
 _BILINEAR = 2  # in Pillow's numbering, which the configurations use too
 _LARGEST_SIDE = 1 << 14
 _LEAST_UNCROPPED = 384  # from this size on, processors with a crop_pct squash the whole image
+# Whether each is taken if the file does not say.
+_STEPS = {
+    "resize": True,
+    "center_crop": False,
+    "rescale": True,
+    "normalize": True,
+    "flip_channel_order": False,
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Recipe:
 
 def find_recipe(preparation: Preparation) -> Recipe:
     """The options, and for those that are not given, what preprocessor_config.json says."""
-    path = preparation.find("preprocessor_config.json", "preprocessor")
+    path = preparation.find("preprocessor_config.json")
     recipe = _with(_configured(path) if path else Recipe(), preparation.options)
     is_rescaled = recipe.rescale < 1 and "rescale" not in preparation.options
     if is_rescaled and max((*recipe.mean, *recipe.std, 0)) > 1:
@@ -70,18 +79,20 @@ def _numbers(name: str, value: object, counts: tuple[int, ...]) -> tuple[float, 
     except (TypeError, ValueError):
         numbers = np.zeros(0)
     if numbers.size not in counts or not np.isfinite(numbers).all():
-        raise QnnError(f"{name} must be {' or '.join(map(str, counts))} numbers, got {value!r}")
+        wanted = "a number" if counts == (1,) else f"{' or '.join(map(str, counts))} numbers"
+        raise QnnError(f"{name} must be {wanted}, got {value!r}")
     return tuple(numbers.tolist())
 
 
 def _configured(path: Path) -> Recipe:
-    config = read_config(path)
+    file = Config.read(path)
+    on = {step: file.flag(f"do_{step}", default) for step, default in _STEPS.items()}
+    config = file.values
     try:
-        settings = _geometry(config)
-        is_rescaled = config.get("do_rescale", True)
-        settings["rescale"] = config.get("rescale_factor", 1 / 255) if is_rescaled else 1
-        settings["bgr"] = config.get("do_flip_channel_order", False)
-        if config.get("do_normalize", True):
+        settings = _geometry(config, on["resize"], on["center_crop"])
+        settings["rescale"] = config.get("rescale_factor", 1 / 255) if on["rescale"] else 1
+        settings["bgr"] = on["flip_channel_order"]
+        if on["normalize"]:
             settings |= {k: config[f"image_{k}"] for k in ("mean", "std") if f"image_{k}" in config}
         else:
             settings |= {"mean": 0, "std": 1}
@@ -95,17 +106,17 @@ def _configured(path: Path) -> Recipe:
         return _with(Recipe(longest_side=int(longest or 0) or None, resample=resample), settings)
     except QnnError as error:
         raise QnnError(f"{path}: {error}") from None
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+    except (KeyError, TypeError, ValueError, ArithmeticError):
         raise QnnError(
             f"{path} states its sizes in a form that qnn does not know; give preprocessed arrays"
         ) from None
 
 
-def _geometry(config: Mapping[str, Any]) -> dict[str, Any]:
+def _geometry(config: Mapping[str, Any], resizes: bool, crops: bool) -> dict[str, Any]:
     settings = {}
-    if config.get("do_center_crop"):
+    if crops:
         settings["crop"] = _sides(config["crop_size"])
-    if not config.get("do_resize", True) or "size" not in config:
+    if not resizes or "size" not in config:
         return settings
     size = _sides(config["size"])
     if len(size) == 1 and config.get("crop_pct"):

@@ -1,6 +1,5 @@
 """What turns images and text into feeds: the user's options, and the files beside the model."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from qnn._support.errors import QnnError
+from qnn._support.text_files import Config
 
 OPTIONS = ("resize", "crop", "mean", "std", "rescale", "bgr", "preprocessor", "tokenizer")
+
+# With the option that names another.
+_FILES = {
+    "preprocessor_config.json": "preprocessor",
+    "tokenizer.json": "tokenizer",
+    "genai_config.json": "",
+    "config.json": "",
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,15 @@ class Preparation:
         # Hugging Face repositories keep their models in onnx/, and the rest above it.
         return cls(options, [folder, folder.parent] if folder.name == "onnx" else [folder])
 
-    def find(self, name: str, option: str = "") -> Path | None:
-        """The file or folder that `option` names, or else the file `name` beside the model."""
+    def also_in(self, data: object) -> "Preparation":
+        """A folder of samples may hold the model's companions too."""
+        if isinstance(data, str | os.PathLike) and os.path.isdir(data):
+            return Preparation(self.options, [*self.folders, Path(data)])
+        return self
+
+    def find(self, name: str) -> Path | None:
+        """The file that an option names for `name`, or else the one beside the model."""
+        option = _FILES[name]
         if option not in self.options:
             return next((f / name for f in self.folders if (f / name).is_file()), None)
         given = self.options[option]
@@ -36,21 +51,10 @@ class Preparation:
             raise QnnError(f"{option} must be the path of a {name}, got {type(given).__name__}")
         return Path(given) / name if Path(given).is_dir() else Path(given)
 
+    def config(self, name: str) -> Config:
+        """Empty if there is no such file beside the model."""
+        return Config.read(self.find(name))
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise QnnError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise QnnError(f"cannot read {path}: it is not UTF-8 text; save it as UTF-8") from None
-
-
-def read_config(path: Path) -> dict[str, Any]:
-    try:
-        config = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise QnnError(f"{path} is not valid JSON ({error}); download it again") from None
-    if not isinstance(config, dict):
-        raise QnnError(f"{path} holds no JSON object; download it again")
-    return config
+    def files(self) -> list[Path]:
+        """Those that may be read, which no output may replace."""
+        return list(filter(None, map(self.find, _FILES)))

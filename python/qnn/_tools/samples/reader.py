@@ -1,6 +1,5 @@
 """Streams checked feeds from files, folders, arrays and loaders."""
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -64,7 +63,7 @@ class Samples:
         implied = tokens.implied_inputs(inputs) if self._is_decoder else []
         self._interface = Interface(inputs, [*implied, *overridable])
         self._specs = self._interface.specs
-        self._preparation = preparation or Preparation()
+        self._preparation = (preparation or Preparation()).also_in(data)
         self._is_batch = is_batch
         self._rows_are_samples: bool | None = None
         self._as_calls = as_calls
@@ -73,9 +72,6 @@ class Samples:
         self.count: int | None = None  # an estimate, for progress bars
         if isinstance(data, str | os.PathLike):
             self._files = data_files(Path(data))
-            if os.path.isdir(data):
-                folders = [*self._preparation.folders, Path(data)]
-                self._preparation = dataclasses.replace(self._preparation, folders=folders)
             self.count = sum(map(self._count_in, self._files)) or None
         elif _is_stack(data):
             self.count = self._layout(self._streams(data, "the data"), "the data").count

@@ -1,5 +1,7 @@
 """Turns text into the samples of a language model."""
 
+import contextlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -7,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.text_files import read_text
 from qnn._support.tokenizer import Tokenizer
 from qnn._tools.samples.feeds import Feeds
-from qnn._tools.samples.preparation import Preparation, read_text
+from qnn._tools.samples.preparation import Preparation
 from qnn._tools.samples.tokens import (
     MASK,
     TOKENS,
@@ -36,7 +39,7 @@ class TextReader:
                 f"{label} is text, which needs a model that takes {TOKENS!r} with at most its "
                 f"mask, positions, types and past; this one takes {list(specs)}, so give arrays"
             )
-        path = preparation.find("tokenizer.json", "tokenizer")
+        path = preparation.find("tokenizer.json")
         if path is None:
             raise QnnError(
                 f"{label} is text, but there is no tokenizer.json beside the model; "
@@ -48,21 +51,20 @@ class TextReader:
         self._is_decoder = is_decoder(inputs)
         self._longest = min(configured_context(preparation) or _LONGEST, _LONGEST)
         limits = () if self._is_decoder else (self._longest, self._fixed_length)
-        self._tokenizer = Tokenizer(path, read_text(path), *limits)
+        self._tokenizer = Tokenizer(path, *limits)
 
     def from_files(self, paths: Sequence[Path]) -> Iterator[tuple[str, Feeds]]:
         label = str(paths[0]) + " and the texts after it" * (len(paths) > 1)
-        text = "\n".join(map(_text_in, paths))
-        if self._is_decoder:
-            return self._passages(text, label)
-        return self._lines(text.split("\n"), label)
+        return self.from_strings(itertools.chain.from_iterable(map(_strings_in, paths)), label)
 
-    def from_strings(self, strings: Iterable[object]) -> Iterator[tuple[str, Feeds]]:
-        """As a file with one of them in each line."""
-        lines = (str(string).removesuffix("\n") for string in strings)
+    def from_strings(
+        self, strings: Iterable[object], label: str = "the text"
+    ) -> Iterator[tuple[str, Feeds]]:
+        """Each is one line, even if it holds line ends."""
+        lines = (_line(string, number, label) for number, string in enumerate(strings, 1))
         if self._is_decoder:
-            return self._passages("".join(f"{line}\n" for line in lines), "the text")
-        return self._lines(lines, "the text")
+            return self._passages("\n".join(lines).rstrip() + "\n", label)
+        return self._lines(lines, label)
 
     def _lines(self, lines: Iterable[str], label: str) -> Iterator[tuple[str, Feeds]]:
         for number, line in enumerate(lines, 1):
@@ -91,20 +93,33 @@ class TextReader:
         return self._tokenizer.encode(text, special=False)
 
 
-def _text_in(path: Path) -> str:
-    text = read_text(path)
-    if path.suffix.lower() != ".jsonl":
-        return text
-    lines = []
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            lines += [json.loads(line)[COLUMN].removesuffix("\n") + "\n"] if line.strip() else []
-        except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
-            raise QnnError(
-                f'line {number} of {path} is no record like {{"{COLUMN}": "..."}}; '
-                "save the text so, or as a .txt file"
-            ) from None
-    return "".join(lines)
+def _strings_in(path: Path) -> Iterator[str]:
+    for number, line in enumerate(read_text(path).removesuffix("\n").split("\n"), 1):
+        if path.suffix.lower() != ".jsonl":
+            yield line
+        elif line.strip():
+            yield _record_text(line, f"line {number} of {path}")
+
+
+def _record_text(line: str, label: str) -> str:
+    with contextlib.suppress(ValueError, RecursionError, LookupError, TypeError):
+        if isinstance(text := json.loads(line)[COLUMN], str):
+            return text
+    raise QnnError(
+        f'{label} is no record like {{"{COLUMN}": "..."}}; save the text so, or as a .txt file'
+    )
+
+
+def _line(string: object, number: int, label: str) -> str:
+    line = str(string).removesuffix("\n")
+    try:
+        line.encode()
+    except UnicodeEncodeError as error:
+        raise QnnError(
+            f"line {number} of {label} has {line[error.start]!r}, which is half of a character; "
+            "remove it"
+        ) from None
+    return line
 
 
 def _spread(total: int, length: int) -> list[int]:

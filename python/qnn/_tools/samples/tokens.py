@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from qnn._api.language.folder import context_length
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._tools.samples.feeds import Feeds
-from qnn._tools.samples.preparation import Preparation, read_config
+from qnn._tools.samples.preparation import Preparation
 
 TOKENS = "input_ids"
 MASK = "attention_mask"
@@ -81,25 +80,18 @@ def made_up_call(
 
 def configured_head_size(preparation: Preparation) -> int | None:
     """ONNX Runtime GenAI leaves it open in the model."""
-    size = _configured(preparation, "genai_config.json", "model", "decoder").get("head_size")
+    genai = preparation.config("genai_config.json").part("model")
+    size = genai.part("decoder").integer("head_size")
     if size is None:
-        config = _configured(preparation, "config.json")
-        width, heads = config.get("hidden_size"), config.get("num_attention_heads")
-        shared = isinstance(width, int) and isinstance(heads, int) and heads and width // heads
-        size = config.get("head_dim") or shared
-    return size if isinstance(size, int) and size > 0 else None
+        config = preparation.config("config.json")
+        width, heads = config.integer("hidden_size"), config.integer("num_attention_heads")
+        size = config.integer("head_dim") or (width and heads and width // heads)
+    return size if size and size > 0 else None
 
 
 def configured_context(preparation: Preparation) -> int | None:
-    genai = _configured(preparation, "genai_config.json", "model")
-    return context_length(genai, _configured(preparation, "config.json"))
-
-
-def _configured(preparation: Preparation, name: str, *keys: str) -> dict[str, Any]:
-    part: Any = read_config(path) if (path := preparation.find(name)) else {}
-    for key in keys:
-        part = part[key] if isinstance(part.get(key), dict) else {}
-    return dict(part)
+    genai = preparation.config("genai_config.json").part("model")
+    return context_length(genai, preparation.config("config.json"))
 
 
 def _past_shape(spec: TensorSpec, batch: int, length: int, head_size: int | None) -> list[int]:
