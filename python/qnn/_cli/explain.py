@@ -8,7 +8,6 @@ from pathlib import Path
 
 from qnn._cli import options
 from qnn._frontends.formats import input_specs
-from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError
 from qnn._support.files import write_atomically
 from qnn._support.suffixes import check_output
@@ -44,8 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     for model in filter(None, (args.model, args.float)):
-        if is_compiled_file(model):
-            raise QnnError(f"{model} is already compiled; give the model that it came from")
+        options.require_source(model, "give the model that it came from")
     read = [*options.files_read(args), *options.model_files(args.float)]
     for output, suffix in ((args.json, ".json"), (args.html, ".html")):
         if output and (output, suffix) != ("-", ".json"):

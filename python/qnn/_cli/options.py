@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 import qnn
 from qnn._api.model import Model
 from qnn._compiler.inputs import cached_inputs
-from qnn._frontends.formats import source_files
+from qnn._frontends.formats import read_source, source_files
 from qnn._runtime.file_format import is_compiled_file
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._support.shapes import Shapes
+from qnn._support.suffixes import suffix_of
 from qnn._tools.samples import (
     Feeds,
     Preparation,
@@ -23,6 +24,8 @@ from qnn._tools.samples import (
     made_up_call,
     refuse_sequences,
 )
+
+_TARGET = "qnn_exec.target"
 
 
 def add_model(parser: argparse.ArgumentParser, compiled: bool = False) -> None:
@@ -120,10 +123,26 @@ def files_read(args: argparse.Namespace) -> Iterator[Path]:
     yield from Preparation.of(args.model, vars(args)).also_in(args.inputs).files()
 
 
+def is_packed(model: Path) -> bool:
+    """Whether it is IR past the fused stage, whose shapes are fixed and whose layers are gone."""
+    return (
+        suffix_of(model) in (".mlir", ".mlirbc")
+        and _TARGET.encode() in read_source(model)[1]  # which saves importing most files twice
+        and _TARGET in qnn.import_model(model).operation.attributes
+    )
+
+
+def require_source(model: Path, remedy: str) -> None:
+    if is_compiled_file(model):
+        raise QnnError(f"{model} is already compiled; {remedy}")
+    if is_packed(model):
+        raise QnnError(f"{model} is IR past the fused stage; {remedy}")
+
+
 def read_calls(args: argparse.Namespace) -> Iterator[Feeds]:
     """The feeds of each call that --inputs holds."""
-    if is_compiled_file(args.model):
-        model = qnn.load(args.model, 1)
+    if is_compiled_file(args.model) or is_packed(args.model):
+        model = model_for(args, {})
         inputs, overridable = model.inputs, tuple(model._overridable)
     else:
         inputs, overridable = cached_inputs(args.model, shapes(args), args.cut, args.signature)
@@ -176,7 +195,7 @@ def model_for(args: argparse.Namespace, feeds: Feeds) -> Model:
     try:
         return qnn.compile(
             args.model,
-            shapes(args, feeds),
+            shapes(args, None if is_packed(args.model) else feeds),
             args.target,
             args.threads,
             args.cut,

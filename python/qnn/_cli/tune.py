@@ -4,8 +4,6 @@ import argparse
 
 from qnn._cli import options
 from qnn._compiler import tuning_records
-from qnn._runtime.file_format import is_compiled_file
-from qnn._support.errors import QnnError
 from qnn._tools.tune import Tuner
 
 HELP = "search for faster tiles on this machine, for later compilations to use"
@@ -29,8 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if is_compiled_file(args.model):
-        raise QnnError(f"{args.model} is already compiled; tune its source, then compile it again")
+    options.require_source(args.model, "tune its source, then compile it again")
     model, feeds = options.model_and_feeds(args)
     tuner = Tuner(
         args.model, feeds, model.target, args.threads, args.cut, args.symbolic, args.signature

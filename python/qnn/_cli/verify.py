@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from qnn._cli import options
 from qnn._frontends.formats import read_inputs
-from qnn._runtime.file_format import is_compiled_file
-from qnn._support.errors import QnnError, TensorSpec
+from qnn._support.errors import TensorSpec
 from qnn._support.progress import Progress
 from qnn._support.text import printable
 from qnn._tools.samples import made_up_call
@@ -29,8 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if is_compiled_file(args.model):
-        raise QnnError(f"{args.model} is already compiled; verify the model that it came from")
+    options.require_source(args.model, "verify the model that it came from")
     feeds = next(options.read_calls(args)) if args.inputs else _random_feeds(args)
     module, remaining = import_for_feeds(
         args.model, feeds, options.shapes(args) or None, args.cut, args.signature

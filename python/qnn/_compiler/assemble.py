@@ -366,9 +366,15 @@ def _symbols_of(size: Size) -> set[int]:
 
 
 def _gather_weights(constants: list[ir.OpView], may_consume: bool) -> tuple[Pages, list[int]]:
-    pieces = [
-        (op.attributes["offset"].value, constant_bytes(op.attributes["value"])) for op in constants
-    ]
+    try:
+        pieces = [
+            (op.attributes["offset"].value, constant_bytes(op.attributes["value"]))
+            for op in constants
+        ]
+    except ValueError:
+        raise QnnError(
+            "the weights of this module are elided; print it again with its weights"
+        ) from None
     weights = Pages.allocate(max((offset + len(data) for offset, data in pieces), default=0))
     view, freed = weights.view(), 0
     # Constants of several shapes may share their bytes.

@@ -118,3 +118,18 @@ def test_random_numbers_without_a_seed_are_no_fault(cache_dir, capsys):
     }>"""
     onnx.save(model(f"(float[8] x, int64 turns) => (float[8] y) {{ {body} }}"), "m.onnx")
     assert main(["verify", "m.onnx"]) == 1 and "give it a seed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("stage", ["linalg", "llvm"])
+def test_packed_ir_runs_on_samples_and_has_no_layers_to_check(stage, capsys):
+    net = Network(("batch", 2, 4, 4))
+    net.conv("conv", "x", 2, 32)
+    onnx.save(net.model(), "m.onnx")
+    assert main(f"ir m.onnx --stage {stage} --weights -o m.mlir".split()) == 0
+    assert main(["run", "m.mlir", "--inputs", "stack.npy", "--outputs", "out.npz"]) == 0
+    expected = qnn.compile("m.onnx").run({"x": np.float32(STACK)})
+    np.testing.assert_equal(dict(np.load("out.npz")), expected)
+    for command in ("verify", "explain", "tune"):
+        assert main([command, "m.mlir"]) == 1 and "past the fused stage" in capsys.readouterr().err
+    assert main(f"ir m.onnx --stage {stage} -o m.mlir".split()) == 0
+    assert main(["run", "m.mlir"]) == 1 and "elided" in capsys.readouterr().err

@@ -81,6 +81,10 @@ def forms(folder, pictures, require_module):
         "folders of arrays": "arrays",
         "folders of pictures": "pictures",
         "labelled paths": list(zip(pictures, LABELS, strict=True)),
+        "column of paths": np.array([str(path) for path in pictures]),
+        "loader of paths": torch.utils.data.DataLoader(list(map(str, pictures)), batch_size=5),
+        "batches of labelled paths": [(pictures[:5], LABELS[:5]), (pictures[5:], LABELS[5:])],
+        "batches of paths": (pictures[start : start + 5] for start in (0, 5, 10)),
         "opened pictures": [image.fromarray(pixels) for pixels in PIXELS],
         "records": [{"image": image.fromarray(pixels), "label": 1} for pixels in PIXELS],
         "named pictures": [{"x": image.fromarray(pixels)} for pixels in PIXELS],
@@ -163,6 +167,8 @@ def test_pictures_are_turned_upright_and_take_the_models_layout(require_module):
     [
         (PIXELS.transpose(0, 3, 1, 2), {}, r"raw uint8 pixels.*--mean.*astype\('float32'\)"),
         (list(PIXELS), {}, "raw uint8 pixels"),
+        (1.0 * PIXELS.transpose(0, 3, 1, 2), NORMALIZED, r"float64 values.*astype\('uint8'\)"),
+        (lambda: 5, {}, "a function that returns one; got int"),
         ("pictures", {}, "7.PNG is an image, and qnn does not guess"),
         ("pictures", {"mean": 0.5}, "does not guess"),
         ("pictures", {"mean": 127.5, "std": 127.5}, "give rescale=1"),
@@ -239,6 +245,7 @@ def test_every_form_of_a_text_gives_the_same_calls(folder, require_module, past)
         expected = [[[row], [[[0] * 3] * 2], [False]] for row in ([1, 2, 3, 4], [5, 6, 7, 8])]
     for data in ("a.txt", ["a.txt"], "a.jsonl", lines, records, (f"{x}\n" for x in lines)):
         assert calls(data) == expected, data
+    assert calls([{"text": lines[:3], "label": np.ones(3)}, {"text": lines[3:]}]) == expected
 
     (folder / "b.jsonl").write_text('{"text": "w1"}\n{"prompt": "w2"}')
     (folder / "c.jsonl").write_text(json.dumps({"text": "w1 \ud83d"}))

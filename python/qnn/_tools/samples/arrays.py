@@ -72,6 +72,8 @@ def opened(path: Path, interface: Interface) -> Iterator[dict[str, Stream]]:
                     "write it with numpy.savez(path, NAME=array, ...), or end a text in .txt"
                 )
             archive = stack.enter_context(zipfile.ZipFile(file))
+            if any(name.endswith("/data.pkl") for name in archive.namelist()):
+                raise QnnError(f"{path} is a PyTorch file; save its tensors with numpy.savez")
             members = {name.removesuffix(".npy"): name for name in archive.namelist()}
             yield {
                 name: Stream(stack.enter_context(archive.open(member)))

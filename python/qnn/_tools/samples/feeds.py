@@ -35,7 +35,10 @@ class Interface:
             return self.by_position([entries[name] for name in unnamed], label)
         for name in self.required:
             if name not in entries:
-                raise QnnError(f"{label} lacks the model's input {name!r}; it has {list(entries)}")
+                raise QnnError(
+                    f"{label} lacks the model's input {name!r}; it has {list(entries)}, "
+                    "so name its arrays after the inputs"
+                )
         return {name: entries[name] for name in self.names if name in entries}
 
     def by_position(self, entries: Sequence[T], label: str) -> dict[str, T]:

@@ -13,6 +13,7 @@ from qnn._tools.samples.feeds import fits, shape_error
 from qnn._tools.samples.image_recipe import Recipe
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_MARGIN = 4  # for prepared samples with noise added
 
 
 def is_picture(value: object) -> bool:
@@ -56,6 +57,16 @@ def prepared(source: Any, spec: TensorSpec, recipe: Recipe, label: str) -> NDArr
         advice = "; give resize and crop (--resize, --crop) as in the model's training"
         raise shape_error(shape, spec, label, advice)
     return row
+
+
+def refuse_unprepared(array: NDArray[Any], recipe: Recipe, label: str) -> None:
+    """Only uint8 counts as pixels, so those of another type would go in as they are."""
+    brightest = max(1, (255 * recipe.rescale - min(recipe.mean)) / min(recipe.std))
+    if array.dtype != np.uint8 and array.max(initial=0) > _MARGIN * brightest:
+        raise QnnError(
+            f"{label} has {array.dtype} values up to {array.max():g}, but mean and std apply only "
+            "to images and uint8 pixels; convert the pixels with astype('uint8')"
+        )
 
 
 def _layout(spec: TensorSpec, label: str) -> tuple[int, bool]:

@@ -17,6 +17,7 @@ from qnn._tools.samples.arrays import Stream, opened
 from qnn._tools.samples.feeds import Feeds, Interface, Sample, as_array, check_measurable, converted
 from qnn._tools.samples.folders import IMAGE_SUFFIXES, TEXT_SUFFIXES, data_files, is_path
 from qnn._tools.samples.image_recipe import Recipe, find_recipe
+from qnn._tools.samples.items import has_items, is_stack, is_string, items_of
 from qnn._tools.samples.preparation import Preparation
 from qnn._tools.samples.spool import Spool
 
@@ -73,11 +74,11 @@ class Samples:
         if isinstance(data, str | os.PathLike):
             self._files = data_files(Path(data))
             self.count = sum(map(self._count_in, self._files)) or None
-        elif _is_stack(data):
+        elif is_stack(data):
             self.count = self._layout(self._streams(data, "the data"), "the data").count
         elif isinstance(data, list | tuple):
             self.count = len(data)
-        elif isinstance(data, bytes) or not _has_items(data):
+        elif isinstance(data, bytes) or not has_items(data):
             raise QnnError(
                 "samples must be an iterable of feeds, a data reader, or the path of a file or "
                 f"folder, got {type(data).__name__}"
@@ -107,6 +108,8 @@ class Samples:
         specs = self._specs
         if not self._as_calls:
             check_measurable(feeds, specs, label)
+        if len(specs) == 1 and self._preparation.options.keys() >= {"mean", "std"}:
+            images.refuse_unprepared(feeds[next(iter(specs))], self._recipe, label)
         if self._is_decoder:
             feeds = tokens.completed(feeds, specs, self._head_size)
         return feeds | {name: converted(feeds[name], specs[name], label) for name in specs}
@@ -122,11 +125,11 @@ class Samples:
     def _unchecked(self) -> Labelled:
         if self._files:
             yield from self._from_files(self._files)
-        elif _is_stack(self._data):
+        elif is_stack(self._data):
             yield from self._from_stack(self._streams(self._data, "the data"), "the data")
         else:
-            items = enumerate(map(self._without_label, _items(self._data)))
-            for are_strings, run in itertools.groupby(items, lambda pair: _is_string(pair[1])):
+            items = enumerate(map(self._without_label, items_of(self._data, self._interface.names)))
+            for are_strings, run in itertools.groupby(items, lambda pair: is_string(pair[1])):
                 if are_strings:
                     yield from self._from_strings(item for _, item in run)
                     continue
@@ -175,7 +178,7 @@ class Samples:
             return item
         first = item[0]
         is_group = isinstance(first, list | tuple) and first and hasattr(first[0], "__array__")
-        is_whole = isinstance(first, Mapping) or _is_string(first) or images.is_picture(first)
+        is_whole = isinstance(first, Mapping) or is_string(first) or images.is_picture(first)
         return first if is_whole or (is_group and len(self._specs) > 1) else item
 
     def _from_item(self, item: Any, label: str) -> Labelled:
@@ -255,27 +258,3 @@ class Samples:
         (spec,) = self._specs.values()
         row = images.prepared(picture, spec, self._recipe, label)
         yield label, {spec.name: row[None] if len(spec.shape or ()) > row.ndim else row}
-
-
-def _is_string(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-def _is_stack(data: object) -> bool:
-    return isinstance(data, Mapping) or hasattr(data, "__array__")
-
-
-def _has_items(data: object) -> bool:
-    return any(hasattr(data, name) for name in ("get_next", "__iter__", "__getitem__", "__call__"))
-
-
-def _items(data: Any) -> Iterable[Any]:
-    if hasattr(data, "get_next"):
-        return itertools.takewhile(
-            lambda x: x is not None, (data.get_next() for _ in itertools.count())
-        )
-    if hasattr(data, "__iter__"):
-        return iter(data)
-    if hasattr(data, "__len__"):  # one of PyTorch's data sets
-        return (data[index] for index in range(len(data)))
-    return iter(data() if callable(data) else data)
