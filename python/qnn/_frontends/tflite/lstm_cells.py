@@ -7,9 +7,14 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.tflite import curves, dynamic_range, row_arithmetic
-from qnn._frontends.tflite.fixed_point import check_multiplier, split_multiplier
 from qnn._frontends.tflite.node import Node, Value
-from qnn._frontends.tflite.rescaling import entry_of, every_code, shift_right_away, to_int32
+from qnn._frontends.tflite.rescaling import (
+    entry_of,
+    every_code,
+    shift_right_away,
+    to_int32,
+    to_int32_ties_up,
+)
 from qnn._support.errors import QnnError
 
 INPUT, FORGET, CELL, OUTPUT = range(4)
@@ -192,13 +197,8 @@ class IntegerCell:
 
 def _peephole(products: g.Tensor, multiplier: np.float32) -> g.Tensor:
     """The oracle's second rounding sends ties up in whole groups of 16 units, and else away."""
-    check_multiplier(multiplier)
-    significand, exponent = split_multiplier(multiplier)
-    if exponent >= 0:
-        return to_int32(products, multiplier)
-    high, units = to_int32(products, significand / 2**31), int(products.shape[-1])
-    in_tail = np.where(np.arange(units) >= units // 16 * 16, -1, 0)
-    return (high + ((high >> 31) & in_tail) + (1 << -exponent - 1)) >> -exponent
+    units = int(products.shape[-1])
+    return to_int32_ties_up(products, multiplier, np.arange(units) >= units // 16 * 16)
 
 
 def _layer_norm(x: g.Tensor, factors: Value, bias: g.Tensor) -> g.Tensor:

@@ -52,6 +52,16 @@ def to_int32(
     return g.requantize(x, multiplier, zero_point, zero, rounding=rounding, axis=-1)
 
 
+def to_int32_ties_up(x: g.Tensor, multiplier: Any, ties_away: Any = False) -> g.Tensor:
+    """The second rounding of the oracle's vector code, in the channels not in `ties_away`."""
+    check_multiplier(multiplier)
+    significand, exponent = split_multiplier(multiplier)
+    if exponent >= 0:
+        return to_int32(x, multiplier)
+    high = to_int32(x, significand / 2**31)
+    return (high + ((high >> 31) & np.where(ties_away, -1, 0)) + (1 << -exponent - 1)) >> -exponent
+
+
 def wide_to_codes(sums: g.Tensor, multiplier: Any, output: Encoding, limits: Limits) -> g.Tensor:
     """int64 sums take a multiplier of 15 bits, and round once, half up."""
     check_multiplier(multiplier)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from support.tflite_cases import DYNAMIC_RANGE, case
-from support.tflite_cases.model import F32, I8, I16, I32, RELU, RELU6
+from support.tflite_cases.model import F32, I8, I16, I32, RELU, RELU6, U8
 
 TANH = 4
 BATCH, TIME, FEATURES, UNITS = 2, 3, 5, 8
@@ -86,6 +86,18 @@ def lstm(m, kind, dtype):
             inner = m.tensor(I8, 1 / 150) if "projection" in variant else m.like(hidden)
             between = [*(m.tensor(I16, 0.1) for _ in range(4)), inner]
             m.graph.operators[-1].intermediates = [tensor.index for tensor in between]
+
+
+@case("LSTM", (F32, U8))
+def basic_lstm(m, kind, dtype):
+    wide, unit = F32 if dtype == F32 else I16, (np.float32(2**-7), 128)
+    x, hidden = m.input(dtype, (16, FEATURES), *unit), m.state(dtype, (16, UNITS), *unit)
+    cell = m.state(wide, (16, UNITS), np.float32(2**-11))
+    weights = m.weights(dtype, (4 * UNITS, FEATURES + UNITS), scale=0.02)
+    inputs = [x, hidden, weights, m.bias(x, weights, 4 * UNITS), cell]
+    results = [m.like(x), m.like(cell), m.like(x), m.tensor(wide, np.float32(2**-12))]
+    m.op(kind, inputs, results, "LSTM", fusedActivationFunction=TANH, kernelType=1)
+    m.codes[-1].version = 2
 
 
 def _directions(m, dtype, forms):

@@ -79,11 +79,38 @@ def contrib_rotary_embedding(
     positions = integers(positions, "position_ids")
     if positions.rank < 2:
         positions = (scalar(positions, "the first position") + node.builder.iota(x.shape[-2]))[None]
-    cos, sin = _angles(cos, sin, positions)
+    return _contrib_rotation(node, x, *_angles(cos, sin, positions))
+
+
+def _contrib_rotation(node: Node, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     heads = node.int("num_heads", 0)
     if x.rank == 3 and not node.int("rotary_embedding_dim", 0):
         heads = int(x.shape[2]) // max(2 * int(cos.shape[-1]), 1)
     return _rotary_embedding(node, x, heads, cos, sin)
+
+
+@onnx_op("MRotaryEmbedding", domain=MICROSOFT)
+def multimodal_rotary_embedding(
+    node: Node, x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor
+) -> Tensor:
+    """A token has a time, a row and a column, and each angle follows one of them."""
+    check_rank(x, "the input", 3, 4)
+    check_shape(positions, (3, x.shape[0], x.shape[-2]), "position_ids")
+    cos, sin = _angles(cos, sin, integers(positions, "position_ids"))
+    sections, layout = node.ints("mrope_section"), node.int("mrope_layout", 0)
+    if len(sections) != 3 or min(sections) < 0 or sum(sections) != cos.shape[-1]:
+        raise QnnError(f"mrope_section must divide {cos.shape[-1]} angles in three, got {sections}")
+    if layout not in (0, 1) or node.flag("is_packed_batching"):
+        raise QnnError("needs an mrope_layout of 0 or 1, and no packed batches")
+    follows = np.repeat(range(3), sections)
+    if layout == 1:
+        follows[:] = 0
+        for stream in (1, 2):
+            follows[stream : 3 * sections[stream] : 3] = stream
+    in_time, in_rows = (node.builder.constant(follows == stream) for stream in (0, 1))
+    scale = node.float("scale", 1.0)
+    cos, sin = (g.where(in_time, t[0], g.where(in_rows, t[1], t[2])) * scale for t in (cos, sin))
+    return _contrib_rotation(node, x, cos, sin)
 
 
 def _cache_length(node: Node, past: Size, total: Tensor) -> Size:

@@ -35,7 +35,7 @@ def _block_size(node: Node, default: int | None = None) -> int:
     return size
 
 
-def _unpack(packed: Tensor, bits: int, count: Size) -> Tensor:
+def unpack(packed: Tensor, bits: int, count: Size) -> Tensor:
     """The first `count` codes along the last axis. The low bits of a byte come first."""
     if packed.dtype != g.U8:
         raise QnnError(f"packed codes must be uint8, got {packed.dtype}")
@@ -112,7 +112,7 @@ def matmul_n_bits(
         zero = _as_rows(zero_points, columns, blocks, "the zero points").cast(g.F32)
     else:
         packed = _as_rows(zero_points, columns, -(-blocks * bits // 8), "the zero points")
-        zero = _unpack(packed, bits, blocks).cast(g.U8)
+        zero = unpack(packed, bits, blocks).cast(g.U8)
     # These are the cases in which ONNX Runtime takes the model's permission too.
     in_int8 = node.int("accuracy_level", 0) == 4 and block <= g.LARGEST_INT8_BLOCK
     in_int8 &= zero.dtype == g.U8 and block_of_row is None
@@ -129,7 +129,7 @@ def matmul_n_bits(
     if block_of_row is None:
         y = g.block_matmul(x, codes, scale, zero, bits, int8_activations=in_int8)
     else:
-        steps = _unpack(codes.reshape([columns, -1]), bits, depth).cast(g.F32)
+        steps = unpack(codes.reshape([columns, -1]), bits, depth).cast(g.F32)
         steps -= (g.gather(zero, block_of_row, 1) if zero.rank else zero).cast(g.F32)
         y = x @ (steps * g.gather(scale, block_of_row, 1)).transpose([1, 0])
     if bias is not None:
@@ -161,7 +161,7 @@ def matmul_bnb4(node: Node, a: Tensor, b: Tensor, largest: Tensor) -> Tensor:
         codes, zero = stored.reshape([columns, -1, shared // 2]), node.builder.constant(0, g.U8)
         y = g.block_matmul(x, codes, for_every(shared), zero, 4, levels=levels)
     else:
-        codes = _unpack(stored, 4, count).cast(g.U8).reshape([columns, depth])
+        codes = unpack(stored, 4, count).cast(g.U8).reshape([columns, depth])
         weights = g.gather(node.builder.constant(levels, g.F32), codes) * for_every(1)
         y = x @ weights.transpose([1, 0])
     return y.cast(a.dtype)
@@ -184,7 +184,7 @@ def gather_block_quantized(
         bits = _bits(node)
         if bits < 8 and axis == table.rank - 1:
             raise QnnError("cannot gather along the last axis, where the codes are packed")
-        codes = _unpack(codes, bits, codes.shape[-1] * (8 // bits))
-        zero = _unpack(zero, bits, scale.shape[-1]) if isinstance(zero, Tensor) else 2 ** (bits - 1)
+        codes = unpack(codes, bits, codes.shape[-1] * (8 // bits))
+        zero = unpack(zero, bits, scale.shape[-1]) if isinstance(zero, Tensor) else 2 ** (bits - 1)
     blocked += indices.rank - 1 if blocked > axis else 0
     return g.dequantize(codes, scale, zero, axis=blocked, block_size=_block_size(node, 128))

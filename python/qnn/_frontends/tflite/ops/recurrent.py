@@ -6,6 +6,7 @@ from typing import TypeAlias
 from qnn._frontends import graph as g
 from qnn._frontends.graph import control
 from qnn._frontends.tflite import lstm_cells
+from qnn._frontends.tflite.basic_lstm import basic_cell
 from qnn._frontends.tflite.fixed_point import ratio
 from qnn._frontends.tflite.lstm_cells import CELL, FORGET, INPUT, OUTPUT, activate, linear
 from qnn._frontends.tflite.node import Node, Value
@@ -74,11 +75,13 @@ def _lstm_weights(node: Node, first: int, norms: int | None = None) -> lstm_cell
     )
 
 
-@tflite_op("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", types=_FLOAT_OR_INT8, note=_NOTE)
-def lstm(node: Node) -> g.Tensor:
+@tflite_op("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", types=Types((g.I8, g.U8, g.F32)), note=_NOTE)
+def lstm(node: Node) -> g.Tensor | list[g.Tensor]:
     if node.option("KernelType"):
-        raise QnnError("the basic kernel is not supported; convert the model again")
+        return basic_cell(node)
     x, weights = node.input(0), _lstm_weights(node, 1, norms=20)
+    if x.dtype == g.U8:
+        raise QnnError("only the basic kernel takes uint8; convert the model to int8 or float32")
     cell: lstm_cells.FloatCell | lstm_cells.IntegerCell = lstm_cells.FloatCell(node, weights)
     if x.dtype == g.I8:
         cell = lstm_cells.IntegerCell(node, weights, node.input(18), node.input(19))
