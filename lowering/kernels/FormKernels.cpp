@@ -1,5 +1,6 @@
 #include "lowering/kernels/KernelBuilder.h"
 #include "lowering/kernels/Recognize.h"
+#include "lowering/kernels/SharedKernels.h"
 #include "lowering/linalg/ModelOps.h"
 
 namespace qnn {
@@ -15,15 +16,9 @@ public:
   explicit KernelTable(ModuleOp module) : symbols(module) {}
 
   StringRef intern(OwningOpRef<exec::KernelOp> kernel, Operation *before) {
-    llvm::hash_code hash(0);
-    kernel->getRegion().walk([&](Operation *op) {
-      hash = llvm::hash_combine(hash, op->getName(), op->hashProperties(),
-                                llvm::hash_combine_range(op->getResultTypes()));
-    });
-    SmallVector<exec::KernelOp, 1> &similar = known[hash];
+    SmallVector<exec::KernelOp, 1> &similar = known[hashOf(*kernel)];
     for (exec::KernelOp other : similar)
-      if (OperationEquivalence::isRegionEquivalentTo(&other.getRegion(), &kernel->getRegion(),
-                                                     OperationEquivalence::IgnoreLocations))
+      if (areEquivalent(other, *kernel))
         return other.getSymName();
     kernel->setSymName(("kernel_" + Twine(count++)).str());
     return symbols.insert(similar.emplace_back(kernel.release()), before->getIterator());

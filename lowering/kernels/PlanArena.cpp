@@ -1,4 +1,5 @@
 #include "lowering/kernels/Segments.h"
+#include "lowering/kernels/SharedKernels.h"
 #include "lowering/target/Targets.h"
 
 namespace qnn {
@@ -43,8 +44,8 @@ private:
   SmallVector<int64_t> free;
 };
 
-/// Marks the buffers that cannot be laid out before the first step.
-void markLateBuffers(exec::ProgramOp program) {
+/// Marks the buffers that cannot be laid out before the first step, and returns the late symbols.
+DenseSet<int64_t> markLateBuffers(exec::ProgramOp program) {
   DenseSet<int64_t> late;
   auto isLate = [&](AffineMap sizes) {
     bool found = false;
@@ -65,6 +66,7 @@ void markLateBuffers(exec::ProgramOp program) {
       buffer.setLate(buffer.getLate() || isLate(buffer.getBytes()) ||
                      llvm::any_of(op->getUsers(), llvm::IsaPred<exec::GrowOp, exec::ExchangeOp>));
   });
+  return late;
 }
 
 class ArenaPlanner {
@@ -118,8 +120,9 @@ private:
 struct PlanArena : impl::PlanArenaPassBase<PlanArena> {
   void runOnOperation() override {
     for (auto program : getOperation().getOps<exec::ProgramOp>()) {
-      markLateBuffers(program);
+      DenseSet<int64_t> late = markLateBuffers(program);
       ArenaPlanner planner(program);
+      shareAcrossSizes(program, late);
     }
   }
 };

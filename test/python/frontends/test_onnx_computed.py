@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import qnn
+from support import operator_cases
 from support.onnx_text import assert_close, floats, model, peer
+from support.operator_cases import Fed, Op
 
 X = floats(4, 6)
 CONSTANTS = {"axis0": np.array([0]), "axis1": np.array([1]), "back": np.array([-2])}
@@ -208,3 +210,10 @@ def test_the_mean_of_a_large_image_is_accurate_with_open_and_pinned_sizes():
         np.testing.assert_allclose(y, x.mean((2, 3), np.float64, keepdims=True), rtol=3e-6)
         pinned = qnn.compile(proto, {"x": shape}, threads=1)
         np.testing.assert_array_equal(pinned.run({"x": x})["y"], y)
+
+
+def test_a_detector_joins_what_it_keeps_of_many_classes():
+    """The joined length is a sum of more sizes than a polynomial holds."""
+    scores = Fed("length")
+    kept = [Op("Compress", scores, Op("Greater", scores, i / 40 - 1)) for i in range(70)]
+    operator_cases.check([Op("Neg", Op("Concat", *kept, axis=0))])

@@ -25,6 +25,8 @@ UNBOUNDED = 2**31 - 1
 _TYPICAL_SIZE = 16
 # Divisions that nest three deep or past this weight get a name, or each stage would repeat them.
 _HEAVIEST_UNNAMED = 8
+# So do sums of more symbols than this, such as the boxes that a detector keeps of each class.
+MOST_UNNAMED_SYMBOLS = 8
 _LONGEST_NAME = 60
 
 
@@ -339,6 +341,8 @@ def _direction(size: Dim) -> int:
 def _is_complex(size: Size) -> bool:
     if not isinstance(size, Dim):
         return False
+    if len(size.symbols) > MOST_UNNAMED_SYMBOLS:
+        return True
     return size.depth > 2 or (size.depth == 2 and size.weight > _HEAVIEST_UNNAMED)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from qnn._frontends.graph.constraints import MOST_UNNAMED_SYMBOLS
 from qnn._frontends.graph.dtypes import I32, I64, U8, arithmetic_type, is_float, is_integer
 from qnn._frontends.graph.tensor import Operand, Tensor, normalize_axes, same_dtype
 from qnn._ir.dims import (
@@ -217,7 +218,8 @@ def split(x: Tensor, axis: int, lengths: Sequence[Size]) -> list[Tensor]:
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
     if not tensors:
         raise QnnError("there is nothing to concatenate")
-    dtype, first = same_dtype(tensors), tensors[0]
+    same_dtype(tensors)
+    first = tensors[0]
     axis = first.axis(axis)
     for x in tensors[1:]:
         what = f"{first} and {x} must have the same shape apart from axis {axis}"
@@ -227,11 +229,31 @@ def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
             if other != axis:
                 first.builder.sizes.same(a, b, what)
     parts = [x for x in tensors if x.shape[axis] != 0] or [first]
+    while len(parts) > 1:
+        parts = [_joined(run, axis) for run in _short_runs(parts, axis)]
+    return parts[0]
+
+
+def _short_runs(parts: Sequence[Tensor], axis: int) -> Iterator[list[Tensor]]:
+    """Ends a run once its length has so many symbols that it gets a name."""
+    run: list[Tensor] = []
+    length: Size = 0
+    for x in parts:
+        run.append(x)
+        length += x.shape[axis]
+        if len(run) > 1 and len(symbols_in([length])) > MOST_UNNAMED_SYMBOLS:
+            yield run
+            run, length = [], 0
+    if run:
+        yield run
+
+
+def _joined(parts: Sequence[Tensor], axis: int) -> Tensor:
     if len(parts) == 1:
         return parts[0]
-    shape = list(first.shape)
+    shape = list(parts[0].shape)
     shape[axis] = sum(x.shape[axis] for x in parts)
-    return first.builder.op("concat", parts, shape, dtype, axis=axis)
+    return parts[0].builder.op("concat", parts, shape, parts[0].dtype, axis=axis)
 
 
 def pad(x: Tensor, low: Sequence[Size], high: Sequence[Size], value: Operand = 0) -> Tensor:

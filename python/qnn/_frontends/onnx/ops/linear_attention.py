@@ -40,7 +40,7 @@ def linear_attention(
     if node.int("state_window", 0):
         raise QnnError("a state_window is not supported; export the model for the CPU")
     rule = node.choice("update_rule", ("gated_delta", "gated", "delta", "linear"))
-    for x in filter(lambda x: x is not None, (query, key, value, decay, rate)):
+    for x in (x for x in (query, key, value, decay, rate) if x is not None):
         check_rank(x, "each input other than the state", 3, 3)
         check_shape(x, (*query.shape[:2], x.shape[2]), "each input other than the state")
     heads, query_heads = node.int("kv_num_heads"), node.int("q_num_heads")
