@@ -1,5 +1,6 @@
 """`qnn.LanguageModel` and `qnn generate`, on tiny decoders."""
 
+import copy
 import io
 import itertools
 import json
@@ -197,6 +198,7 @@ def test_a_copy_goes_on_by_itself_and_an_error_changes_nothing(lm):
     sequence.feed(TOKENS[:30])
     other = sequence.copy()
     other.feed(TOKENS[:50])
+    copy.copy(sequence).feed(TOKENS[:3])
     for bad, cause in [
         ([], "one or more token ids"),
         ("text", "one or more token ids"),
@@ -274,6 +276,8 @@ def test_sampling(options, shares):
     [
         ({"prompt": "w1 " * CONTEXT}, "402 tokens, and the context holds 400"),
         ({"prompt": "", "chat": False}, "the prompt is empty"),
+        ({"prompt": ""}, "the prompt is empty"),
+        ({"prompt": []}, "the prompt is empty"),
         ({"prompt": b"w1"}, "must be a text, or a list of messages"),
         ({"prompt": "\udcff"}, "not valid text"),
         ({"prompt": "w1", "top_p": 0}, "top_p must be above 0"),

@@ -132,7 +132,7 @@ class LanguageModel:
             repetition_penalty=repetition_penalty,
         )
         if isinstance(prompt, str) and chat and self._text.has_template:
-            prompt = [{"role": "user", "content": prompt}]
+            prompt = [{"role": "user", "content": prompt}] if prompt else []
         ids = self._encode(prompt)
         generation = Generation(len(ids))
         tokens = self._continue(ids, sampler, max_tokens, generation)
@@ -155,7 +155,8 @@ class LanguageModel:
                 "the prompt must be a text, or a list of messages such as "
                 f"{{'role': 'user', 'content': 'Hello'}}, not {prompt!r:.80}"
             )
-        ids = self._text.encode(prompt)
+        # A model may start from its opening token alone, but no template from no message.
+        ids = self._text.encode(prompt) if prompt or isinstance(prompt, str) else []
         if not ids:
             raise QnnError("the prompt is empty; give the model some text to continue")
         if self.context is not None and len(ids) > self.context:

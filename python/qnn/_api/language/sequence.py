@@ -1,8 +1,7 @@
 """Feeds tokens to a decoder, with whatever mask and positions it takes beside them."""
 
-import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -89,12 +88,18 @@ class Sequence:
     def __len__(self) -> int:
         return len(self._tokens)
 
-    def copy(self) -> Self:
+    def copy(self) -> "Sequence":
         """A sequence that goes on from here by itself."""
-        other = copy.copy(self)
+        other = Sequence(self._decoder)
         other._stream = None if self._stream is None else self._stream.copy()
         other._tokens = list(self._tokens)
         return other
+
+    def __copy__(self) -> "Sequence":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "Sequence":
+        return self.copy()
 
     def feed(self, token_ids: ArrayLike) -> NDArray[np.float32]:
         """Append tokens, and return the logits that follow the last, as a 1-D array.
