@@ -45,13 +45,13 @@ def test_the_scales_of_an_integer_product_broadcast_to_its_result():
 
 
 def test_the_ranges_of_a_quantized_lstm_follow_the_lengths():
-    inputs = Fed(7, 3, 4), codes(U8, 2, 4, 8), codes(U8, 2, 2, 8), None, np.int32([5, 2, 0])
-    states = floats(2, 3, 2) * 3, None, None
-    parameters = [0.004] * 2, U8([120] * 2), [0.04] * 2, U8([100] * 2)
+    inputs = Fed(7, 3, 4), codes(U8, 2, 4, 8), codes(U8, 2, 2, 8), None
+    rest = floats(2, 3, 2) * 3, None, None, [0.004] * 2, U8([120] * 2), [0.04] * 2, U8([100] * 2)
     options = {"hidden_size": 2, "direction": "bidirectional"}
+    # Without Y, ONNX Runtime takes an empty sequence's state from memory that it never wrote.
     whole, ends = (
-        microsoft("DynamicQuantizeLSTM", *inputs, *states, *parameters, outputs=wanted, **options)
-        for wanted in (3, [False, True])
+        microsoft("DynamicQuantizeLSTM", *inputs, lengths, *rest, outputs=wanted, **options)
+        for wanted, lengths in [(3, np.int32([5, 2, 0])), ([False, True], np.int32([5, 2, 1]))]
     )
     check([whole, Op("Identity", ends.output(1))])
 

@@ -177,10 +177,9 @@ class _Layer:
         if lengths is not None:
             times = self.node.builder.iota(inputs.shape[0])[:, None, None]
             sequences.append(times < lengths)
-            if self.shares_range:
-                # ONNX Runtime reads the state back from Y, or without it from Y_h.
-                is_kept = times <= lengths
-                sequences.append(is_kept if self.node.wants(0) else is_kept | (lengths > 0))
+            if self.shares_range and self.node.wants(0):
+                # ONNX Runtime reads the state back from Y, which is zero past a sequence's end.
+                sequences.append(times <= lengths)
 
         def step(old: list[Tensor], items: list[Tensor]) -> g.Step:
             new = cell([g.where(items[2], old[0], 0), *old[1:]] if items[2:] else old, items[0])
