@@ -143,7 +143,7 @@ def reduce(
 
 def _is_large_image(x: Tensor, axes: list[int]) -> bool:
     """Dequantized codes are left alone, since passes sum them as integers."""
-    if x.rank < 4 or axes != list(range(2, x.rank)) or not is_float(x.dtype):
+    if x.rank < 3 or axes != list(range(2, x.rank)) or not is_float(x.dtype):
         return False
     pixels = product(x.shape[2:])
     while x.op.name in ("transpose", "reshape"):

@@ -13,6 +13,7 @@ from qnn._frontends.graph import Builder, Tensor
 from qnn._frontends.onnx import schemas
 from qnn._frontends.onnx.node import Node, Origin
 from qnn._frontends.onnx.registry import BLOCKED, UseFunctionBody, converters, find_converter
+from qnn._frontends.onnx.signals import gives_signal
 from qnn._frontends.onnx.structure import (
     check_nesting,
     domain_of,
@@ -42,6 +43,7 @@ class Scope:
     # Inside a function: how to name its nodes. Those of ONNX's own go by the caller's name.
     prefix: str = ""
     caller: str | None = None
+    signals: set[str] = field(default_factory=set)  # the names for which `gives_signal` holds
 
     def owner(self, name: str) -> Scope | None:
         scope: Scope | None = self
@@ -163,8 +165,9 @@ class Walker:
         inputs = [self._look_up(text(name), scope) for name in node.input]
         from_sizes = node.op_type in ("Shape", "Size") or not self._from_sizes.isdisjoint(inputs)
         self.builder.folds_only_exactly = from_sizes
+        reads_signal = not scope.signals.isdisjoint(map(text, node.input))
         try:
-            results = self._results(node, inputs, scope)
+            results = self._results(node, inputs, scope, reads_signal)
         except MemoryError:
             raise QnnError("there is not enough memory for its constants") from None
         except _MALFORMED as error:
@@ -179,9 +182,11 @@ class Walker:
                 scope.values[name] = result
                 if from_sizes:
                     self._from_sizes.add(result)
+                if gives_signal(_key(node)[1], reads_signal, inputs, result, self._from_sizes):
+                    scope.signals.add(name)
 
     def _results(
-        self, node: NodeProto, inputs: list[Value | None], scope: Scope
+        self, node: NodeProto, inputs: list[Value | None], scope: Scope, reads_signal: bool
     ) -> Sequence[Value | None]:
         domain, op_type, _ = key = _key(node)
         opset, attributes = scope.opsets.get(domain, 1), _attributes(node, scope)
@@ -204,6 +209,7 @@ class Walker:
                 self.reader,
                 lambda graph, arguments: self._subgraph(graph, arguments, scope),
                 self._origins,
+                reads_signal,
             )
             with contextlib.suppress(UseFunctionBody):
                 results = converter(view, inputs)
@@ -222,7 +228,7 @@ class Walker:
     def _subgraph(
         self, graph: onnx.GraphProto, arguments: Sequence[Value], outer: Scope
     ) -> list[Value]:
-        scope = replace(outer, values={**initializers_of(graph)}, parent=outer)
+        scope = replace(outer, values={**initializers_of(graph)}, parent=outer, signals=set())
         names = [text(value.name) for value in graph.input]
         if len(arguments) > len(names) or not scope.values.keys() >= {*names[len(arguments) :]}:
             raise QnnError(f"its subgraph takes {len(names)} inputs, got {len(arguments)}")

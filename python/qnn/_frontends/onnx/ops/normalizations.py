@@ -53,7 +53,7 @@ def batch_normalization(
 def instance_normalization(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     check_rank(x, "the input", 3)
     # PyTorch writes a group norm as an instance norm of rank 3, whose rows are contiguous.
-    epsilon, is_image = node.float("epsilon", _EPSILON), x.rank > 3
+    epsilon, is_image = node.float("epsilon", _EPSILON), x.rank > 3 or node.reads_signal
     y = g.standardize(real(x), range(2, x.rank), epsilon, spatial=is_image)[0]
     return _per_channel(y, scale, bias).cast(x.dtype)
 

@@ -63,7 +63,10 @@ def reduce(node: Node, x: Tensor, axes: Tensor | None) -> Tensor:
     chosen = sorted({x.axis(axis) for axis in node.axes(axes) or ()})
     if not chosen and not node.flag("noop_with_empty_axes"):
         chosen = list(range(x.rank))
-    y = _REDUCTIONS[node.op_type](x, chosen).cast(x.dtype)
+    if node.reads_signal and chosen == [2]:
+        y = _REDUCTIONS[node.op_type](x[..., None], [2, 3]).squeeze([3]).cast(x.dtype)
+    else:
+        y = _REDUCTIONS[node.op_type](x, chosen).cast(x.dtype)
     return y if node.flag("keepdims", True) else y.squeeze(chosen)
 
 
