@@ -89,20 +89,26 @@ Scalar sine(Scalar x, bool cosine) {
   constexpr std::array<double, 7> turnsPerRadian{0x28be60dp-28,  0xb939105p-56,  0x4a7f09dp-84,
                                                  0x5f47d4dp-112, 0x377036dp-140, 0x8a5664fp-168,
                                                  0x10e4107p-196};
-  constexpr double rounder = 0x1.8p52;
-  Scalar wide = x.toFloat(64), turns = wide.like(cosine ? 0.25 : 0), halves = wide.like(0);
-  for (double chunk : turnsPerRadian) {
-    Scalar part = wide * chunk;
-    turns = turns + (part - roundEven(part));
-    Scalar nearestHalves = turns * 2 + rounder - rounder;
-    turns = turns - nearestHalves * 0.5;
-    halves = halves + nearestHalves;
-  }
-  Scalar angle = turns * (2 * M_PI);
+  Scalar size = x.abs().toFloat(64);
+  // Each 28 bits of size make one more chunk give only whole turns. The next four are enough.
+  auto halfTurns = [&](int term) {
+    Scalar chunk = size.like(2 * turnsPerRadian[term]);
+    for (int skipped = 1; skipped < 4; ++skipped)
+      chunk = (size >= std::ldexp(1.0, 28 * skipped + 23))
+                  .select(size.like(2 * turnsPerRadian[term + skipped]), chunk);
+    return size * chunk;
+  };
+  // Adding these leaves the nearest whole number, whose parity is the last bit.
+  constexpr double positiveRounder = 0x1p52, rounder = 0x1.8p52;
+  Scalar first = cosine ? halfTurns(0) + 0.5 : halfTurns(0), firstWhole = first + positiveRounder;
+  Scalar second = first - (firstWhole - positiveRounder) + halfTurns(1);
+  Scalar secondWhole = second + rounder;
+  Scalar angle = (second - (secondWhole - rounder) + halfTurns(2) + halfTurns(3)) * M_PI;
   Scalar value = angle * series(angle * angle, 8,
                                 [](int k) { return (k % 2 ? -1 : 1) / std::tgamma(2 * k + 2); });
-  Scalar result = (value.asBits() ^ ((halves + rounder).asBits() << 63)).asFloat().toFloat();
-  return cosine ? result : (x == 0).select(x, result);
+  Scalar sign = (firstWhole.asBits() ^ secondWhole.asBits()) << 63;
+  Scalar result = (value.asBits() ^ sign).asFloat().toFloat();
+  return cosine ? result : result * x.like(1).withSignOf(x);
 }
 
 } // namespace

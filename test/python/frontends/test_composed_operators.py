@@ -9,6 +9,7 @@ import qnn
 from qnn._frontends.onnx.ops import gguf_blocks
 from support.onnx_text import codes, floats
 from support.operator_cases import Fed, Given, Graph, Op, check, onnx_reference, run
+from support.programs import steps_of
 
 
 def pairs(z):
@@ -191,3 +192,15 @@ def test_trees_with_every_comparison_and_missing_values():
     plain, softmax, logistic = run([Op(kind, x, post_transform=n, **trees) for n in range(3)])
     np.testing.assert_allclose(softmax, np.exp(plain) / np.exp(plain).sum(1, keepdims=True), 1e-5)
     np.testing.assert_allclose(logistic, 1 / (1 + np.exp(-plain)), 1e-5)
+
+
+def test_a_convolved_signal_is_summed_like_an_image():
+    """Kernels for rows would walk along time with a stride."""
+    signal = Op("Conv", Fed("batch", 2, "length"), floats(4, 2, 3), pads=[1, 1])
+    grouped = Op("Reshape", signal, [0, 4, -1])
+    cases = [
+        Op("InstanceNormalization", grouped, floats(4), floats(4)),
+        Op("ReduceMean", Op("Relu", signal), [-1], keepdims=0),
+    ]
+    check(cases, sizes=({"batch": 2, "length": 1100}, {"batch": 1, "length": 5}))
+    assert "rows" not in [step.kind for step in steps_of(qnn.import_model(Graph(cases).model))]

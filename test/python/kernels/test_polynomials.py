@@ -27,6 +27,9 @@ def arguments(function):
     any_bits = random.integers(0, 2**32, count, np.uint32).view(F32)
     ranges = [random.uniform(-limit, limit, count) for limit in (1, 6, 110, 1e5)]
     near_zeros = [np.pi / 2 * np.arange(1, 3000), 1 + random.normal(0, 1e-3, 1000)]
+    # Of all floats, these are the nearest to multiples of pi / 2.
+    hardest = [*map(float.fromhex, ["1.f37c8ap95", "1.47d0fep34", "1.f9cbe2p7"])]
+    near_zeros.append(np.outer([1, 2, -4], hardest).ravel())
     with np.errstate(invalid="ignore"):
         x = np.concatenate([edges(F32), any_bits, *ranges, *near_zeros]).astype(F32)
     if function != "pow":

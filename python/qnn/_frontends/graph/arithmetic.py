@@ -180,10 +180,13 @@ def cumsum(x: Tensor) -> Tensor:
     return cast(x.builder.op("cumsum", [wide], x.shape, wide.dtype), x.dtype)
 
 
+def sort_keys(x: Tensor) -> Tensor:
+    """Wide floats or int64, in the order of `x`."""
+    keys = widen(x) if is_float(x.dtype) else cast(x, I64)
+    return keys ^ -(2**63) if x.dtype == U64 else keys
+
+
 def argsort(x: Tensor, descending: bool = False) -> Tensor:
     """The positions that sort the last axis, stably."""
     x.axis(-1)
-    keys = widen(x) if is_float(x.dtype) else cast(x, I64)
-    if x.dtype == U64:
-        keys = keys ^ -(2**63)
-    return x.builder.op("argsort", [keys], x.shape, I64, descending=descending or None)
+    return x.builder.op("argsort", [sort_keys(x)], x.shape, I64, descending=descending or None)

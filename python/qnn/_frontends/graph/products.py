@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from qnn._frontends.graph.dtypes import BOOL, I8, I32, I64, U8, DType, arithmetic_type, is_float
 from qnn._frontends.graph.movement import check_broadcasts_to
@@ -12,6 +13,7 @@ from qnn._ir.dims import Dim, Size
 from qnn._support.errors import QnnError
 
 _MAX_WINDOW_NUMBER = 2**24
+_Item = TypeVar("_Item")
 
 
 def _operands(
@@ -117,6 +119,15 @@ def conv(
     return x.builder.op("conv", operands, shape, work, groups=groups, **attributes).cast(dtype)
 
 
+def _pays_to_separate(window: Sequence[int], strides: Sequence[int] | None) -> bool:
+    """Whether a pass for each axis reads at most half as much, which covers its extra stores."""
+    return all(step == 1 for step in strides or ()) and math.prod(window) >= 2 * sum(window) > 0
+
+
+def _only(axis: int, values: Sequence[_Item], neutral: _Item) -> list[_Item]:
+    return [value if i == axis else neutral for i, value in enumerate(values)]
+
+
 def pool(
     combiner: str,
     x: Tensor,
@@ -128,6 +139,12 @@ def pool(
 ) -> Tensor:
     """Combines each window of `[N, spatial..., C]`. Padding holds the combiner's identity."""
     spatial, attributes = _geometry(x, window, strides, dilations, pads)
+    if combiner == "max" and _pays_to_separate(window, strides):
+        rank = len(window)
+        for axis in reversed(range(rank)):
+            own = pads and [*_only(axis, pads[:rank], 0), *_only(axis, pads[rank:], 0)]
+            x = pool(combiner, x, _only(axis, window, 1), dilations=dilations, pads=own)
+        return x
     wide = x.cast(arithmetic_type(x.dtype))
     shape = [x.shape[0], *spatial, x.shape[-1]]
     return x.builder.op(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor, special
 from qnn._frontends.graph.positions import arg_extreme, gather_elements
+from qnn._frontends.graph.ranking import first_sorted
 from qnn._frontends.onnx.checks import numeric, real
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
@@ -88,8 +89,7 @@ def top_k(node: Node, x: Tensor, k: Tensor | None) -> list[Tensor]:
     if count == 1 and is_largest:
         order = arg_extreme("max", x, axis)
     else:
-        order = g.argsort(x.move_axis(axis, -1), descending=is_largest)
-        order = g.narrow(order, -1, 0, count).move_axis(-1, axis)
+        order = first_sorted(x.move_axis(axis, -1), count, is_largest).move_axis(-1, axis)
     return [gather_elements(x, order, axis), order]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from qnn._frontends import graph as g
 from qnn._frontends.graph.positions import along, flat_index, gather_elements, positions
+from qnn._frontends.graph.ranking import first_sorted
 from qnn._frontends.graph.selection import flat_nonzero, nonzero
 from qnn._frontends.tflite.node import Node
 from qnn._frontends.tflite.registry import NUMBER, PLAIN, tflite_op
@@ -118,8 +119,7 @@ def reverse_sequence(node: Node) -> g.Tensor:
 def top_k(node: Node) -> list[g.Tensor]:
     """The first of equal elements comes first, and NaN comes last."""
     x, (count,) = node.tensor(0), node.sizes(1, count=1)
-    order = g.argsort(-x) if x.dtype == g.F32 else g.argsort(x, descending=True)
-    order = g.narrow(order, -1, 0, count)
+    order = first_sorted(-x, count, False) if x.dtype == g.F32 else first_sorted(x, count, True)
     return [gather_elements(x, order, -1), order.cast(node.outputs[-1].dtype)]
 
 
