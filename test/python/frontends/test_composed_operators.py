@@ -201,6 +201,19 @@ def test_a_convolved_signal_is_summed_like_an_image():
     cases = [
         Op("InstanceNormalization", grouped, floats(4), floats(4)),
         Op("ReduceMean", Op("Relu", signal), [-1], keepdims=0),
+        Op("Softmax", signal),
+        Op("ReduceMean", Op("Conv", Fed("batch", 2, 3, "length"), floats(4, 2, 1, 1)), [3]),
     ]
     check(cases, sizes=({"batch": 2, "length": 1100}, {"batch": 1, "length": 5}))
     assert "rows" not in [step.kind for step in steps_of(qnn.import_model(Graph(cases).model))]
+
+
+def test_running_products_and_blocks_of_pixels_at_any_size():
+    x = Fed("batch", "length", 4, range=(0.5, 1.5))
+    cases = [
+        Op("CumProd", x, 1),
+        Op("CumProd", x, 1, exclusive=1, reverse=1),
+        Op("SpaceToDepth", Fed("batch", 3, "height", "width"), blocksize=2),
+    ]
+    sizes = [{"batch": 2, "length": n, "height": 2 * n, "width": 6} for n in (1, 8, 9)]
+    check(cases, opset=26, oracle=onnx_reference, sizes=sizes)

@@ -48,7 +48,7 @@ class Node:
     reader: TensorReader
     import_subgraph: Callable[[onnx.GraphProto, Sequence[Value]], list[Value]]
     origins: Mapping[Value, Origin]
-    reads_signal: bool  # whether an input has rank 3, and will be stored with channels last
+    reads_signal: bool  # whether an input will be stored with channels last
 
     def origin(self, tensor: Tensor, op_type: str) -> Origin | None:
         origin = self.origins.get(tensor)

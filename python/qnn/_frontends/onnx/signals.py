@@ -1,7 +1,7 @@
-"""Which tensors of `[batch, channels, time]` the passes will store with channels last.
+"""Which signals and images the passes will store with channels last.
 
-A sum over their time is fast only in the order of an image's. That order decides bits, so it must
-follow from the nodes alone: the ops that they become change when sizes are pinned.
+A sum over their last axis is fast only in the order of an image's. That order decides bits, so it
+must follow from the nodes alone: the ops that they become change when sizes are pinned.
 """
 
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ _KEEPING_THE_LAYOUT = frozenset(
     {"Abs", "Add", "Cast", "Clip", "Div", "Identity", "Mul", "Pow", "Sin", "Sub", "Sum", "Where"}
     | {"Elu", "Erf", "Gelu", "HardSwish", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh"}
     | {"DequantizeLinear", "QuantizeLinear", "QLinearAdd", "QLinearLeakyRelu", "QLinearMul"}
-    | {"AveragePool", "BatchNormalization", "InstanceNormalization", "MaxPool"}
+    | {"AveragePool", "BatchNormalization", "InstanceNormalization", "MaxPool", "Softmax"}
     | {"Concat", "Pad", "Resize", "Slice", "Split"}
 )
 
@@ -26,9 +26,10 @@ def gives_signal(
     result: Value,
     from_sizes: Collection[Value],
 ) -> bool:
-    if not isinstance(result, Tensor) or result.rank != 3:
+    if not isinstance(result, Tensor) or result.rank < 3:
         return False
     if op_type == "Reshape" and reads_signal and isinstance(x := inputs[0], Tensor):
         # PyTorch writes this before the instance norm that stands for a group norm.
-        return x.shape[1] == result.shape[1] and not any(s in from_sizes for s in inputs[1:])
+        keeps_axes = x.rank == result.rank and x.shape[1] == result.shape[1]
+        return keeps_axes and not any(s in from_sizes for s in inputs[1:])
     return op_type in _CONVOLUTIONS or (reads_signal and op_type in _KEEPING_THE_LAYOUT)

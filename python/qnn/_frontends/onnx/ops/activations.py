@@ -161,4 +161,7 @@ def softmax_of_trailing_axes(node: Node, x: Tensor) -> Tensor:
 
 @onnx_op(*_ALONG_AXIS, since=13)
 def softmax(node: Node, x: Tensor) -> Tensor:
-    return _ALONG_AXIS[node.op_type](real(x), x.axis(node.int("axis", -1))).cast(x.dtype)
+    function, axis = _ALONG_AXIS[node.op_type], x.axis(node.int("axis", -1))
+    if node.reads_signal and axis == x.rank - 1:  # behind another axis it is no row
+        return function(real(x)[..., None], axis).squeeze([-1]).cast(x.dtype)
+    return function(real(x), axis).cast(x.dtype)

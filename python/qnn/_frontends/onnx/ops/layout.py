@@ -180,8 +180,8 @@ def space_to_depth(node: Node, x: Tensor) -> Tensor:
     block, cells_last = _block(node, x)
     batch, channels = x.shape[:2]
     height, width = (size // block for size in x.shape[2:])
-    if (height * block, width * block) != x.shape[2:] and any(int(n) % block for n in x.shape[2:]):
-        raise QnnError(f"cannot split the image {x} into blocks of {block} by {block}")
+    what = f"cannot split the image {x} into blocks of {block} by {block} with a remainder"
+    node.builder.sizes.same_shape(x.shape[2:], (height * block, width * block), what)
     y = g.channels_last(x).reshape([batch, height, block, width, block, channels])
     y = y.transpose([0, 1, 3, 5, 2, 4] if cells_last else [0, 1, 3, 2, 4, 5])
     return g.channels_first(y.reshape([batch, height, width, channels * block**2]))

@@ -12,8 +12,6 @@ from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 
-_STATIC_AXIS = "compiled for each length of the axis"
-
 
 def _combine(combiner: str, x: Tensor, axes: list[int]) -> Tensor:
     is_image = x.rank >= 4 and axes == list(range(2, x.rank))
@@ -64,8 +62,10 @@ def reduce(node: Node, x: Tensor, axes: Tensor | None) -> Tensor:
     chosen = sorted({x.axis(axis) for axis in node.axes(axes) or ()})
     if not chosen and not node.flag("noop_with_empty_axes"):
         chosen = list(range(x.rank))
-    if node.reads_signal and chosen == [2]:
-        y = _REDUCTIONS[node.op_type](x[..., None], [2, 3]).squeeze([3]).cast(x.dtype)
+    if node.reads_signal and chosen == [x.rank - 1]:
+        # Behind another axis it is summed plainly, and as an image if it is the only spatial one.
+        wider = [2, 3] if x.rank == 3 else chosen
+        y = _REDUCTIONS[node.op_type](x[..., None], wider).squeeze([-1]).cast(x.dtype)
     else:
         y = _REDUCTIONS[node.op_type](x, chosen).cast(x.dtype)
     return y if node.flag("keepdims", True) else y.squeeze(chosen)
@@ -101,9 +101,20 @@ def _shifted(x: Tensor, distance: int, fill: float) -> Tensor:
 
 def _scan(x: Tensor, combine: Callable[[Tensor, Tensor], Tensor], identity: float) -> Tensor:
     """Running totals along the last axis, each step doubling how far back they reach."""
-    for step in range(max(int(x.shape[-1]) - 1, 0).bit_length()):
-        x = combine(x, _shifted(x, 1 << step, identity))
-    return x
+    builder, length = x.builder, x.shape[-1]
+    if isinstance(length, int):
+        for step in range(max(length - 1, 0).bit_length()):
+            x = combine(x, _shifted(x, 1 << step, identity))
+        return x
+
+    def double(_: g.Dim, carried: list[Tensor]) -> g.Step:
+        totals, distance = carried
+        places = builder.iota(length) - distance
+        earlier = g.where(places < 0, identity, g.gather(totals, g.maximum(places, 0), -1))
+        return g.Step([combine(totals, earlier), distance * 2], condition=distance * 2 < length)
+
+    one = builder.constant(1, g.I64)
+    return g.loop(builder, None, [x, one], double, one < length).carried[0]
 
 
 def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
@@ -111,7 +122,7 @@ def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
     return g.maximum(a, b) + special.log1p(g.exp(-gap))
 
 
-@onnx_op("LogCumSumExp", since=29, note=_STATIC_AXIS)
+@onnx_op("LogCumSumExp", since=29)
 def log_cum_sum_exp(node: Node, x: Tensor) -> Tensor:
     axis = node.int("axis", 0)
     y = _scan(real(x).move_axis(axis, -1), _log_add_exp, -math.inf)
@@ -119,7 +130,7 @@ def log_cum_sum_exp(node: Node, x: Tensor) -> Tensor:
 
 
 @onnx_op("CumSum", since=11)
-@onnx_op("CumProd", since=26, note=_STATIC_AXIS)
+@onnx_op("CumProd", since=26)
 def running_total(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     axes = node.ints_of(axis, "the axis")
     if len(axes) != 1:

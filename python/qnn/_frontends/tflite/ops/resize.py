@@ -35,7 +35,7 @@ class _Axis(NamedTuple):
 
     def take(self, x: g.Tensor, indices: g.Tensor) -> g.Tensor:
         indices = self.builder.settled(g.clip(indices.cast(g.I32), 0, self.source - 1))
-        if indices.value is not None:
+        if indices.value is not None and not isinstance(self.source, g.Dim):
             source = int(self.source)
             factor = int(self.target) // source
             if np.array_equal(indices.value, np.arange(source).repeat(factor)):
