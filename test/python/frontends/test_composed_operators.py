@@ -208,10 +208,12 @@ def test_a_convolved_signal_is_summed_like_an_image():
     assert "rows" not in [step.kind for step in steps_of(qnn.import_model(Graph(cases).model))]
 
 
-def test_running_products_and_blocks_of_pixels_at_any_size():
+def test_running_totals_and_blocks_of_pixels_at_any_size():
     x = Fed("batch", "length", 4, range=(0.5, 1.5))
     cases = [
         Op("CumProd", x, 1),
+        Op("CumSum", Fed("batch", "length", 64), 1, exclusive=1, reverse=1),
+        Op("CumSum", Fed("length", 8, 9, dtype=np.int32, range=(-9, 9)), 0),
         Op("CumProd", x, 1, exclusive=1, reverse=1),
         Op("SpaceToDepth", Fed("batch", 3, "height", "width"), blocksize=2),
     ]

@@ -12,6 +12,9 @@ from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
 from qnn._support.errors import QnnError
 
+_WIDE_SLICE = 64
+_OPEN_SIZE = 8  # a low guess
+
 
 def _combine(combiner: str, x: Tensor, axes: list[int]) -> Tensor:
     is_image = x.rank >= 4 and axes == list(range(2, x.rank))
@@ -117,6 +120,17 @@ def _scan(x: Tensor, combine: Callable[[Tensor, Tensor], Tensor], identity: floa
     return g.loop(builder, None, [x, one], double, one < length).carried[0]
 
 
+def _sums_by_slices(x: Tensor) -> Tensor:
+    """The bits of `cumsum`, which would walk an outer axis with a stride, one element at a time."""
+
+    def add(carried: list[Tensor], items: list[Tensor]) -> g.Step:
+        total = carried[0] + items[0]
+        return g.Step([total], [total])
+
+    zeros = x.builder.full(x.shape[:-1], 0, x.dtype)
+    return g.scan([zeros], [x.move_axis(-1, 0)], add).stacked[0].move_axis(0, -1)
+
+
 def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
     gap = g.where(g.equal(a, b), 0, abs(a - b))  # also between equal infinities
     return g.maximum(a, b) + special.log1p(g.exp(-gap))
@@ -139,6 +153,10 @@ def running_total(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     y = numeric(x).move_axis(axes[0], -1)
     y = y[..., ::-1] if is_reversed else y
     y = _shifted(y, 1, 0 if is_sum else 1) if node.flag("exclusive") else y
-    y = g.cumsum(y) if is_sum else _scan(y, Tensor.__mul__, 1)
+    inner = (n if isinstance(n, int) else _OPEN_SIZE for n in x.shape[x.axis(axes[0]) + 1 :])
+    if is_sum and y.is_data and math.prod(inner) >= _WIDE_SLICE:
+        y = _sums_by_slices(y)
+    else:
+        y = g.cumsum(y) if is_sum else _scan(y, Tensor.__mul__, 1)
     y = y[..., ::-1] if is_reversed else y
     return y.move_axis(-1, axes[0]).cast(x.dtype)

@@ -30,12 +30,15 @@ def _corners(
         axes.append(
             [(g.clip(at.cast(g.I64), 0, size - 1), (at >= 0) & (at < size), w) for at, w in taps]
         )
+    # All that is not per channel comes first, so that the look-ups share one kernel.
+    corners = []
     for corner in itertools.product(*axes):
         indices, insides, weights = zip(*corner, strict=True)
-        values = g.gather(pixels, flat_index([planes, *indices], image.shape[:-1], trusted=-1))
+        offsets = flat_index([planes, *indices], image.shape[:-1], trusted=-1)
         is_read = functools.reduce(Tensor.__and__, insides, is_valid)
-        weight = functools.reduce(Tensor.__mul__, weights)
-        yield g.where(is_read[..., None], values * weight[..., None], 0)
+        corners.append((offsets, is_read, functools.reduce(Tensor.__mul__, weights)))
+    for offsets, is_read, weight in corners:
+        yield g.where(is_read[..., None], g.gather(pixels, offsets) * weight[..., None], 0)
 
 
 @dataclass(frozen=True)
