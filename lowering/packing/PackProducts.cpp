@@ -56,6 +56,30 @@ Value packMatMul(GraphBuilder &graph, const Target &target, MatMulOp op) {
                       [&](ProductBuilder &product) { return multiplyMatrices(product, op); });
 }
 
+/// Known weights times a few columns would leave most lanes idle. The transposed product has the
+/// same sums.
+Value packEitherWay(GraphBuilder &graph, const Target &target, MatMulOp op) {
+  Shape result = shapeOf(op.getResult());
+  if (rankOf(op.getLhs()) != 2 || !Constant(op.getLhs()) || Constant(op.getRhs()) ||
+      result.back().valueOr(INT64_MAX) >= vectorLanes / 2 || result.end()[-2].value() < vectorLanes)
+    return packMatMul(graph, target, op);
+  auto lastTwo = llvm::to_vector(llvm::seq(rankOf(op)));
+  std::swap(lastTwo.end()[-2], lastTwo.back());
+  std::swap(result.end()[-2], result.back());
+  SmallVector<Value> operands{graph.transpose(op.getRhs(), lastTwo),
+                              graph.transpose(op.getLhs(), {1, 0})};
+  if (op.getLhsZeroPoint())
+    operands.append({graph.followTranspose(op.getRhsZeroPoint(), lastTwo),
+                     graph.followTranspose(op.getLhsZeroPoint(), {1, 0})});
+  auto turned = graph.remake(op, operands, tensorType(result, elementOf(op.getResult())))
+                    .getDefiningOp<MatMulOp>();
+  graph.builder.setInsertionPoint(turned);
+  Value sums = packMatMul(graph, target, turned);
+  graph.builder.setInsertionPoint(op);
+  turned.erase();
+  return graph.transpose(sums, lastTwo);
+}
+
 struct PackProducts : impl::PackProductsPassBase<PackProducts> {
   using Base::Base;
 
@@ -74,7 +98,7 @@ struct PackProducts : impl::PackProductsPassBase<PackProducts> {
       GraphBuilder graph(builder, op->getLoc());
       auto conv = dyn_cast<ConvOp>(op);
       op->getResult(0).replaceAllUsesWith(conv ? packConv(graph, *target, conv)
-                                               : packMatMul(graph, *target, cast<MatMulOp>(op)));
+                                               : packEitherWay(graph, *target, cast<MatMulOp>(op)));
       op->erase();
     });
   }

@@ -34,6 +34,7 @@ FAMILIES = {
     scalar.dynamic_quantize: (9, 2),
     products.integer_conv: (16, 8),
     products.integer_matmul: (16, 8),
+    products.weights_first: (6, 1),
     products.float_conv: (8, 2),
     products.plain_matmul: (11, 2),
     products.pool: (12, 2),

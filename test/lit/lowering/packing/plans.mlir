@@ -30,3 +30,14 @@ module attributes {qnn.tuning = {"b1[1, 6, 16, 8]" = array<i64: 4, 8, 5>, "b1[1,
     return %x, %y : tensor<6x16xi32>, tensor<7x16xi32>
   }
 }
+
+// -----
+
+// The rows of known weights become the columns, which fill the lanes.
+// CHECK-LABEL: func.func @weights_first(
+//       CHECK:   signature = "b4[1, 1, 32, 8]"
+func.func @weights_first(%x: tensor<8x1xf32>) -> tensor<32x1xf32> {
+  %w = qnn.constant dense<2.0> : tensor<32x8xf32>
+  %y = qnn.matmul %w, %x : (tensor<32x8xf32>, tensor<8x1xf32>) -> tensor<32x1xf32>
+  return %y : tensor<32x1xf32>
+}

@@ -136,6 +136,26 @@ def integer_matmul(case):
     _finish(case, after_product(case, case.op("matmul", operands, shape, I32)))
 
 
+def weights_first(case):
+    """A known matrix times a few columns."""
+    m, k, n = case.between(16, 70), case.between(1, 150), case.between(1, 7)
+    batch = [case.size(3) for _ in range(case.pick(0, 0, 1))]
+    if case.index % 2:
+        operands = [
+            case.operand([m, k], F32, data.tame, True),
+            case.input([*batch, k, n], F32, data.tame),
+        ]
+        return _finish(case, case.op("matmul", operands, [*batch, m, n]))
+    lhs_type, rhs_type = case.pick(*PAIRINGS)
+    operands = [
+        case.operand([m, k], lhs_type, data.extreme, constant=True),
+        case.input([*batch, k, n], rhs_type, data.extreme),
+        case.operand(case.pick([], [m, 1]), lhs_type, data.zero_points),
+        case.operand(case.pick([], [n], [*batch, 1, n]), rhs_type, data.zero_points),
+    ]
+    return _finish(case, after_product(case, case.op("matmul", operands, [*batch, m, n], I32)))
+
+
 def float_conv(case):
     dtype = F64 if case.chance(0.1) else F32
     x_shape, w_shape, y_shape, attributes = _conv_shapes(case, 5 if dtype == F64 else 36)
