@@ -7,6 +7,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import qnn
@@ -81,6 +82,21 @@ def test_logits_have_the_same_bits_however_tokens_are_fed(build, exporter, tmp_p
     for threads, ends in [(1, range(1, 331)), (2, [330]), (3, chunks)]:
         lm = qnn.LanguageModel(tmp_path, threads=threads)
         np.testing.assert_array_equal(in_chunks(lm.sequence(), ends), expected[np.array(ends) - 1])
+
+
+def test_text_has_one_position_on_all_three_axes(tmp_path):
+    proto = plain_decoder()
+    expected = peer(proto, whole_feeds(proto, TOKENS[:5]))["logits"][0, [2, 4]]
+    for node in proto.graph.node:
+        node.input[:] = ["last" if name == "position_ids" else name for name in node.input]
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.array(2), "two"))
+    proto.graph.node.insert(0, onnx.helper.make_node("Gather", ["position_ids", "two"], ["last"]))
+    (port,) = [port for port in proto.graph.input if port.name == "position_ids"]
+    port.type.tensor_type.shape.dim.insert(0, onnx.TensorShapeProto.Dimension(dim_value=3))
+    lm = qnn.LanguageModel(write_folder(tmp_path, proto, "optimum"), threads=1)
+    np.testing.assert_allclose(in_chunks(lm.sequence(), [3, 5]), expected, atol=1e-3)
+    feeds = made_up_call(input_specs(proto), {"input_ids": (1, 2)}, tmp_path / "model.onnx")
+    assert feeds["position_ids"].tolist() == [[[0, 1]]] * 3
 
 
 def test_a_sequence_that_outgrows_its_rotary_angles_is_read_again(tmp_path):

@@ -67,14 +67,14 @@ class Decoder:
         return min(remaining, _MOST_TOKENS_AT_ONCE)
 
     def feeds(self, past: int, ids: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
-        return {
-            spec.name: np.array(
-                _FEEDS[usual](past, ids),
-                spec.dtype,
-                ndmin=2 if spec.shape is None else len(spec.shape),
-            )
-            for usual, spec in self._fed.items()
-        }
+        feeds = {}
+        for usual, spec in self._fed.items():
+            rank = 2 if spec.shape is None else len(spec.shape)
+            values = np.array(_FEEDS[usual](past, ids), spec.dtype, ndmin=rank)
+            # Rotary angles for images have three positions, which for text are equal.
+            has_three = usual == "position_ids" and rank == 3
+            feeds[spec.name] = values.repeat(3, axis=0) if has_three else values
+        return feeds
 
 
 class Sequence:

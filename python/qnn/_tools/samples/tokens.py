@@ -45,7 +45,10 @@ def completed(
             is_on = past > 0 and name == "use_cache_branch"
             feeds[name] = np.full([1] * len(specs[name].shape or ()), is_on)
         elif name == "position_ids":
-            feeds[name] = np.broadcast_to(past + np.arange(tokens.shape[-1]), tokens.shape)
+            axes = [3] * (len(specs[name].shape or ()) == 3)  # as rotary angles for images take
+            feeds[name] = np.broadcast_to(
+                past + np.arange(tokens.shape[-1]), [*axes, *tokens.shape]
+            )
         else:
             feeds[name] = np.full(tokens.shape, name == MASK)
     return feeds
