@@ -178,7 +178,7 @@ def PlanArenaPass : Qnn_Pass<"qnn-plan-arena", "mlir::ModuleOp"> {
   let description = [{
     Buffers share a slot when their lifetimes do not overlap, so the plan holds for any sizes.
     Buffers whose sizes depend on data, or that loops grow or exchange, get slots of their own kind.
-    Weights are laid out in the order of their use.
+    Weights are laid out in the order of their use. Kernels that differ only in such sizes are merged.
   }];
 }
 
