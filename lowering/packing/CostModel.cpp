@@ -146,13 +146,13 @@ bool winogradPays(const ProductFacts &facts, const Target &target) {
     return false;
   int64_t height = sideOf(facts, 1), width = sideOf(facts, 2), tiles = winogradTiles(facts);
   int64_t outputs = facts.sizes.columns.value();
-  bool fillsTiles =
-      std::min(height, width) >= results && 3 * tiles * results * results <= 4 * height * width;
-  // There is less to gain where the direct sum multiplies bytes.
-  bool hasEnoughTiles =
-      target.dot.operandBits == 8 ? tiles >= 36 && storesTransformed(facts) : tiles >= 4;
-  return fillsTiles && hasEnoughTiles && outputs % vectorLanes == 0 && outputs >= 2 * vectorLanes &&
-         facts.channels % (2 * vectorLanes) == 0;
+  // Without VNNI a tile costs as much as seven pixels of the direct sum, and transforming the
+  // weights as much as three tiles. With it there is less to gain.
+  bool isFaster = target.dot.operandBits == 8
+                      ? tiles >= 36 && storesTransformed(facts) && 12 * tiles <= height * width
+                      : 7 * (tiles + 3) <= height * width;
+  return isFaster && std::min(height, width) >= results && outputs % vectorLanes == 0 &&
+         outputs >= 2 * vectorLanes && facts.channels % (2 * vectorLanes) == 0;
 }
 
 } // namespace qnn::cost

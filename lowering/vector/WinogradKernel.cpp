@@ -203,13 +203,21 @@ private:
       e.loop(b.index(0), b.index(points * points), [&](Value point) {
         if (keepsTaps)
           prefetchTaps(panel, channel, point);
-        e.loop(b.index(0), parts, [&](Value part) { multiply(panel, channel, point, part); });
+        e.loop(b.index(0), parts, [&](Value part) {
+          auto whole = [&] { multiply(panel, channel, point, part, tile.rows); };
+          // The late layers of an open image may have so few tiles that the last part counts.
+          int64_t half = tile.rows / 2;
+          if (!keepsTaps || half == 0 || (grid[1] * grid[2]).isStatic())
+            return whole();
+          e.branch(b.less(b.add(b.mul(part, tile.rows), half), tiles), whole,
+                   [&] { multiply(panel, channel, point, part, half); });
+        });
       });
       return SmallVector<Value>();
     });
   }
 
-  void multiply(Value panel, Value channel, Value point, Value part) {
+  void multiply(Value panel, Value channel, Value point, Value part, int64_t height) {
     int64_t perPoint = channels * tile.columns(), perRow = tile.columns() / lanes;
     auto words = VectorType::get(2 * lanes, b.getI16Type());
     Value firstRow = b.mul(part, tile.rows),
@@ -229,7 +237,7 @@ private:
         return vector::LoadOp::create(b, words, weights.buffer, b.add(right, position));
       });
       SmallVector<Value> sums;
-      for (int64_t row = 0; row < tile.rows; ++row) {
+      for (int64_t row = 0; row < height; ++row) {
         Value both =
             loadScratch(b.add(b.add(left, b.mul(pair, 4)), row * stretch * 2), 1, b.getI32Type());
         both = vector::BitCastOp::create(b, words,
@@ -243,7 +251,7 @@ private:
     };
     Value start = b.add(sumsAt(firstRow, b.index(0)), b.mul(point, sumPlane()));
     SmallVector<Value> sums =
-        llvm::map_to_vector(llvm::seq(tile.rows * perRow), [&](int64_t i) -> Value {
+        llvm::map_to_vector(llvm::seq(height * perRow), [&](int64_t i) -> Value {
           if (keepsTaps)
             return loadScratch(b.add(start, i * lanes * 4), lanes, b.getI32Type());
           return e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes);
