@@ -4,7 +4,7 @@ namespace qnn {
 
 BlockArithmetic::BlockArithmetic(Emitter &emitter, exec::BlockProductOp op)
     : lanes(emitter.target.lanes()), parts(vectorLanes / lanes), block(op.getBlockSize()),
-      quadsPerWord(8 / static_cast<int64_t>(op.getBits())),
+      length(block * op.getBlocks()), quadsPerWord(8 / static_cast<int64_t>(op.getBits())),
       quadsPerRun(std::min<int64_t>(block / 4, 8)), e(emitter), b(emitter.b), op(op),
       bits(static_cast<int64_t>(op.getBits())) {
   if (e.target.dot.operandBits != 8 || !op.isInteger())
@@ -13,6 +13,10 @@ BlockArithmetic::BlockArithmetic(Emitter &emitter, exec::BlockProductOp op)
   for (const Target *row = &e.target; !quadDot; ++row)
     quadDot = row->dot.depth == 4 && row->dot.rows == 1 ? &row->dot : nullptr;
   makesSigned = bits == 8 && !quadDot->unsignedLhs;
+}
+
+Cursor BlockArithmetic::rowOf(Value tensor, Value row) const {
+  return Strided::reading(b, tensor).at().at(row, shapeOf(tensor).back());
 }
 
 Scalar BlockArithmetic::recast(Value vector, int64_t elementBits) const {
@@ -82,6 +86,30 @@ Scalar BlockArithmetic::weights(Value quad, int64_t step, Scalar scales, Scalar 
   return weight;
 }
 
+SmallVector<Value> BlockArithmetic::forWeights(const Cursor &record, ValueRange carried,
+                                               WeightVisitor body) const {
+  SmallVector<Scalar, 4> partScales, partZeroPoints;
+  for (int64_t part : llvm::seq(parts)) {
+    partScales.push_back(scales(record, part));
+    partZeroPoints.push_back(zeroPoints(record, part));
+  }
+  int64_t perWord = 4 * quadsPerWord;
+  return e.loop(b.index(0), b.index(block / perWord), 1, carried,
+                [&](Value word, ValueRange before) {
+                  SmallVector<Value> after(before);
+                  after.resize(parts);
+                  Cursor words = record.at(word, quadBytes);
+                  for (int64_t step : llvm::seq(perWord))
+                    for (int64_t part : llvm::seq(parts))
+                      body(b.add(b.mul(word, perWord), step), part,
+                           weights(codes(words, step / 4, part), step % 4, partScales[part],
+                                   partZeroPoints[part]),
+                           after[part]);
+                  after.resize(before.size());
+                  return after;
+                });
+}
+
 /// The codes have 4 bits at most.
 Value BlockArithmetic::addPairs(Value codes, Value inputs) const {
   if (e.target.saturatingDot)
@@ -148,6 +176,17 @@ Scalar BlockArithmetic::realSum(Value sum, Scalar negatedRowSum, Scalar zeroPoin
   return (e.target.hasFma ? fma(negatedRowSum, zeroPoints, plain)
                           : negatedRowSum * zeroPoints + plain) *
          scales;
+}
+
+void BlockArithmetic::addReal(Value exact, Value firstRow, int64_t row, Value blockNumber,
+                              Scalar zeroPoints, Scalar scales, const Cursor &sum) const {
+  auto parameter = [&](size_t number) {
+    return broadcast(rowOf(op.getLhsParameters()[number], firstRow) + blockNumber +
+                     row * op.getBlocks());
+  };
+  Scalar real = realSum(exact, parameter(1), zeroPoints, scales);
+  Scalar rowScale = parameter(0);
+  sum.store(fma(real, rowScale, sum.load(lanes)));
 }
 
 } // namespace qnn

@@ -21,23 +21,38 @@ public:
   Scalar scales(const Cursor &record, int64_t part) const;
   /// Those that go with `codes`.
   Scalar zeroPoints(const Cursor &record, int64_t part) const;
-  /// The real weights of one step of a quad.
-  Scalar weights(Value quad, int64_t step, Scalar scales, Scalar zeroPoints) const;
+  /// Visits each step of a block with the real weights of each part, and that part's value of
+  /// `carried`, which may be empty. Returns what becomes of those.
+  using WeightVisitor = function_ref<void(Value step, int64_t part, Scalar weights, Value &own)>;
+  SmallVector<Value> forWeights(const Cursor &record, ValueRange carried, WeightVisitor body) const;
+
+  /// The start of a row of the left-hand side.
+  Cursor inputsOf(Value row) const { return rowOf(op.getLhs(), row); }
+  Scalar broadcast(const Cursor &place) const { return {b, e.splat(place.load(), lanes)}; }
 
   /// Gives the codes of a quad of one run of the block, for one of the registers.
   using Codes = function_ref<Value(Value run, int64_t quad, int64_t column)>;
   /// The sums over one block, in i32, of each of the `rows` with each of `columns` registers.
   SmallVector<Value> sumBlock(ArrayRef<Cursor> rows, int64_t columns, Codes codesOf) const;
-  /// What a block adds to a result, before the row's scale.
-  Scalar realSum(Value sum, Scalar negatedRowSum, Scalar zeroPoints, Scalar scales) const;
+  /// Scales what `sumBlock` gave for the row `firstRow + row`, and adds it to `sum`.
+  void addReal(Value exact, Value firstRow, int64_t row, Value blockNumber, Scalar zeroPoints,
+               Scalar scales, const Cursor &sum) const;
 
   /// Of a register, and registers for one panel.
   int64_t lanes, parts;
-  int64_t block, quadsPerWord;
+  /// Along the sum: of one block, and of all.
+  int64_t block, length;
+  int64_t quadsPerWord;
   /// So many products of 4 and 8 bits fit the 16-bit lanes.
   int64_t quadsPerRun;
 
 private:
+  /// Of the left-hand side, its scales or its sums, which are dense.
+  Cursor rowOf(Value tensor, Value row) const;
+  /// The real weights of one step of a quad.
+  Scalar weights(Value quad, int64_t step, Scalar scales, Scalar zeroPoints) const;
+  /// What a block adds to a result, before the row's scale.
+  Scalar realSum(Value sum, Scalar negatedRowSum, Scalar zeroPoints, Scalar scales) const;
   SmallVector<Value> addRun(ArrayRef<Cursor> rows, int64_t columns, Value run, Codes codesOf,
                             SmallVector<Value> sums) const;
   Value addPairs(Value codes, Value inputs) const;
