@@ -12,12 +12,11 @@ import numpy as np
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Builder, Size, Tensor
 from qnn._frontends.graph.positions import along
+from qnn._frontends.graph.taps import accumulate
 from qnn._frontends.onnx.checks import check_table
 from qnn._ir.dims import divide_exactly
 from qnn._support.errors import QnnError
 
-# Up to this many, a sum of taps is one chain of elementwise ops.
-_UNROLLED_TAPS = 4
 _ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
     "round_prefer_floor": lambda x: g.elementwise("ceil", x - 0.5),
     "round_prefer_ceil": lambda x: g.floor(x + 0.5),
@@ -203,16 +202,16 @@ def _look_up(x: Tensor, axis: int, stretch: Stretch, method: Method) -> Tensor:
 
 
 def _blend(x: Tensor, axis: int, indices: Tensor, weights: Tensor | None) -> Tensor:
-    builder, taps = x.builder, indices.shape[1]
     if weights is None:
         return _take(x, axis, g.take(indices, 1, 0))
-    if isinstance(taps, int) and taps <= _UNROLLED_TAPS:
-        first, *rest = (
-            _take(x, axis, g.take(indices, 1, tap))
-            * along(builder.settled(g.take(weights, 1, tap)), axis, x.rank)
-            for tap in range(taps)
-        )
-        return sum(rest, first)
-    factors = builder.settled(weights).reshape([*weights.shape, *[1] * (x.rank - axis - 1)])
-    terms = _take(x, axis, indices) * factors
-    return g.reduce("sum", terms, [axis + 1], keepdims=False, spatial=True)
+    builder, (length, taps) = x.builder, indices.shape
+    places, factors = (builder.settled(table.transpose([1, 0])) for table in (indices, weights))
+
+    def add_pair(total: Tensor, pair: Size) -> Tensor:
+        for tap in (2 * pair, 2 * pair + 1):
+            factor = along(builder.settled(g.take(factors, 0, tap)), axis, x.rank)
+            total += _take(x, axis, g.take(places, 0, tap)) * factor
+        return total
+
+    shape = [*x.shape[:axis], length, *x.shape[axis + 1 :]]
+    return accumulate(builder.constant(-0.0, x.dtype), shape, taps // 2, add_pair)

@@ -1,10 +1,8 @@
 """Pooling."""
 
-import math
-
 from qnn._frontends import graph as g
 from qnn._frontends.graph import Tensor
-from qnn._frontends.graph.positions import along, flat_index, positions
+from qnn._frontends.graph.positions import flat_index, positions
 from qnn._frontends.onnx.checks import check_rank, check_shape, check_table, integers, real
 from qnn._frontends.onnx.node import Node
 from qnn._frontends.onnx.registry import onnx_op
@@ -114,30 +112,3 @@ def lp_pool(node: Node, x: Tensor) -> Tensor:
     else:
         y = g.reduce("sum", y, _spatial_axes(x), spatial=True)
     return (y if p == 1 else g.sqrt(y) if p == 2 else g.elementwise("pow", y, 1 / p)).cast(x.dtype)
-
-
-@onnx_op("Col2Im", since=18)
-def col2im(node: Node, x: Tensor, image_shape: Tensor, block_shape: Tensor) -> Tensor:
-    """Adds each window's cells back to where they came from."""
-    check_rank(x, "the input", 3, 3)
-    spatial = node.sizes_of(image_shape, "image_shape")
-    window = read_window(node, spatial, node.ints_of(block_shape, "block_shape"))
-    rank, cells = len(spatial), math.prod(window.shape)
-    low, high = window.pads[:rank], window.pads[rank:]
-    padded = [a + size + b for a, size, b in zip(low, spatial, high, strict=True)]
-    coordinates = []
-    for axis, (size, dilation) in enumerate(zip(window.shape, window.dilations, strict=True)):
-        span = (size - 1) * dilation + 1
-        node.builder.sizes.require_at_most(span, padded[axis], "the block must fit in the image")
-        count = (padded[axis] - span) // window.strides[axis] + 1
-        taps, starts = node.builder.iota(size) * dilation, node.builder.iota(count)
-        starts = along(starts * window.strides[axis], rank + axis, 2 * rank)
-        coordinates.append(along(taps, axis, 2 * rank) + starts)
-    offsets = flat_index(coordinates, padded, trusted=-1)
-    batch, channels = x.shape[0], x.shape[1] // cells
-    check_shape(x, (batch, channels * cells, offsets.size // cells), "the input")
-    columns = x.reshape([batch * channels, offsets.size]).transpose([1, 0])
-    zeros = node.builder.full([g.product(padded), batch * channels], 0, x.dtype)
-    y = g.scatter("sum", zeros, offsets.reshape([offsets.size]), columns).transpose([1, 0])
-    front, back = ([0, 0, *(-amount for amount in side)] for side in (low, high))
-    return g.pad(y.reshape([batch, channels, *padded]), front, back)

@@ -85,9 +85,13 @@ def _resize(x: Tensor, plans: dict[int, tuple[Stretch, Method]], interpolates: b
         y = numeric(x) if g.is_float(x.dtype) else numeric(x).cast(np.promote_types(x.dtype, g.F32))
     # An image is resized with its channels last, as the convolutions around it store it.
     is_image = x.rank > 2 and (1 not in plans or plans[1][0].length == x.shape[1])
+    # Antialiasing is for shrinking photos, whose few channels would not fill a vector.
+    shrinks = any(method.antialias for _, method in plans.values())
+    is_image &= not (shrinks and x.rank > 2 and x.shape[1] in (1, 2, 3, 4))
     order = [0, *range(2, x.rank), 1] if is_image else list(range(x.rank))
     y = y.transpose(order)
-    for axis in sorted(plans, reverse=True):
+    # The last axis costs most for each result, so it goes where the image is likely to be smaller.
+    for axis in sorted(plans, reverse=not shrinks):
         y = resample(y, order.index(axis), *plans[axis])
     y = g.channels_first(y) if is_image else y
     if interpolates and not g.is_float(x.dtype):
