@@ -16,7 +16,13 @@ INTEGERS = np.array([-(2**63), 2**63 - 1, 0, 1, 2])
 @pytest.mark.parametrize("descending", [False, True])
 def test_ties_and_extremes_come_as_in_a_stable_sort(values, descending):
     rng = np.random.default_rng(0)
-    for count, length, is_open in [(5, 6, True), (9, 1301, False), (9, 11, True), (20, 999, True)]:
+    for count, length, is_open in [
+        (2, 3, True),
+        (5, 6, True),
+        (9, 1301, False),
+        (9, 11, True),
+        (20, 999, True),
+    ]:
         builder = g.Builder()
         x = builder.input("x", values.dtype, [60, "length" if is_open else length])
         outputs = {"first": first_sorted(x, count, descending), "all": g.argsort(x, descending)}

@@ -9,7 +9,7 @@ from qnn._frontends.graph.movement import concat, narrow, pad
 from qnn._frontends.graph.tensor import Tensor
 from qnn._ir.dims import Dim, Size, ceil_div, product
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 2
 _BLOCK = 8
 # How often a row is cut into blocks if its length, or the count, is not known.
 _BLIND_LEVELS = 2
