@@ -89,3 +89,19 @@ def test_a_size_equation_is_solved_for_the_sum():
     assert str((mask + g.concat(parts, 0)).shape) == "(past + new,)"
     with pytest.raises(QnnError, match="inner sizes"):
         g.concat([mask, builder.constant([1.0], g.F32)], 0) @ mask
+
+
+@pytest.mark.parametrize("narrow", [g.F16, g.BF16])
+def test_a_clip_of_narrow_floats_is_not_rounded_again(narrow):
+    b = g.Builder()
+    x = b.input("x", narrow, [2**16])
+    clipped = g.widen(g.clip(x, 0, 6))
+    inexact = g.widen(g.maximum(g.widen(x), 0.1).cast(narrow))
+    assert (clipped.op.name, inexact.op.name) == ("elementwise", "cast")
+    every = np.arange(2**16, dtype=np.uint16).view(narrow)
+    got = _reference.run(b.finish({"clipped": clipped, "inexact": inexact}), {"x": every})
+    with np.errstate(invalid="ignore"):
+        wide = every.astype(np.float32)
+        np.testing.assert_array_equal(got["clipped"], wide.clip(0, 6))
+        rounded = np.maximum(wide, 0.1).astype(narrow).astype(np.float32)
+        np.testing.assert_array_equal(got["inexact"], rounded)

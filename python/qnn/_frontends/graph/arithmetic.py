@@ -7,7 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from qnn._frontends.graph.dtypes import BOOL, E8M0, F64, I64, U8, U64, arithmetic_type, is_float
+from qnn._frontends.graph.dtypes import (
+    BF16,
+    BOOL,
+    E8M0,
+    F16,
+    F32,
+    F64,
+    I64,
+    U8,
+    U64,
+    DType,
+    arithmetic_type,
+    is_float,
+)
 from qnn._frontends.graph.tensor import POLYNOMIALS, Operand, Tensor, normalize_axes, same_dtype
 from qnn._ir.dims import Dim, Size, product
 from qnn._support.errors import QnnError
@@ -25,7 +38,22 @@ def cast(x: Tensor, dtype: DTypeLike, saturate: bool = True) -> Tensor:
         return x
     if dtype == E8M0:
         raise QnnError("float8_e8m0fnu can be read but not computed")
+    if dtype == F32 and x.dtype in (F16, BF16) and x.op.name == "cast":
+        (wide,) = x.op.operands
+        if wide.dtype == F32 and _needs_no_rounding(wide, x.dtype):
+            return wide
     return x.builder.op("cast", [x], x.shape, dtype, saturate=bool(saturate))
+
+
+def _needs_no_rounding(x: Tensor, narrow: DType, depth: int = 2) -> bool:
+    """A ReLU or a Clip only picks among numbers that `narrow` holds already."""
+    if x.value is not None:
+        with np.errstate(over="ignore"):
+            return x.size == 1 and bool(x.value.astype(narrow).astype(F32) == x.value)
+    if x.op.name == "cast":
+        return x.op.operands[0].dtype == narrow
+    picks = depth > 0 and x.op.attributes.get("function") in ("max", "min")
+    return picks and all(_needs_no_rounding(y, narrow, depth - 1) for y in x.op.operands)
 
 
 def widen(x: Tensor) -> Tensor:
