@@ -37,7 +37,7 @@ bool needsImport(func::FuncOp model) {
 
 /// The name of an input or output, wherever its converter left it.
 StringAttr nameOfPort(func::FuncOp model, bool isInput, unsigned number) {
-  for (StringRef key : {portName.data(), "ml_program.identifier", "tosa.tensor_name"})
+  for (StringRef key : {portName.data(), "model.name", "ml_program.identifier", "tosa.tensor_name"})
     if (auto name = dyn_cast_or_null<StringAttr>(isInput ? model.getArgAttr(number, key)
                                                          : model.getResultAttr(number, key)))
       return name;

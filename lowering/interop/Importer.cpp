@@ -29,6 +29,11 @@ Location namedLocation(Operation *op) {
       op->getLoc());
 }
 
+bool isInOwnExport(Operation *op) {
+  auto model = op->getParentOfType<func::FuncOp>();
+  return model && model.getNumResults() > 0 && model.getResultAttr(0, "model.type");
+}
+
 template <typename Printable>
 std::string printed(Printable value) {
   std::string text;
@@ -56,7 +61,11 @@ Type importedElement(Type type) {
 }
 
 Value Importer::refuse(const Twine &reason) {
-  emitError(op->getLoc()) << "cannot convert '" << op->getName() << "': " << reason;
+  emitError(op->getLoc()) << "cannot convert '" << op->getName() << "': " << reason
+                          << (isInOwnExport(op)
+                                  ? ". This is qnn's own export, which is for other tools; give "
+                                    "qnn the source model, or its qnn stage"
+                                  : "");
   return {};
 }
 

@@ -195,3 +195,14 @@ def test_shared_cases(shared, file, seed):
 def test_real_models(zoo, name):
     path = zoo(name)
     assert_stock_tools_agree(path, dict(np.load(path.with_suffix(".npz"))))
+
+
+def test_an_export_comes_back_with_its_names_or_is_refused_as_one():
+    b = g.Builder()
+    x = b.input("x", g.F32, [3])
+    text = str(exported(b.finish({"y": x + x})))
+    assert qnn.compile(text.encode()).run({"x": [1, 2, 3]})["y"].tolist() == [2, 4, 6]
+    b = g.Builder()
+    text = str(exported(b.finish({"y": g.exp(b.input("x", g.F32, [3]))})))
+    with pytest.raises(qnn.QnnError, match=r"qnn's own export.*give qnn the source model"):
+        qnn.compile(text.encode())
