@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from qnn._api.language.folder import Folder
 from qnn._api.model import Model
-from qnn._support.errors import QnnError
+from qnn._support.errors import QnnError, TensorSpec
 
 # A long prompt goes in pieces, which bounds its memory and keeps its activations in the cache.
 _MOST_TOKENS_AT_ONCE = 288
@@ -23,6 +23,11 @@ _FEEDS: dict[str, Callable[[int, NDArray[np.int64]], ArrayLike]] = {
     "use_cache_branch": lambda past, ids: past > 0,
     "num_logits_to_keep": lambda past, ids: 1,
 }
+
+
+def on_all_axes(positions: NDArray[Any], spec: TensorSpec) -> NDArray[Any]:
+    """Rotary angles for images take three `[batch, length]` positions, which for text are equal."""
+    return np.stack([positions] * 3) if len(spec.shape or ()) == 3 else positions
 
 
 class Decoder:
@@ -70,10 +75,10 @@ class Decoder:
         feeds = {}
         for usual, spec in self._fed.items():
             rank = 2 if spec.shape is None else len(spec.shape)
-            values = np.array(_FEEDS[usual](past, ids), spec.dtype, ndmin=rank)
-            # Rotary angles for images have three positions, which for text are equal.
-            has_three = usual == "position_ids" and rank == 3
-            feeds[spec.name] = values.repeat(3, axis=0) if has_three else values
+            values = np.asarray(_FEEDS[usual](past, ids))
+            if usual == "position_ids" and rank > 1:
+                values = on_all_axes(values[None], spec)
+            feeds[spec.name] = np.array(values, spec.dtype, ndmin=rank)
         return feeds
 
 

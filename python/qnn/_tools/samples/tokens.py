@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from qnn._api.language.folder import context_length
+from qnn._api.language.sequence import on_all_axes
 from qnn._support.errors import QnnError, TensorSpec
 from qnn._tools.samples.feeds import Feeds
 from qnn._tools.samples.preparation import Preparation
@@ -45,10 +46,8 @@ def completed(
             is_on = past > 0 and name == "use_cache_branch"
             feeds[name] = np.full([1] * len(specs[name].shape or ()), is_on)
         elif name == "position_ids":
-            axes = [3] * (len(specs[name].shape or ()) == 3)  # as rotary angles for images take
-            feeds[name] = np.broadcast_to(
-                past + np.arange(tokens.shape[-1]), [*axes, *tokens.shape]
-            )
+            positions = np.broadcast_to(past + np.arange(tokens.shape[-1]), tokens.shape)
+            feeds[name] = on_all_axes(positions, specs[name])
         else:
             feeds[name] = np.full(tokens.shape, name == MASK)
     return feeds
