@@ -178,7 +178,15 @@ def PlanArenaPass : Qnn_Pass<"qnn-plan-arena", "mlir::ModuleOp"> {
   let description = [{
     Buffers share a slot when their lifetimes do not overlap, so the plan holds for any sizes.
     Buffers whose sizes depend on data, or that loops grow or exchange, get slots of their own kind.
-    Weights are laid out in the order of their use. Kernels that differ only in such sizes are merged.
+    Weights are laid out in the order of their use.
+  }];
+}
+
+def ShareKernelsPass : Qnn_Pass<"qnn-share-kernels", "mlir::ModuleOp"> {
+  let summary = "Merges kernels that differ only in sizes that depend on data";
+  let description = [{
+    A detector has such kernels for each of its classes. The one that stays gets symbols of its own,
+    which are assigned before each of its steps.
   }];
 }
 

@@ -63,6 +63,7 @@ struct Lower : impl::LowerPassBase<Lower> {
       passes.addPass(createChainKernelsPass());
       passes.addPass(createBranchOnStreamingPass());
       passes.addPass(createPlanArenaPass());
+      passes.addPass(createShareKernelsPass());
       passes.addPass(createVectorizePass({targetName, portable}));
     }
     if (reaches(Stage::LLVM))

@@ -1,5 +1,6 @@
+#include "lowering/kernels/PlanArena.h"
+
 #include "lowering/kernels/Segments.h"
-#include "lowering/kernels/SharedKernels.h"
 #include "lowering/target/Targets.h"
 
 namespace qnn {
@@ -44,29 +45,19 @@ private:
   SmallVector<int64_t> free;
 };
 
-/// Marks the buffers that cannot be laid out before the first step, and returns the late symbols.
-DenseSet<int64_t> markLateBuffers(exec::ProgramOp program) {
-  DenseSet<int64_t> late;
-  auto isLate = [&](AffineMap sizes) {
-    bool found = false;
-    forEachSymbol(sizes, [&](int64_t symbol) { found |= late.contains(symbol); });
-    return found;
-  };
-  program.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (auto measure = dyn_cast<exec::MeasureOp>(op))
-      late.insert(measure.getSymbolAttr().getInt());
-    else if (auto draw = dyn_cast<DrawOp>(op))
-      late.insert(draw.getSymbolAttr().getInt());
-    else if (auto assignment = dyn_cast<exec::AssignOp>(op))
-      late.insert_range(assignment.getSymbols());
-    if (auto definition = dyn_cast<DefineOp>(op))
-      if (op->getParentOp() != program || isLate(definition.getArguments()))
-        late.insert(definition.getSymbolAttr().getInt());
-    if (auto buffer = dyn_cast<exec::BufferOp>(op))
-      buffer.setLate(buffer.getLate() || isLate(buffer.getBytes()) ||
-                     llvm::any_of(op->getUsers(), llvm::IsaPred<exec::GrowOp, exec::ExchangeOp>));
+bool usesAny(AffineMap sizes, const DenseSet<int64_t> &symbols) {
+  bool found = false;
+  forEachSymbol(sizes, [&](int64_t symbol) { found |= symbols.contains(symbol); });
+  return found;
+}
+
+/// Marks the buffers that cannot be laid out before the first step.
+void markLateBuffers(exec::ProgramOp program) {
+  DenseSet<int64_t> late = lateSymbols(program);
+  program.walk([&](exec::BufferOp buffer) {
+    buffer.setLate(buffer.getLate() || usesAny(buffer.getBytes(), late) ||
+                   llvm::any_of(buffer->getUsers(), llvm::IsaPred<exec::GrowOp, exec::ExchangeOp>));
   });
-  return late;
 }
 
 class ArenaPlanner {
@@ -120,12 +111,28 @@ private:
 struct PlanArena : impl::PlanArenaPassBase<PlanArena> {
   void runOnOperation() override {
     for (auto program : getOperation().getOps<exec::ProgramOp>()) {
-      DenseSet<int64_t> late = markLateBuffers(program);
+      markLateBuffers(program);
       ArenaPlanner planner(program);
-      shareAcrossSizes(program, late);
     }
   }
 };
 
 } // namespace
+
+DenseSet<int64_t> lateSymbols(exec::ProgramOp program) {
+  DenseSet<int64_t> late;
+  program.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto measure = dyn_cast<exec::MeasureOp>(op))
+      late.insert(measure.getSymbolAttr().getInt());
+    else if (auto draw = dyn_cast<DrawOp>(op))
+      late.insert(draw.getSymbolAttr().getInt());
+    else if (auto assignment = dyn_cast<exec::AssignOp>(op))
+      late.insert_range(assignment.getSymbols());
+    if (auto definition = dyn_cast<DefineOp>(op))
+      if (op->getParentOp() != program || usesAny(definition.getArguments(), late))
+        late.insert(definition.getSymbolAttr().getInt());
+  });
+  return late;
+}
+
 } // namespace qnn

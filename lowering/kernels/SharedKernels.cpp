@@ -1,10 +1,15 @@
 #include "lowering/kernels/SharedKernels.h"
 
+#include "lowering/kernels/PlanArena.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 
 #include <set>
 
 namespace qnn {
+
+#define GEN_PASS_DEF_SHAREKERNELSPASS
+#include "lowering/Passes.h.inc"
+
 namespace {
 
 /// Applies `change` to each list of sizes in the types and attributes of `kernel`.
@@ -78,27 +83,11 @@ struct Families {
   DenseMap<llvm::hash_code, SmallVector<size_t, 1>> byHash;
 };
 
-} // namespace
-
-llvm::hash_code hashOf(exec::KernelOp kernel) {
-  llvm::hash_code hash(0);
-  kernel.getRegion().walk([&](Operation *op) {
-    hash = llvm::hash_combine(hash, op->getName(), op->hashProperties(),
-                              llvm::hash_combine_range(op->getResultTypes()));
-  });
-  return hash;
-}
-
-bool areEquivalent(exec::KernelOp first, exec::KernelOp second) {
-  return OperationEquivalence::isRegionEquivalentTo(&first.getRegion(), &second.getRegion(),
-                                                    OperationEquivalence::IgnoreLocations);
-}
-
-void shareAcrossSizes(exec::ProgramOp program, const DenseSet<int64_t> &late) {
+void shareAcrossSizes(exec::ProgramOp program) {
+  DenseSet<int64_t> late = lateSymbols(program);
   auto module = program->getParentOfType<ModuleOp>();
   auto listed = program->getAttrOfType<ArrayAttr>("qnn.symbols");
-  // Each program numbers its symbols by itself, and another might run the same kernels.
-  if (late.size() < 2 || !listed || !llvm::hasSingleElement(module.getOps<exec::ProgramOp>()))
+  if (late.size() < 2 || !listed)
     return;
   SmallVector<Attribute> names(listed.getValue());
   Families families;
@@ -134,6 +123,30 @@ void shareAcrossSizes(exec::ProgramOp program, const DenseSet<int64_t> &late) {
     }
   }
   program->setAttr("qnn.symbols", ArrayAttr::get(context, names));
+}
+
+struct ShareKernels : impl::ShareKernelsPassBase<ShareKernels> {
+  void runOnOperation() override {
+    // Each program numbers its symbols by itself, and another might run the same kernels.
+    if (auto programs = getOperation().getOps<exec::ProgramOp>(); llvm::hasSingleElement(programs))
+      shareAcrossSizes(*programs.begin());
+  }
+};
+
+} // namespace
+
+llvm::hash_code hashOf(exec::KernelOp kernel) {
+  llvm::hash_code hash(0);
+  kernel.getRegion().walk([&](Operation *op) {
+    hash = llvm::hash_combine(hash, op->getName(), op->hashProperties(),
+                              llvm::hash_combine_range(op->getResultTypes()));
+  });
+  return hash;
+}
+
+bool areEquivalent(exec::KernelOp first, exec::KernelOp second) {
+  return OperationEquivalence::isRegionEquivalentTo(&first.getRegion(), &second.getRegion(),
+                                                    OperationEquivalence::IgnoreLocations);
 }
 
 } // namespace qnn

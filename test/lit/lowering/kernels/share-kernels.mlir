@@ -1,4 +1,4 @@
-// RUN: qnn-opt %s -qnn-plan-arena -mlir-print-local-scope | FileCheck %s
+// RUN: qnn-opt %s -qnn-share-kernels -mlir-print-local-scope | FileCheck %s
 
 !floats = memref<?xf32>
 #dense = affine_map<() -> (0, 1)>
