@@ -45,7 +45,20 @@ class MissingEntry(QnnError, RuntimeError):
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
-class SessionOptions:
+class _Options:
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def _entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise MissingEntry(f"the options have no entry {key!r}")
+        return self._entries[key]
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class SessionOptions(_Options):
     __module__ = "qnn"
 
     intra_op_num_threads: int = 0
@@ -61,17 +74,13 @@ class SessionOptions:
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
-    logid: str = ""
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _overrides: Overrides = field(default_factory=Overrides, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
-        return _entry(self._entries, key)
+        return self._entry(key)
 
     def add_initializer(self, name: str, value: Any) -> None:
         """Replaces the initializer of that name, in any model that has one."""
@@ -106,30 +115,20 @@ class SessionOptions:
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
-class RunOptions:
+class RunOptions(_Options):
     __module__ = "qnn"
 
     terminate: bool = False
     only_execute_path_to_fetches: bool = False
-    logid: str = ""
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
-        return _entry(self._entries, key)
+        return self._entry(key)
 
     def add_active_adapter(self, adapter: object) -> NoReturn:
         raise QnnError("qnn has no LoRA adapters; pass the adapter's parameters among the feeds")
-
-
-def _entry(entries: dict[str, str], key: str) -> str:
-    if key not in entries:
-        raise MissingEntry(f"the options have no entry {key!r}")
-    return entries[key]
 
 
 def _add_once(arrays: dict[str, Any], name: str, value: object) -> None:
