@@ -12,10 +12,12 @@ public:
       : BlockTile(emitter, math, op, smallestTile, 2 * TileRegisters::mostRows) {}
 
   Value start(const Dim &rows, const Dim &tiles) override {
-    height = b.div(b.index(rows + tiles - 1), b.index(tiles));
+    height = b.div(b.index(rows + tiles - 1), b.max(b.index(tiles), b.index(1)));
     lowerHalf = b.div(height, b.index(2));
     registers.emplace(e, b.sub(height, lowerHalf),
                       std::min(math.block / 4, TileRegisters::mostRows));
+    isUsed = b.less(b.index(fewestRows - 1), b.index(rows));
+    e.branch(isUsed, [&] { registers->configure(); });
     return height;
   }
 
@@ -31,7 +33,9 @@ public:
     });
   }
 
-  void finish() override { registers->release(); }
+  void finish() override {
+    e.branch(isUsed, [&] { registers->release(); });
+  }
 
 private:
   Cursor bufferOf(Value number, const Cursor &buffers) {
@@ -66,6 +70,7 @@ private:
 
   /// The rows are dealt out evenly. The halves of an odd number share a row.
   Value height, lowerHalf;
+  Value isUsed;
   std::optional<TileRegisters> registers;
 };
 

@@ -35,6 +35,7 @@ public:
     Dim rowBlocks = tiles.ceilDiv(tilesPerBlock);
     int64_t fewest = tile->fewestRows;
     int64_t cost = streams * blocks * math.block * 3 * std::min(rows.valueOr(1), fewest);
+    tileRows = tile->start(rows, tiles);
     Dim tasks = forUnits(e, rowBlocks * groups, cost, [&](Value unit) {
       SmallVector<Value> at = b.delinearize(unit, {rowBlocks, groups});
       auto firstTileOf = [&](Value number) {
@@ -51,6 +52,7 @@ public:
       else
         many();
     });
+    tile->finish();
     return {tasks, scratch.bytes};
   }
 
@@ -135,7 +137,6 @@ private:
     int64_t stretch = llvm::divideCeilSigned(blocks, stretches);
     Cursor unpacked = scratch.take(b.getF32Type(), stretch * blockFloats);
     Cursor sums = scratch.take(b.getF32Type(), tilesPerBlock * tile->mostRows * width);
-    Value tileRows = tile->start(rows, tiles);
     // The last tile moves back to end with the rows, and so repeats a few.
     Value lastStart = b.sub(b.index(rows), tileRows), firstRow = b.mul(firstTile, tileRows);
     auto sumsOfRow = [&](Value row) {
@@ -175,7 +176,6 @@ private:
       });
       return SmallVector<Value>();
     });
-    tile->finish();
   }
 
   /// Applies the ops that follow the product, unless the panel lies at `endPanel` or beyond.
@@ -212,6 +212,7 @@ private:
   int64_t streams = 1, groups = 1, tilesPerBlock = 1;
   SmallVector<int> rowLoops;
   Dim rows, tiles;
+  Value tileRows;
 };
 
 } // namespace

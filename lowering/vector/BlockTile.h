@@ -23,7 +23,8 @@ public:
             int64_t fewestRows, int64_t mostRows);
   virtual ~BlockTile() = default;
 
-  /// Prepares for `rows` rows in so many `tiles`, and returns how many rows a tile takes.
+  /// Prepares the kernel for `rows` rows in so many `tiles`, and returns how many a tile takes.
+  /// There may be too few rows to use it.
   virtual Value start(const Dim &rows, const Dim &tiles) = 0;
   /// Adds the products of a tile's rows to `sums`, which has `width` floats for each.
   virtual void multiply(Value firstRow, const Stretch &stretch, const Cursor &sums) = 0;

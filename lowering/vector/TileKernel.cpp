@@ -49,6 +49,7 @@ public:
         pairsPerBlock * 4 * TileRegisters::mostRows * (4 * multiplications + nest.cost());
 
     TileRegisters registers(e, b.max(height, b.index(1)), quads);
+    registers.configure();
     Dim tasks = forUnits(e, batches * blocks * panels, cost, [&](Value unit) {
       SmallVector<Value> at = b.delinearize(unit, {batches, blocks, panels});
       Point batch = e.place(e.origin(), batchLoops, at[0]);
@@ -64,7 +65,10 @@ public:
 private:
   /// The last strip of a line moves back to end with it, and repeats a few rows.
   Point startOfStrip(const Point &batch, Value strip) {
-    SmallVector<Value> at = b.delinearize(b.min(strip, b.index(strips - 1)), {0, stripsPerLine});
+    SmallVector<Value> at{b.index(0), b.min(strip, b.index(strips - 1))};
+    // A matmul is one line, and an open length would make this a division at run time.
+    if (!lineLoops.empty())
+      at = b.delinearize(at[1], {0, stripsPerLine});
     Value row = b.min(b.mul(at[1], height), b.sub(b.index(nest.sizes[rowLoop]), height));
     return e.place(batch, lineLoops, at[0]).with(rowLoop, row);
   }

@@ -6,11 +6,11 @@ TileRegisters::TileRegisters(Emitter &emitter, Value rows, int64_t quads)
     : e(emitter), b(emitter.b), rows(rows), quads(quads) {
   if (e.portable)
     stack = e.variable(b.getI8Type(), tiles * mostRows * rowBytes);
-  else
-    configure();
 }
 
 void TileRegisters::configure() {
+  if (e.portable)
+    return;
   // The palette, then from byte 16 each tile's width in two bytes, and from 48 its height in one.
   constexpr int64_t widths = 16, heights = 48, size = 64;
   std::array<int8_t, size> fixed{1};

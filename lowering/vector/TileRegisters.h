@@ -12,7 +12,6 @@ class TileRegisters {
 public:
   static constexpr int64_t mostRows = 16, rowBytes = 64, quadBytes = 4;
 
-  /// Configures the thread's registers, which another library may have changed since the last call.
   /// A tile has `rows` rows, and one multiplication takes `quads` groups of four bytes along the
   /// sum.
   TileRegisters(Emitter &emitter, Value rows, int64_t quads);
@@ -23,6 +22,8 @@ public:
     Dim stride;
   };
 
+  /// Comes first in each call of a kernel: another library may have changed the thread's registers.
+  void configure();
   void clearSums();
   /// For each quad, a half of `columns` has 16 columns of four bytes. One side is signed, and the
   /// other is not.
@@ -35,7 +36,6 @@ public:
 private:
   static constexpr int firstRowTile = 4, firstColumnTile = 6, tiles = 8;
 
-  void configure();
   void load(int tile, const Cursor &first, const Dim &stride);
   void addProduct(int rowHalf, int columnHalf, bool isLeftSigned);
   void call(StringRef name, ArrayRef<int> registers, ValueRange others = {});

@@ -1,7 +1,9 @@
 // RUN: qnn-opt %s -qnn-lower="to=vector target=amx" | FileCheck %s
 
 // The 50 rows are two tiles of 25, whose halves have 13. A block is eight quads, and here the rows
-// are the signed side.
+// are the signed side. The configuration is outside all loops.
+//   CHECK-LABEL: qnn_exec.routine @kernel_1
+//     CHECK-NOT: scf.for
 // CHECK-COUNT-6: memref.store %c13_i8
 // CHECK-COUNT-2: memref.store %c8_i8
 //         CHECK: "llvm.x86.ldtilecfg"
