@@ -111,12 +111,14 @@ def Exec_ProductAttr : Exec_Attr<"Product", "product"> {
   let description = [{
     `length` is that of the sum in the model, without padding. `signature` is the product's key in
     tuning records; with `declined`, its record ruled out a form that would have been chosen. A
-    scheduled product has the lengths of its long and its short `runs`.
+    scheduled product has the lengths of its long and its short `runs`. With `skipsZeros`, many codes
+    are likely to be zero, and the kernel may look for them.
   }];
   let parameters = (ins EnumParameter<Exec_ProductForm>:$form, "TileAttr":$tile,
                         "::mlir::AffineMapAttr":$length, "::mlir::StringAttr":$signature,
                         DefaultValuedParameter<"bool", "false">:$declined,
-                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$runs);
+                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$runs,
+                        DefaultValuedParameter<"bool", "false">:$skipsZeros);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

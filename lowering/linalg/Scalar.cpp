@@ -34,6 +34,11 @@ Scalar Scalar::asFloat() const {
   return make<arith::BitcastOp>(sameShape(bits() == 32 ? b->getF32Type() : b->getF64Type()), *this);
 }
 
+Scalar Scalar::recast(unsigned width) const {
+  int64_t count = cast<VectorType>(type()).getNumElements() * bits() / width;
+  return make<vector::BitCastOp>(VectorType::get(count, b->getIntegerType(width)), *this);
+}
+
 Scalar Scalar::resize(unsigned width, bool isUnsigned) const {
   Type to = sameShape(b->getIntegerType(width));
   if (width <= bits())

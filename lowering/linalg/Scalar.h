@@ -32,6 +32,8 @@ public:
     return make<arith::BitcastOp>(sameShape(b->getIntegerType(bits())), *this);
   }
   Scalar asFloat() const;
+  /// The same bits of a vector as integers of `width` bits.
+  Scalar recast(unsigned width) const;
   /// Extends or truncates an integer.
   Scalar resize(unsigned width, bool isUnsigned = false) const;
   /// Converts a signed integer or a float to a float of `width` bits.

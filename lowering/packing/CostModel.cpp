@@ -58,8 +58,11 @@ int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
   int64_t blockRows = rowBytes * columns <= cachedBytes ? std::min<int64_t>(24576 / rowBytes, 192)
                                                         : cachedBytes / rowBytes;
   blockRows = std::max(blockRows, 8 * tile.rows);
+  // A sparse block spreads all the weights.
+  if (plan.skipsZeros)
+    blockRows = std::max<int64_t>(blockRows, 96);
   // Threads need enough tasks to share.
-  int64_t others = sizes.batches.valueOr(1) * llvm::divideCeilSigned(columns, tile.columns());
+  int64_t others = sizes.batches.valueOr(1) * llvm::divideCeilSigned(columns, plan.skipsZeros ? sparseStrip : tile.columns());
   int64_t blocks = llvm::divideCeilSigned(6, std::max<int64_t>(others, 1));
   if (blocks > 1)
     blockRows = std::min(blockRows, llvm::divideCeilSigned(typical(sizes.rows), blocks));
@@ -119,7 +122,31 @@ bool screeningPays(const ProductFacts &facts, const Plan &plan) {
 }
 
 int64_t mostScreenedRows(const Plan &plan, const Tile &tile) {
-  return std::max(cachedBytes / 2 / plan.sizes.length.value(), 8 * tile.rows);
+  return std::max(cachedBytes * 2 / 3 / plan.sizes.length.value(), 8 * tile.rows);
+}
+
+bool skippingPays(const ProductFacts &facts, const Plan &plan, const Target &target) {
+  constexpr int64_t fewestRows = 16, shortestSum = 64;
+  int64_t fewestColumns = (target.dot.operandBits == 8 ? 4 : 2) * sparseStrip;
+  int64_t length = plan.sizes.length.valueOr(0);
+  if (getenv("NOSKIP")) return false;
+  return target.canSkipZeros() && !target.hasTiles && plan.sizes.batches == 1 && !facts.isBatched &&
+         plan.sizes.rows.valueOr(INT64_MAX) >= fewestRows && length >= shortestSum &&
+         length <= longestScreenedSum && plan.sizes.columns.valueOr(0) >= fewestColumns &&
+         (facts.channels ? facts.channels : length) % sparseStep == 0 &&
+         (facts.isRectified || screenBeatsSchedule(facts));
+}
+
+bool screenBeatsSchedule(const ProductFacts &facts) {
+  // So many columns repay the screening, and their weights come from memory.
+  constexpr int64_t vocabulary = 8192;
+  return facts.isRectified || facts.sizes.columns.valueOr(0) >= vocabulary;
+}
+
+SparseCycles sparseCycles(const Target &target) {
+  // Measured on Zen 3. Those of wider registers and of VNNI are counted from their instructions.
+  bool isWide = target.vectorBits > 256;
+  return {target.lanes() * (target.dot.operandBits == 8 ? 8 : 4), 3, 4, isWide ? 16 : 20, 24, 3};
 }
 
 double scheduleBudget(const Plan &rival) {

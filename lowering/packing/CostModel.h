@@ -22,6 +22,19 @@ bool storesTransformed(const ProductFacts &facts);
 bool screeningPays(const ProductFacts &facts, const Plan &plan);
 /// The copy of a block's codes should stay cached.
 int64_t mostScreenedRows(const Plan &plan, const Tile &tile);
+/// Whether it is worth looking for zeros among the codes.
+bool skippingPays(const ProductFacts &facts, const Plan &plan, const Target &target);
+/// Given that the screened product can skip zeros, which a scheduled one cannot.
+bool screenBeatsSchedule(const ProductFacts &facts);
+/// What a kernel weighs when it decides whether to skip the zeros of a block.
+struct SparseCycles {
+  /// How many products the dense path does in a cycle, and how many codes are listed in one.
+  int64_t denseProducts, listedCodes;
+  /// Cycles to write a record; and for each strip, to multiply one, to start and end a list, and to
+  /// spread the weights of one position.
+  int64_t listedRecord, record, list, weightRow;
+};
+SparseCycles sparseCycles(const Target &target);
 /// What a schedule may cost for each quad, in saturating products, if it is to beat `rival`.
 double scheduleBudget(const Plan &rival);
 

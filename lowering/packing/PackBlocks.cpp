@@ -197,7 +197,7 @@ exec::ProductAttr planTiles(const Target &target, DictionaryAttr records, const 
   return exec::ProductAttr::get(
       context, exec::ProductForm::Panels,
       exec::TileAttr::get(context, tile.vectors, tile.rows, tile.blockRows),
-      AffineMapAttr::get(mapOf(length, context)), name, false, DenseI64ArrayAttr());
+      AffineMapAttr::get(mapOf(length, context)), name, false, DenseI64ArrayAttr(), false);
 }
 
 void packBlockProducts(func::FuncOp model, const Target &target, DictionaryAttr records) {

@@ -48,7 +48,7 @@ Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
     tile.rows = std::clamp<int64_t>(record[1], 1, cost::mostRows(plan, target, tile.vectors));
     tile.blockRows = std::clamp<int64_t>(record[2], tile.rows, 1 << 20);
   }
-  if (plan.form == ProductForm::Screened)
+  if (plan.form == ProductForm::Screened || plan.skipsZeros)
     tile.blockRows = std::min(tile.blockRows, cost::mostScreenedRows(plan, tile));
   while (plan.form == ProductForm::Winograd && !plan.sizes.columns.isMultipleOf(tile.columns()))
     --tile.vectors;
@@ -72,12 +72,16 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
   if (readsWeights && target.saturatingDot && !facts.isBatched) {
     Plan screened = directPlan(facts, target, ProductForm::Screened);
     bool screens = cost::screeningPays(facts, screened);
-    if (Plan plan = directPlan(facts, target, ProductForm::Scheduled); plan.sizes.batches == 1)
+    screened.skipsZeros = screens && cost::skippingPays(facts, screened, target);
+    if (Plan plan = directPlan(facts, target, ProductForm::Scheduled);
+        plan.sizes.batches == 1 && !(screened.skipsZeros && cost::screenBeatsSchedule(facts)))
       candidates.emplace_back(plan).scheduleBudget =
           cost::scheduleBudget(screens ? screened : panels);
     if (screens)
       candidates.push_back(screened);
   }
+  panels.skipsZeros = readsWeights && panels.operandBytes == 1 && facts.isRectified &&
+                      cost::skippingPays(facts, panels, target);
   candidates.push_back(panels);
 
   MLIRContext *context = records.getContext();

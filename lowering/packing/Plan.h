@@ -14,6 +14,8 @@ constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
 /// A screened product grades this many neighbours along the sum together, and numbers them in 16
 /// bits.
 constexpr int64_t screenedChunk = 4 * quadDepth, longestScreenedSum = 1 << 15;
+/// A product that skips zeros takes this many columns at once, and looks at this many codes.
+constexpr int64_t sparseStrip = cacheLine, sparseStep = 16;
 
 /// A batch of matmuls. The groups of a convolution count as its batches.
 struct ProductSizes {
@@ -29,6 +31,8 @@ struct ProductFacts {
   bool hasKnownWeights = false;
   /// Whether the left's zero point is known to lie near its lowest code, as after a ReLU.
   bool hasLowZeroPoint = false;
+  /// Whether that is its lowest code exactly.
+  bool isRectified = false;
   /// Whether the right-hand side of a matmul has batch axes.
   bool isBatched = false;
   /// The input channels of each group of a convolution; 0 for a matmul.
@@ -64,6 +68,7 @@ struct Plan {
   bool keepsTaps = false;
   /// Whether a screened product takes centered words and unsigned weights.
   bool centersCodes = false;
+  bool skipsZeros = false;
   /// See `cost::scheduleBudget`.
   double scheduleBudget = 0;
 };

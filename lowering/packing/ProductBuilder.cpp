@@ -36,6 +36,30 @@ ProductBuilder::ProductBuilder(GraphBuilder &graph, const Target &target, const 
   }
 }
 
+/// Whether `real` comes from a ReLU, perhaps through ops that only move or pick elements.
+static bool isNeverNegative(Value real) {
+  Operation *op = real.getDefiningOp();
+  if (isa_and_nonnull<ReshapeOp, TransposeOp>(op))
+    return isNeverNegative(op->getOperand(0));
+  auto function = dyn_cast_or_null<ElementwiseOp>(op);
+  return function && function.getFunction() == Function::Max &&
+         llvm::any_of(op->getOperands(), [](Value operand) { return isZero(operand); });
+}
+
+/// How far the zero point lies above the lowest code, at most.
+static double heightOfZeroPoint(const Operand &operand) {
+  auto [lowest, highest] = integerRange(elementOf(operand.values));
+  auto height = static_cast<double>(highest - lowest);
+  if (auto dynamic = operand.zeroPoint.getDefiningOp<DynamicQuantizeOp>())
+    return isNeverNegative(dynamic.getInput()) ? 0 : height;
+  if (Constant zeroPoint{operand.zeroPoint}) {
+    height = 0;
+    for (int64_t i : llvm::seq(zeroPoint.size()))
+      height = std::max(height, static_cast<double>(zeroPoint.integer(i) - lowest));
+  }
+  return height;
+}
+
 Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, ProductFacts facts,
                    Operand lhs, Operand rhs, function_ref<Value(ProductBuilder &)> build) {
   facts.elementBytes = byteWidth(elementOf(lhs.values));
@@ -43,10 +67,9 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   facts.isQuantized = static_cast<bool>(lhs.zeroPoint);
   facts.hasKnownWeights = Constant(rhs.values) && Constant(rhs.zeroPoint) && !Constant(lhs.values);
   constexpr double lowZeroPoint = 24;
-  double lowest = isUnsigned(elementOf(lhs.values)) ? 0 : -128;
-  Constant zeroPoint(lhs.zeroPoint);
-  facts.hasLowZeroPoint =
-      zeroPoint && zeroPoint.all([&](double code) { return code < lowest + lowZeroPoint; });
+  double height = facts.isQuantized ? heightOfZeroPoint(lhs) : 0;
+  facts.hasLowZeroPoint = height < lowZeroPoint;
+  facts.isRectified = height == 0;
   for (const Plan &plan : planProduct(facts, target, tuningRecords(op))) {
     ProductBuilder product(graph, target, plan, op, lhs, rhs);
     if (Value result = build(product))
@@ -67,7 +90,7 @@ void ProductBuilder::notePlan(Value sums, DenseI64ArrayAttr runs) {
   auto length = AffineMapAttr::get(mapOf(summedLength(op, op->getOperand(1)), context));
   exec::productNote.set(sums.getDefiningOp(),
                         exec::ProductAttr::get(context, plan.form, tile, length, plan.signature,
-                                               plan.isDeclined, runs));
+                                               plan.isDeclined, runs, plan.skipsZeros));
 }
 
 /// Whether neighbours along the last axis are rows apart in memory, as in attention's keys.

@@ -16,8 +16,7 @@ ArrayRef<Target> allTargets() {
   constexpr DotInstruction usmmla     {"llvm.aarch64.neon.usmmla",     true,  8,   true,    8,    2};
   constexpr DotInstruction sdot       {"llvm.aarch64.neon.sdot",       true,  8,   false,   4,    1};
   constexpr DotInstruction smlal      {"",                             false, 16,  false,   1,    1};
-  constexpr SaturatingDot vpmaddubsw512{"llvm.x86.avx512.pmaddubs.w.512", 2};
-  constexpr SaturatingDot vpmaddubsw   {"llvm.x86.avx2.pmadd.ub.sw",      1};
+  constexpr SaturatingDot vpmaddubsw512{2}, vpmaddubsw{1};
 
   static const Target targets[] = {
       {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni",

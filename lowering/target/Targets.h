@@ -35,12 +35,11 @@ struct DotInstruction {
 /// An instruction that multiplies unsigned by signed bytes and adds each two products, saturating
 /// in 16 bits. Where constant weights allow, a QuadSchedule makes it exact and faster than `dot`.
 struct SaturatingDot {
-  /// Empty if there is none, or no need for one.
-  StringRef intrinsic;
-  /// Of one use and the addition after it, in multiplications: 2 if the two share their ports.
+  /// Of one use and the addition after it, in multiplications: 2 if the two share their ports. 0 if
+  /// there is no such instruction, or no need for one.
   int cost;
 
-  explicit operator bool() const { return !intrinsic.empty(); }
+  explicit operator bool() const { return cost > 0; }
 };
 
 /// The instruction that looks bytes up in a table held in registers.
@@ -73,6 +72,8 @@ struct Target {
   /// AMX, which multiplies tiles of the same operands as `dot` takes.
   bool hasTiles = false;
 
+  /// That takes `vpmaddubsw` and `vpshufb`, which a CPU with VNNI has as well.
+  bool canSkipZeros() const { return shuffle == Shuffle::Bytes || shuffle == Shuffle::Words; }
   int lanes() const { return vectorBits / 32; }
 };
 

@@ -70,6 +70,10 @@ public:
   /// Folds the upper half of the lanes onto the lower until one is left.
   Value foldLanes(const Reduction &reduction, Value sums);
 
+  Value load(Value buffer, Value position, int64_t count);
+  /// For buffers of unsigned integers.
+  Value loadIndex(Value buffer, Value position);
+  void storeIndex(Value index, Value buffer, Value position);
   void store(const Store &store, const Point &point);
   /// Fetches into the second-level cache. The position may lie outside the buffer.
   void prefetch(Value buffer, Value position);
@@ -82,6 +86,11 @@ public:
   void emitResults(ArrayRef<Point> points);
 
   Value splat(Value scalar, int64_t count);
+  Value zeros(int64_t count, Type element);
+  /// 0, 1, 2 and so on.
+  Value counting(int64_t count, Type integer);
+  /// Of 16 bytes. A negative index gives 0.
+  Value shuffleBytes(Value bytes, Value indices);
   Value slice(Value vector, int64_t begin, int64_t count);
   Value join(ArrayRef<Value> parts);
   /// Adds `dot.depth` products to each lane of one register.

@@ -13,6 +13,32 @@ Value Emitter::splat(Value scalar, int64_t count) {
   return b.createOrFold<vector::BroadcastOp>(VectorType::get(count, scalar.getType()), scalar);
 }
 
+Value Emitter::zeros(int64_t count, Type element) {
+  return arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(count, element)));
+}
+
+Value Emitter::counting(int64_t count, Type integer) {
+  auto numbers = llvm::map_to_vector(llvm::seq(count), [&](int64_t number) {
+    return APInt(integer.getIntOrFloatBitWidth(), number);
+  });
+  return arith::ConstantOp::create(b,
+                                   DenseElementsAttr::get(VectorType::get(count, integer), numbers));
+}
+
+Value Emitter::shuffleBytes(Value bytes, Value indices) {
+  if (!portable)
+    return LLVM::CallIntrinsicOp::create(b, bytes.getType(),
+                                         b.getStringAttr("llvm.x86.ssse3.pshuf.b.128"),
+                                         ValueRange{bytes, indices})
+        .getResult(0);
+  Scalar index(b, indices), result = index.like(0);
+  for (int64_t source : llvm::seq(lengthOf(bytes)))
+    result = (index == static_cast<double>(source))
+                 .select({b, splat(vector::ExtractOp::create(b, bytes, source), lengthOf(bytes))},
+                         result);
+  return result;
+}
+
 Value Emitter::slice(Value vector, int64_t begin, int64_t count) {
   if (count == lengthOf(vector))
     return vector;
@@ -53,8 +79,10 @@ Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value 
 
 Value Emitter::applySaturatingDot(Value codes, Value weights) {
   auto words = VectorType::get(lengthOf(codes) / 2, b.getI16Type());
+  StringRef intrinsic =
+      target.vectorBits == 512 ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw";
   if (!portable)
-    return LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(target.saturatingDot.intrinsic),
+    return LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(intrinsic),
                                          ValueRange{codes, weights})
         .getResult(0);
   Scalar all = Scalar(b, codes).resize(16, /*isUnsigned=*/true) * Scalar(b, weights).resize(16);

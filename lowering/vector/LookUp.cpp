@@ -26,7 +26,7 @@ Value permuteWords(IndexBuilder &b, ArrayRef<Value> table, Value codes) {
 
 /// Each half of a register serves half of the table. A shuffle gives 0 for a negative index, so as
 /// the index counts down, the differences between neighbouring parts add up to the entry.
-Value shuffleBytes(Emitter &e, ArrayRef<Value> differences, Value codes) {
+Value sumDifferences(Emitter &e, ArrayRef<Value> differences, Value codes) {
   Scalar index(e.b, e.join({codes, Scalar(e.b, codes) ^ -128})), found = index.like(0);
   for (Value part : differences) {
     found = found ^ call(e.b, "llvm.x86.avx2.pshuf.b", {part, index});
@@ -87,7 +87,7 @@ Value Emitter::lookUp(const Node *node, const Point &point) {
   ArrayRef<Value> table = tables.at(node);
   Value codes = join(SmallVector<Value>(shuffleLanes / lanes, vector(codesOf(*node), point)));
   return slice(target.shuffle == Shuffle::Words   ? permuteWords(b, table, codes)
-               : target.shuffle == Shuffle::Bytes ? shuffleBytes(*this, table, codes)
+               : target.shuffle == Shuffle::Bytes ? sumDifferences(*this, table, codes)
                                                   : extendTable(b, table, codes),
                0, lanes);
 }

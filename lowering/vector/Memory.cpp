@@ -6,11 +6,8 @@
 namespace qnn {
 
 Value Emitter::laneMask(const Point &point) {
-  auto type = VectorType::get(lanes, b.getI32Type());
-  Value positions = arith::ConstantOp::create(
-      b, DenseElementsAttr::get(type, ArrayRef(llvm::to_vector(llvm::seq<int32_t>(lanes)))));
   Value count = point.count ? b.index(point.count) : point.dynamicCount;
-  return b.less(positions, splat(b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count), lanes));
+  return b.less(counting(lanes, b.getI32Type()), splat(b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count), lanes));
 }
 
 Value Emitter::lanePosition(const Point &point, int64_t lane) {
@@ -48,13 +45,12 @@ Value Emitter::load(const Node *node, const Point &point) {
   Dim stride = vectorLoop < 0 ? 0 : access.strides[vectorLoop];
   auto type = VectorType::get(lanes, stored);
   int64_t count = point.count ? point.count : lanes;
-  auto zeros = [&]() -> Value { return arith::ConstantOp::create(b, b.getZeroAttr(type)); };
   Value result;
   if (stride == 0 && !scattered) {
     result = memref::LoadOp::create(b, access.buffer, first);
   } else if (stride != 1 || scattered) {
     // Separate loads beat the gather instructions of most CPUs.
-    result = zeros();
+    result = zeros(lanes, stored);
     for (int64_t lane = 0; lane < count; ++lane) {
       Value position = b.add(first, b.mul(lanePosition(point, lane), stride));
       if (scattered)
@@ -63,20 +59,34 @@ Value Emitter::load(const Node *node, const Point &point) {
                                         result, lane);
     }
   } else if (point.dynamicCount) {
-    result = vector::MaskedLoadOp::create(b, type, access.buffer, first, laneMask(point), zeros());
+    result = vector::MaskedLoadOp::create(b, type, access.buffer, first, laneMask(point), zeros(lanes, stored));
   } else {
-    result = vector::LoadOp::create(b, VectorType::get(count, stored), access.buffer, first);
+    result = load(access.buffer, first, count);
     if (count * byteWidth(stored) >= cacheLine && isStreamed(access))
       prefetch(access.buffer, b.add(first, bytesAhead / byteWidth(stored)));
     // Not copies of the last lane: LLVM 22 has been seen to take that shuffle for a broadcast.
     if (count < lanes)
       result = vector::ShuffleOp::create(
-          b, result, arith::ConstantOp::create(b, b.getZeroAttr(result.getType())),
+          b, result, zeros(count, stored),
           llvm::map_to_vector(llvm::seq(lanes),
                               [&](int64_t lane) { return std::min(lane, count); }));
   }
   return node->type == stored ? result
                               : Scalar(b, result).resize(node->type.getIntOrFloatBitWidth());
+}
+
+Value Emitter::load(Value buffer, Value position, int64_t count) {
+  return vector::LoadOp::create(b, VectorType::get(count, elementOf(buffer)), buffer, position);
+}
+
+Value Emitter::loadIndex(Value buffer, Value position) {
+  return arith::IndexCastUIOp::create(b, b.getIndexType(),
+                                      memref::LoadOp::create(b, buffer, position));
+}
+
+void Emitter::storeIndex(Value index, Value buffer, Value position) {
+  memref::StoreOp::create(b, arith::IndexCastUIOp::create(b, elementOf(buffer), index), buffer,
+                          position);
 }
 
 void Emitter::prefetch(Value buffer, Value position) {

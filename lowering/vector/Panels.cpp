@@ -38,8 +38,10 @@ void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
     e.emitResults(points);
   };
   auto forRows = [&](function_ref<void(const Point &, Value)> body) {
-    e.loop(b.index(0), height,
-           [&](Value row) { body(pointOfRow(row).with(column, firstColumn), b.mul(row, width)); });
+    e.loop(b.index(0), height, [&](Value row) {
+      Value start = b.mul(row, width);
+      body(pointOfRow(row).with(column, firstColumn), strip.start ? b.add(strip.start, start) : start);
+    });
   };
   auto wholeStrip = [&] {
     forRows([&](const Point &row, Value start) { emitColumns(row, start, width); });

@@ -26,6 +26,8 @@ struct Strip {
   Value sums, firstColumn;
   int64_t width;
   Dim columns;
+  /// Where in `sums` they start, if not at 0.
+  Value start = nullptr;
 };
 
 /// Applies the ops that follow the product to `height` rows of a strip.

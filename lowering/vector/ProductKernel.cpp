@@ -17,16 +17,23 @@ public:
 
   Work emit() {
     e.start(nest, column, vectorLanes);
-    // The last vector of a row may reach beyond it.
-    sums = e.variable(nest.anchor->sum->type, heights.back() * stripWidth() + vectorLanes);
     shortHeight = b.div(b.index(rows), b.index(tiles()));
     tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles()));
-    if (registers.isScreened()) {
-      screen.emplace(e, nest, std::min(tilesPerBlock, tiles().valueOr(INT64_MAX)), heights.back());
-      screenedBlock = e.variable(b.getIndexType());
-      memref::StoreOp::create(b, b.index(-1), screenedBlock, b.index(0));
+    int64_t mostTiles = std::min(tilesPerBlock, tiles().valueOr(INT64_MAX));
+    Dim scratchBytes = registers.scratchBytes();
+    if (registers.isScreened())
+      scratchBytes = screen.emplace(e, nest, mostTiles, heights.back()).scratchBytes();
+    if (registers.skipsZeros())
+      scratchBytes =
+          sparse.emplace(e, nest, mostTiles * heights.back(), scratchBytes.value()).scratchBytes();
+    // The last vector of a row may reach beyond it.
+    sums = sparse ? sparse->sums
+                  : e.variable(nest.anchor->sum->type, heights.back() * stripWidth() + vectorLanes);
+    if (screen || sparse) {
+      examinedBlock = e.variable(b.getIndexType());
+      memref::StoreOp::create(b, b.index(-1), examinedBlock, b.index(0));
     }
-    return {emitUnits(), screen ? screen->scratchBytes() : registers.scratchBytes()};
+    return {emitUnits(), scratchBytes};
   }
 
 private:
@@ -65,38 +72,63 @@ private:
         next = b.select(byStrip, b.index(2), next);
       }
       auto firstTileOf = [&](Value number) { return b.div(b.mul(number, end), b.index(blocks)); };
-      e.branch(b.less(block, next), [&] {
+      firstTile = firstTileOf(block);
+      endTile = firstTileOf(next);
+      e.branch(b.less(firstTile, endTile), [&] {
         batch = e.place(e.origin(), batchLoops, batchNumber);
-        firstTile = firstTileOf(block);
-        endTile = firstTileOf(next);
-        if (screen)
-          screenBlock(b.add(b.mul(batchNumber, blocks), block));
+        if (examinedBlock)
+          examineBlock(b.add(b.mul(batchNumber, blocks), block));
         emitTask(strip);
       });
     });
+  }
+
+  /// The first row and the height of a tile.
+  std::pair<Value, Value> placeOf(Value number) {
+    if (hasOneHeight)
+      return {b.min(b.mul(number, tile.rows), b.index(rows - tile.rows)), b.index(tile.rows)};
+    return {b.add(b.mul(number, shortHeight), b.min(number, tallTiles)),
+            b.select(b.less(number, tallTiles), b.add(shortHeight, 1), shortHeight)};
+  }
+
+  /// The first row and the height of the block.
+  std::pair<Value, Value> placeOfBlock() {
+    Value first = placeOf(firstTile).first;
+    auto [last, lastHeight] = placeOf(b.add(endTile, -1));
+    return {first, b.sub(b.add(last, lastHeight), first)};
   }
 
   /// Calls `body` for each tile of the block, with its place in the members below.
   void forTiles(function_ref<void()> body) {
     e.loop(firstTile, endTile, [&](Value number) {
       tileInBlock = b.sub(number, firstTile);
-      if (hasOneHeight) {
-        firstRow = b.min(b.mul(number, tile.rows), b.index(rows - tile.rows));
-        height = b.index(tile.rows);
-      } else {
-        firstRow = b.add(b.mul(number, shortHeight), b.min(number, tallTiles));
-        height = b.select(b.less(number, tallTiles), b.add(shortHeight, 1), shortHeight);
-      }
+      std::tie(firstRow, height) = placeOf(number);
       body();
     });
   }
 
-  /// The units of a block follow each other, so it is screened once for all that a call takes.
-  void screenBlock(Value block) {
-    Scalar last(b, memref::LoadOp::create(b, screenedBlock, b.index(0)));
-    memref::StoreOp::create(b, block, screenedBlock, b.index(0));
+  void unlessListed(function_ref<void()> body) {
+    if (!sparse)
+      return body();
+    e.branch(!Scalar(b, sparse->isListed()), body);
+  }
+
+  /// The units of a block follow each other, so its codes are examined once for all that a call
+  /// takes.
+  void examineBlock(Value block) {
+    Scalar last(b, memref::LoadOp::create(b, examinedBlock, b.index(0)));
+    memref::StoreOp::create(b, block, examinedBlock, b.index(0));
     e.branch(!(last == Scalar(b, block)), [&] {
-      forTiles([&] { screen->take(tileInBlock, rowsOf(batch, heights.back(), heights.front())); });
+      if (sparse) {
+        std::pair<Value, Value> place = placeOfBlock();
+        sparse->take(place.second,
+                     [&](Value row) { return e.place(batch, rowLoops, b.add(place.first, row)); });
+      }
+      if (screen)
+        unlessListed([&] {
+          forTiles(
+              [&] { screen->take(tileInBlock, rowsOf(batch, heights.back(), heights.front())); });
+        });
     });
   }
 
@@ -106,20 +138,31 @@ private:
     registers.planPrefetch(b.sub(endTile, firstTile), panelsPerStrip);
     if (panelsPerStrip == 1)
       startPanel(strip);
+    if (sparse)
+      e.branch(sparse->isListed(),
+               [&] { sparse->multiply(placeOfBlock().second, firstPanel, endPanel); });
     forTiles([&] {
       if (staysInRegisters)
         return emitRegisterTile(firstColumn);
-      if (screen)
-        emitScreenedPanels(firstPanel, endPanel);
-      else if (panelsPerStrip == 1)
-        emitPanel(strip, b.index(0));
-      else
-        e.loop(firstPanel, endPanel, [&](Value panel) {
-          startPanel(panel);
-          emitPanel(panel, b.mul(b.sub(panel, firstPanel), panelWidth));
-        });
-      finishRows(e, nest, {sums, firstColumn, stripWidth(), columns}, height,
+      unlessListed([&] { emitPanels(firstPanel, endPanel); });
+      Strip finished{sums, firstColumn, stripWidth(), columns};
+      if (sparse)
+        finished.start = b.select(sparse->isListed(),
+                                  b.mul(b.sub(firstRow, placeOf(firstTile).first), sparseStrip),
+                                  b.index(0));
+      finishRows(e, nest, finished, height,
                  [&](Value row) { return e.place(batch, rowLoops, b.add(firstRow, row)); });
+    });
+  }
+
+  void emitPanels(Value firstPanel, Value endPanel) {
+    if (screen)
+      return emitScreenedPanels(firstPanel, endPanel);
+    if (panelsPerStrip == 1)
+      return emitPanel(firstPanel, b.index(0));
+    e.loop(firstPanel, endPanel, [&](Value panel) {
+      startPanel(panel);
+      emitPanel(panel, b.mul(b.sub(panel, firstPanel), panelWidth));
     });
   }
 
@@ -214,7 +257,8 @@ private:
   int column;
   int64_t tilesPerBlock;
   std::optional<Screen> screen;
-  Value sums, shortHeight, tallTiles, screenedBlock;
+  std::optional<SparseBlock> sparse;
+  Value sums, shortHeight, tallTiles, examinedBlock;
   /// The unit's batch, and within it the group of the panel.
   Point batch, group;
   Value firstTile, endTile, tileInBlock, firstRow, height;

@@ -42,7 +42,7 @@ int64_t RegisterTile::panelBytes() const {
 void RegisterTile::startPanel(const Point &batch, Value panel) {
   if (scheduled) {
     for (int64_t bound : llvm::seq<int64_t>(bounds.size()))
-      bounds[bound] = loadIndex(input(0).buffer, b.add(b.mul(panel, 3), bound));
+      bounds[bound] = e.loadIndex(input(0).buffer, b.add(b.mul(panel, 3), bound));
     panelStart = b.mul(bounds.front(), width * depth);
     if (!hasPlainOffsets())
       combineOffsets();
@@ -121,26 +121,19 @@ SmallVector<Value> RegisterTile::accumulate(ArrayRef<int> loops, Value left, Val
                 });
 }
 
-Value RegisterTile::loadIndex(Value buffer, Value position) {
-  return arith::IndexCastUIOp::create(b, b.getIndexType(),
-                                      memref::LoadOp::create(b, buffer, position));
-}
-
 Value RegisterTile::tableEntry(size_t table, Value quad) {
   const Node &entry = *codes.operands[table]->operands[0];
-  return loadIndex(entry.access->buffer, b.add(quad, entry.access->offset));
+  return e.loadIndex(entry.access->buffer, b.add(quad, entry.access->offset));
 }
 
 /// In an image of open size the rows are a symbolic distance apart, so each axis has a table.
 void RegisterTile::combineOffsets() {
-  combinedOffsets =
-      memref::ViewOp::create(b, MemRefType::get({ShapedType::kDynamic}, b.getIndexType()),
-                             e.scratch, b.index(0), b.index(0));
+  combinedOffsets = e.view(e.scratch, b.index(0), b.getI64Type());
   e.loop(bounds.front(), bounds.back(), [&](Value quad) {
     Value sum = b.index(0);
     for (auto [table, step] : llvm::enumerate(codes.steps))
       sum = b.add(sum, b.mul(tableEntry(table, quad), step));
-    memref::StoreOp::create(b, sum, combinedOffsets, b.sub(quad, bounds.front()));
+    e.storeIndex(sum, combinedOffsets, b.sub(quad, bounds.front()));
   });
 }
 
@@ -152,7 +145,7 @@ Dim RegisterTile::scratchBytes() const {
 SmallVector<Value> RegisterTile::addQuad(Value quad, ValueRange sums) {
   Value offset = hasPlainOffsets()
                      ? tableEntry(0, quad)
-                     : b.createOrFold<memref::LoadOp>(combinedOffsets, b.sub(quad, bounds.front()));
+                     : e.loadIndex(combinedOffsets, b.sub(quad, bounds.front()));
   SmallVector<Value> columns = loadColumns(b.mul(quad, width * depth)), results;
   for (Value start : rowStarts) {
     Value codes = loadRows(start, offset);

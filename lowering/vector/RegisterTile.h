@@ -4,6 +4,7 @@
 #define QNN_LOWERING_VECTOR_REGISTERTILE_H
 
 #include "lowering/vector/Panels.h"
+#include "lowering/vector/SparseBlock.h"
 
 namespace qnn {
 
@@ -27,6 +28,8 @@ public:
 
   /// Then a Screen multiplies, in place of this.
   bool isScreened() const { return plan.getForm() == exec::ProductForm::Screened; }
+  /// Then a SparseBlock may do so.
+  bool skipsZeros() const { return SparseBlock::suits(nest, e.target); }
 
   /// Leaves the sums of the other columns at zero.
   void useColumns(int64_t count) { usedWidth = count; }
@@ -50,7 +53,6 @@ private:
   bool hasPlainOffsets() const { return codes.steps == Shape{1}; }
   Value tableEntry(size_t table, Value quad);
   void combineOffsets();
-  Value loadIndex(Value buffer, Value position);
   Value loadRows(ArrayRef<Value> starts, Value offset);
   Value loadColumn(Value start, int64_t number);
   SmallVector<Value> loadColumns(Value start);

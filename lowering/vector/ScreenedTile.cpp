@@ -17,12 +17,6 @@ constexpr int64_t endBits = 16;
 /// was clamped to a byte must fail.
 constexpr int64_t mostUnsigned = 256, mostOfOneSign = 126;
 
-Scalar reinterpret(Scalar vector, unsigned bits) {
-  int64_t count = cast<VectorType>(vector.type()).getNumElements() * vector.bits() / bits;
-  return vector.make<vector::BitCastOp>(
-      VectorType::get(count, vector.builder().getIntegerType(bits)), vector);
-}
-
 Scalar swapLanes(Scalar vector, int64_t distance) {
   auto lanes = llvm::seq(cast<VectorType>(vector.type()).getNumElements());
   return vector.make<vector::ShuffleOp>(
@@ -33,7 +27,7 @@ Scalar larger(Scalar x, Scalar y) { return x.make<arith::MaxSIOp>(x, y); }
 
 /// The even or the odd bytes, as words.
 Scalar everyOtherByte(Scalar bytes, bool odd, bool isUnsigned) {
-  Scalar pairs = reinterpret(bytes, 16);
+  Scalar pairs = bytes.recast(16);
   if (isUnsigned)
     return odd ? pairs.shiftRightUnsigned(8) : pairs & 255;
   return (odd ? pairs : pairs << 8) >> 8;
@@ -53,10 +47,6 @@ ScreenedTile::ScreenedTile(Emitter &emitter, Kind kind, Value memory, Value leng
       lists(e.view(memory, b.add(b.mul(rowLength, kind.rows), sizeof(int64_t)), b.getI16Type())),
       wordsAt(b.add(b.mul(rowLength, kind.rows + 1), cacheLine)) {}
 
-Value ScreenedTile::load(Value buffer, Value position, int64_t count) {
-  return vector::LoadOp::create(b, VectorType::get(count, elementOf(buffer)), buffer, position);
-}
-
 void ScreenedTile::grade(Value working) {
   Value copied = kind.isCentered ? e.view(working, b.index(0), b.getI16Type()) : bytes;
   Value grades = e.view(working, b.mul(rowLength, 2 * kind.rows), b.getI16Type());
@@ -75,7 +65,7 @@ void ScreenedTile::gradeChunks(Value copied, Value grades) {
   e.loop(b.index(0), whole, step, {}, [&](Value position, ValueRange) {
     SmallVector<Scalar> sums;
     for (int64_t row : llvm::seq(kind.rows)) {
-      Scalar codes(b, load(copied, positionOf(row, position), step));
+      Scalar codes(b, e.load(copied, positionOf(row, position), step));
       SmallVector<Scalar, 2> magnitudes{codes};
       if (kind.isCentered) {
         codes = codes.clamp(-128, 127).resize(8);
@@ -95,7 +85,7 @@ void ScreenedTile::gradeChunks(Value copied, Value grades) {
     }
     for (int64_t distance : {4, 2})
       failures = larger(failures, swapLanes(failures, distance));
-    failures = larger(failures, reinterpret(reinterpret(failures, 32).shiftRightUnsigned(16), 16));
+    failures = larger(failures, failures.recast(32).shiftRightUnsigned(16).recast(16));
     vector::StoreOp::create(b, failures, grades, b.div(position, b.index(2)));
     return SmallVector<Value>();
   });
@@ -112,14 +102,14 @@ void ScreenedTile::listChunks(Value grades) {
     Scalar ends(b, carried[0]);
     Scalar grade(b, memref::LoadOp::create(b, grades, b.div(position, b.index(2))));
     Scalar field = grade.resize(64, /*isUnsigned=*/true) * endBits;
-    memref::StoreOp::create(b, arith::IndexCastUIOp::create(b, b.getI16Type(), position), lists,
+    e.storeIndex(position, lists,
                             unsignedIndex(b, (ends >> field).resize(endBits)));
     return SmallVector<Value>{ends + (ends.like(1) << field)};
   };
   constexpr int64_t gradeOfEachField = 0x0003'0002'0001'0000;
   Value empty = arith::IndexCastUIOp::create(b, b.getI64Type(), b.mul(chunks, gradeOfEachField));
   Value ends = e.loop(b.index(0), length, screenedChunk, empty, append)[0];
-  vector::StoreOp::create(b, reinterpret({b, e.splat(ends, 1)}, endBits), listEnds, b.index(0));
+  vector::StoreOp::create(b, Scalar(b, e.splat(ends, 1)).recast(endBits), listEnds, b.index(0));
 }
 
 /// In each quad the even codes come first, as `addWords` parts the weights.
@@ -128,7 +118,7 @@ void ScreenedTile::widen(Value copied, Value position) {
     return i - i % quadDepth + std::array{0, 2, 1, 3}[i % quadDepth];
   });
   for (int64_t row : llvm::seq(kind.rows)) {
-    Scalar codes(b, load(copied, positionOf(row, position), screenedChunk));
+    Scalar codes(b, e.load(copied, positionOf(row, position), screenedChunk));
     codes = codes.make<vector::ShuffleOp>(codes, codes, order).resize(16, /*isUnsigned=*/true);
     vector::StoreOp::create(b, codes, e.view(bytes, wordsAt, b.getI16Type()),
                             positionOf(row, position));
@@ -138,23 +128,23 @@ void ScreenedTile::widen(Value copied, Value position) {
 SmallVector<Value> ScreenedTile::forGrade(int64_t grade, int64_t step, ValueRange carried,
                                           Emitter::LoopBody body) {
   int64_t pieces = screenedChunk / step;
-  Value end = b.mul(unsignedIndex(b, memref::LoadOp::create(b, listEnds, b.index(grade))), pieces);
+  Value end = b.mul(e.loadIndex(listEnds, b.index(grade)), pieces);
   // A chunk that is not whole is the last of its list.
   if (grade == wordGrade)
     end = b.sub(end, b.div(b.sub(b.mul(chunks, screenedChunk), length), b.index(step)));
   return e.loop(b.mul(chunks, grade * pieces), end, 1, carried,
                 [&](Value piece, ValueRange values) {
                   SmallVector<Value> at = b.delinearize(piece, {0, pieces});
-                  Value chunk = unsignedIndex(b, memref::LoadOp::create(b, lists, at[0]));
+                  Value chunk = e.loadIndex(lists, at[0]);
                   return body(b.add(chunk, b.mul(at[1], step)), values);
                 });
 }
 
 /// Four bytes or two words, repeated to fill a register.
 Value ScreenedTile::broadcast(Value buffer, Value position) {
-  Scalar codes(b, load(buffer, position, 4 / byteWidth(elementOf(buffer))));
-  Value lane = vector::ExtractOp::create(b, reinterpret(codes, 32), 0);
-  return reinterpret({b, e.splat(lane, e.target.lanes())}, codes.bits());
+  Scalar codes(b, e.load(buffer, position, 4 / byteWidth(elementOf(buffer))));
+  Value lane = vector::ExtractOp::create(b, codes.recast(32), 0);
+  return Scalar(b, e.splat(lane, e.target.lanes())).recast(codes.bits());
 }
 
 SmallVector<Value> ScreenedTile::loadQuad(Value weights, const Panel &panel, Value position,
@@ -162,7 +152,7 @@ SmallVector<Value> ScreenedTile::loadQuad(Value weights, const Panel &panel, Val
   int64_t lanes = e.target.lanes();
   return llvm::map_to_vector(llvm::seq(panel.usedWidth / lanes), [&](int64_t number) {
     int64_t offset = (quad * panel.width + number * lanes) * quadDepth;
-    return load(weights, b.add(b.mul(position, panel.width), offset), lanes * quadDepth);
+    return e.load(weights, b.add(b.mul(position, panel.width), offset), lanes * quadDepth);
   });
 }
 
@@ -207,8 +197,7 @@ void ScreenedTile::addWords(ArrayRef<Value> rows, Value weights, const Panel &pa
 }
 
 SmallVector<Value> ScreenedTile::multiply(int64_t height, const Panel &panel) {
-  Value zeros = arith::ConstantOp::create(
-      b, b.getZeroAttr(VectorType::get(e.target.lanes(), b.getI32Type())));
+  Value zeros = e.zeros(e.target.lanes(), b.getI32Type());
   Value weights = e.view(panel.buffer, panel.start, b.getI8Type());
   // The position to fetch travels through the loops behind the sums.
   SmallVector<Value> registers(height * panel.usedWidth / e.target.lanes(), zeros);

@@ -40,7 +40,6 @@ public:
 
 private:
   Value positionOf(int64_t row, Value position) { return b.add(b.mul(rowLength, row), position); }
-  Value load(Value buffer, Value position, int64_t count);
   void gradeChunks(Value copied, Value grades);
   void listChunks(Value grades);
   void widen(Value copied, Value position);

@@ -8,7 +8,8 @@ Tiling::Tiling(const Nest &nest, const RegisterTile &registers)
     (registers.isBatch(loop) ? batchLoops : rowLoops).push_back(loop);
   rows = product(nest.sizesOf(rowLoops));
   joinGroups(nest, registers);
-  planRegisterEpilogue(nest, registers);
+  if (!registers.skipsZeros())
+    planRegisterEpilogue(nest, registers);
   planStrips(registers);
   planHeights(registers);
   staysInLine = hasOneHeight && dividesLines(nest, tile.rows);
@@ -82,6 +83,10 @@ void Tiling::planRegisterEpilogue(const Nest &nest, const RegisterTile &register
 /// lines. The panels have to stay in the first-level cache.
 void Tiling::planStrips(const RegisterTile &registers) {
   constexpr int64_t widest = 64, cachedBytes = 16384;
+  if (registers.skipsZeros()) {
+    panelsPerStrip = sparseStrip / panelWidth;
+    return;
+  }
   if (staysInRegisters || !registers.startsQuickly())
     return;
   int64_t count = panels().valueOr(1);
