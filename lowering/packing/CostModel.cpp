@@ -125,22 +125,20 @@ int64_t mostScreenedRows(const Plan &plan, const Tile &tile) {
   return std::max(cachedBytes * 2 / 3 / plan.sizes.length.value(), 8 * tile.rows);
 }
 
-bool skippingPays(const ProductFacts &facts, const Plan &plan, const Target &target) {
-  constexpr int64_t fewestRows = 16, shortestSum = 64;
-  int64_t fewestColumns = (target.dot.operandBits == 8 ? 4 : 2) * sparseStrip;
-  int64_t length = plan.sizes.length.valueOr(0);
-  if (getenv("NOSKIP")) return false;
-  return target.canSkipZeros() && !target.hasTiles && plan.sizes.batches == 1 && !facts.isBatched &&
-         plan.sizes.rows.valueOr(INT64_MAX) >= fewestRows && length >= shortestSum &&
-         length <= longestScreenedSum && plan.sizes.columns.valueOr(0) >= fewestColumns &&
-         (facts.channels ? facts.channels : length) % sparseStep == 0 &&
-         (facts.isRectified || screenBeatsSchedule(facts));
-}
-
-bool screenBeatsSchedule(const ProductFacts &facts) {
-  // So many columns repay the screening, and their weights come from memory.
+bool skippingPays(const ProductFacts &facts, const Target &target) {
+  // Layers with fewer weights come early, where about half of the codes are zero. That is too few.
+  constexpr int64_t fewestRows = 16, fewestWeights = int64_t{9} * 128 * 128;
+  // A vocabulary's weights come from memory, so it loses nothing by going without a schedule.
   constexpr int64_t vocabulary = 8192;
-  return facts.isRectified || facts.sizes.columns.valueOr(0) >= vocabulary;
+  int64_t length = facts.sizes.length.valueOr(0), columns = facts.sizes.columns.valueOr(0);
+  bool hasVnni = target.dot.operandBits == 8;
+  if (getenv("NOSKIP")) return false;
+  return target.canSkipZeros() && !target.hasTiles && facts.sizes.batches == 1 &&
+         !facts.isBatched && facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
+         (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
+         columns >= (hasVnni ? 8 : 2) * sparseStrip && length * columns >= fewestWeights &&
+         length <= longestScreenedSum &&
+         (facts.channels ? facts.channels : length) % sparseStep == 0;
 }
 
 SparseCycles sparseCycles(const Target &target) {
@@ -173,11 +171,12 @@ bool winogradPays(const ProductFacts &facts, const Target &target) {
     return false;
   int64_t height = sideOf(facts, 1), width = sideOf(facts, 2), tiles = winogradTiles(facts);
   int64_t outputs = facts.sizes.columns.value();
-  // Without VNNI a tile costs as much as seven pixels of the direct sum, and transforming the
-  // weights as much as three tiles. With it there is less to gain.
+  // Without VNNI a tile costs as much as seven pixels of the direct sum, or eleven if that skips
+  // zeros, and transforming the weights as much as three tiles. With it there is less to gain.
+  int64_t pixels = skippingPays(facts, target) ? 11 : 7, images = facts.images[0].valueOr(1);
   bool isFaster = target.dot.operandBits == 8
                       ? tiles >= 36 && storesTransformed(facts) && 12 * tiles <= height * width
-                      : 7 * (tiles + 3) <= height * width;
+                      : pixels * (images * tiles + 3) <= images * height * width;
   return isFaster && std::min(height, width) >= results && outputs % vectorLanes == 0 &&
          outputs >= 2 * vectorLanes && facts.channels % (2 * vectorLanes) == 0;
 }

@@ -23,9 +23,7 @@ bool screeningPays(const ProductFacts &facts, const Plan &plan);
 /// The copy of a block's codes should stay cached.
 int64_t mostScreenedRows(const Plan &plan, const Tile &tile);
 /// Whether it is worth looking for zeros among the codes.
-bool skippingPays(const ProductFacts &facts, const Plan &plan, const Target &target);
-/// Given that the screened product can skip zeros, which a scheduled one cannot.
-bool screenBeatsSchedule(const ProductFacts &facts);
+bool skippingPays(const ProductFacts &facts, const Target &target);
 /// What a kernel weighs when it decides whether to skip the zeros of a block.
 struct SparseCycles {
   /// How many products the dense path does in a cycle, and how many codes are listed in one.

@@ -69,19 +69,20 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
   if (readsWeights && cost::winogradPays(facts, target))
     candidates.emplace_back(winogradPlan(facts)).keepsTaps = !cost::storesTransformed(facts);
   Plan panels = directPlan(facts, target, ProductForm::Panels);
+  bool skipsZeros = readsWeights && cost::skippingPays(facts, target);
   if (readsWeights && target.saturatingDot && !facts.isBatched) {
     Plan screened = directPlan(facts, target, ProductForm::Screened);
     bool screens = cost::screeningPays(facts, screened);
-    screened.skipsZeros = screens && cost::skippingPays(facts, screened, target);
+    screened.skipsZeros = screens && skipsZeros;
+    // A schedule cannot skip zeros.
     if (Plan plan = directPlan(facts, target, ProductForm::Scheduled);
-        plan.sizes.batches == 1 && !(screened.skipsZeros && cost::screenBeatsSchedule(facts)))
+        plan.sizes.batches == 1 && !screened.skipsZeros)
       candidates.emplace_back(plan).scheduleBudget =
           cost::scheduleBudget(screens ? screened : panels);
     if (screens)
       candidates.push_back(screened);
   }
-  panels.skipsZeros = readsWeights && panels.operandBytes == 1 && facts.isRectified &&
-                      cost::skippingPays(facts, panels, target);
+  panels.skipsZeros = skipsZeros && panels.depth == quadDepth;
   candidates.push_back(panels);
 
   MLIRContext *context = records.getContext();

@@ -108,13 +108,14 @@ private:
     for (int64_t pair : llvm::seq(pairs)) {
       Value both = Scalar(b, e.splat(memref::LoadOp::create(b, magnitudes, b.index(pair)), lanes))
                        .recast(8);
+      std::array places{e.loadIndex(lines, b.index(2 * pair)),
+                        e.loadIndex(lines, b.index(2 * pair + 1))};
       for (int64_t group : llvm::seq(sparseStrip / registerBytes)) {
-        auto weightsOf = [&](int64_t code) {
-          Value line = e.loadIndex(lines, b.index(2 * pair + code));
+        auto weightsAt = [&](Value line) {
           return Scalar(
               b, e.pin(e.load(lists.working, b.add(line, group * registerBytes), registerBytes)));
         };
-        Scalar first = weightsOf(0), second = weightsOf(1);
+        Scalar first = weightsAt(places[0]), second = weightsAt(places[1]);
         for (int64_t half : {0, 1}) {
           Scalar products(b, e.applySaturatingDot(both, interleave(first, second, 1, half)));
           Value &sum = narrow[2 * group + half];
