@@ -70,17 +70,13 @@ StringRef screenedProblem(linalg::GenericOp op, const Target *target) {
     return back <= indices.size() && indices.end()[-back] == loop &&
            packed.end()[-2 - back] == summed.end()[-1 - back];
   };
-  if (summed.back() != quadDepth || length < screenedChunk || length > longestScreenedSum ||
+  if (summed.back() != quadDepth || panelWidth(op) != screenedStrip || length == 0 || length > longestScreenedSum ||
       !llvm::all_of(llvm::seq<size_t>(1, summed.size()), isInOrder))
     return "does not have the sum of a screened product";
-  Type codes = elementOf(op.getInputs()[0]);
-  bool isCentered = codes.isInteger(16);
-  if ((!isCentered && !codes.isInteger(8)) || !elementOf(op.getInputs()[1]).isInteger(8) ||
+  if (!elementOf(op.getInputs()[0]).isInteger(8) || !elementOf(op.getInputs()[1]).isInteger(8) ||
       !elementOf(op.getResult(0)).isInteger(32))
     return "has operands and sums of types that do not go together";
-  if (!computes(op, 0, [&](ArrayRef<Scalar> x) {
-        return multiplyAdd(x, codesOf(op, !isCentered), /*isRhsUnsigned=*/isCentered);
-      }))
+  if (!multipliesAndAdds(op, /*unsignedLhs=*/true))
     return "has another body than `sum + lhs * rhs`";
   return target && !target->saturatingDot ? "needs an instruction that the target lacks" : "";
 }

@@ -58,11 +58,12 @@ int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
   int64_t blockRows = rowBytes * columns <= cachedBytes ? std::min<int64_t>(24576 / rowBytes, 192)
                                                         : cachedBytes / rowBytes;
   blockRows = std::max(blockRows, 8 * tile.rows);
-  // A sparse block spreads all the weights.
-  if (plan.skipsZeros)
+  // Each block of a screened product has a base row, and fetches or spreads all the weights.
+  bool isScreened = plan.skipsZeros || plan.form == exec::ProductForm::Screened;
+  if (isScreened)
     blockRows = std::max<int64_t>(blockRows, 96);
   // Threads need enough tasks to share.
-  int64_t others = sizes.batches.valueOr(1) * llvm::divideCeilSigned(columns, plan.skipsZeros ? sparseStrip : tile.columns());
+  int64_t others = sizes.batches.valueOr(1) * llvm::divideCeilSigned(columns, isScreened ? screenedStrip : tile.columns());
   int64_t blocks = llvm::divideCeilSigned(6, std::max<int64_t>(others, 1));
   if (blocks > 1)
     blockRows = std::min(blockRows, llvm::divideCeilSigned(typical(sizes.rows), blocks));
@@ -113,16 +114,15 @@ int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t d
 }
 
 bool screeningPays(const ProductFacts &facts, const Plan &plan) {
-  // Centering the codes is a pass of its own, which only a longer sum repays.
-  constexpr int64_t shortestUnsigned = 32, shortestCentered = 128, fewestColumns = 48;
+  int64_t shortestSum = getenv("K") ? atoi(getenv("K")) : 32, fewestColumns = getenv("N") ? atoi(getenv("N")) : 48;
   int64_t length = plan.sizes.length.valueOr(0);
-  return facts.channels % quadDepth == 0 && length <= longestScreenedSum &&
-         length >= (plan.centersCodes ? shortestCentered : shortestUnsigned) &&
+  return facts.channels % quadDepth == 0 && length >= shortestSum && length <= longestScreenedSum &&
          plan.sizes.columns.valueOr(0) >= fewestColumns;
 }
 
-int64_t mostScreenedRows(const Plan &plan, const Tile &tile) {
-  return std::max(cachedBytes * 2 / 3 / plan.sizes.length.value(), 8 * tile.rows);
+int64_t mostScreenedRows(const Plan &plan) {
+  if (getenv("R")) return atoi(getenv("R"));
+  return std::clamp<int64_t>(cachedBytes * 2 / 3 / plan.sizes.length.value(), 16, 256);
 }
 
 bool skippingPays(const ProductFacts &facts, const Target &target) {
@@ -136,15 +136,14 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
   return target.canSkipZeros() && !target.hasTiles && facts.sizes.batches == 1 &&
          !facts.isBatched && facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
-         columns >= (hasVnni ? 8 : 2) * sparseStrip && length * columns >= fewestWeights &&
-         length <= longestScreenedSum &&
-         (facts.channels ? facts.channels : length) % sparseStep == 0;
+         columns >= (hasVnni ? 8 : 2) * screenedStrip && length * columns >= fewestWeights &&
+         length <= longestScreenedSum && facts.channels % quadDepth == 0 && length % listedAtOnce == 0;
 }
 
 SparseCycles sparseCycles(const Target &target) {
   // Measured on Zen 3. Those of wider registers and of VNNI are counted from their instructions.
   bool isWide = target.vectorBits > 256;
-  return {target.lanes() * (target.dot.operandBits == 8 ? 8 : 4), 3, 4, isWide ? 16 : 20, 24, 3};
+  return {target.lanes() * (target.dot.operandBits == 8 ? 16 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
 }
 
 double scheduleBudget(const Plan &rival) {

@@ -21,7 +21,7 @@ bool storesTransformed(const ProductFacts &facts);
 /// Screening a row costs about as much as taking it through half a panel.
 bool screeningPays(const ProductFacts &facts, const Plan &plan);
 /// The copy of a block's codes should stay cached.
-int64_t mostScreenedRows(const Plan &plan, const Tile &tile);
+int64_t mostScreenedRows(const Plan &plan);
 /// Whether it is worth looking for zeros among the codes.
 bool skippingPays(const ProductFacts &facts, const Target &target);
 /// What a kernel weighs when it decides whether to skip the zeros of a block.

@@ -20,7 +20,6 @@ Plan directPlan(const ProductFacts &facts, const Target &target, ProductForm for
   Plan plan{form, facts.sizes, facts.elementBytes, facts.sumBytes};
   if (form != ProductForm::Panels) {
     plan.depth = quadDepth;
-    plan.centersCodes = form == ProductForm::Screened && !facts.hasLowZeroPoint;
   } else if (facts.isQuantized) {
     plan.operandBytes = target.dot.operandBits / 8;
     plan.depth = target.dot.depth;
@@ -48,8 +47,10 @@ Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
     tile.rows = std::clamp<int64_t>(record[1], 1, cost::mostRows(plan, target, tile.vectors));
     tile.blockRows = std::clamp<int64_t>(record[2], tile.rows, 1 << 20);
   }
+  if (plan.form == ProductForm::Screened)
+    tile = {screenedStrip / vectorLanes, 1, tile.blockRows};
   if (plan.form == ProductForm::Screened || plan.skipsZeros)
-    tile.blockRows = std::min(tile.blockRows, cost::mostScreenedRows(plan, tile));
+    tile.blockRows = std::min(tile.blockRows, cost::mostScreenedRows(plan));
   while (plan.form == ProductForm::Winograd && !plan.sizes.columns.isMultipleOf(tile.columns()))
     --tile.vectors;
   return tile;
@@ -76,7 +77,7 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
     screened.skipsZeros = screens && skipsZeros;
     // A schedule cannot skip zeros.
     if (Plan plan = directPlan(facts, target, ProductForm::Scheduled);
-        plan.sizes.batches == 1 && !screened.skipsZeros)
+        plan.sizes.batches == 1 && !screened.skipsZeros && !(screens && getenv("NOSCHED")))
       candidates.emplace_back(plan).scheduleBudget =
           cost::scheduleBudget(screens ? screened : panels);
     if (screens)

@@ -11,11 +11,9 @@ namespace qnn {
 constexpr int64_t quadDepth = 4;
 /// The more columns share a QuadSchedule, the likelier it is that one of them spoils a run.
 constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
-/// A screened product grades this many neighbours along the sum together, and numbers them in 16
-/// bits.
-constexpr int64_t screenedChunk = 4 * quadDepth, longestScreenedSum = 1 << 15;
-/// A product that skips zeros takes this many columns at once, and looks at this many codes.
-constexpr int64_t sparseStrip = cacheLine, sparseStep = 16;
+/// A screened product takes a row through so many columns at once, and keeps a copy of it. To skip
+/// zeros, its sum must be a multiple of `listedAtOnce`.
+constexpr int64_t screenedStrip = 64, longestScreenedSum = 1 << 15, listedAtOnce = 16;
 
 /// A batch of matmuls. The groups of a convolution count as its batches.
 struct ProductSizes {
@@ -29,9 +27,7 @@ struct ProductFacts {
   bool isQuantized = false;
   /// Whether the right-hand side and its zero point are constants, and the left is not.
   bool hasKnownWeights = false;
-  /// Whether the left's zero point is known to lie near its lowest code, as after a ReLU.
-  bool hasLowZeroPoint = false;
-  /// Whether that is its lowest code exactly.
+  /// Whether the left's zero point is known to be its lowest code, as after a ReLU.
   bool isRectified = false;
   /// Whether the right-hand side of a matmul has batch axes.
   bool isBatched = false;
@@ -66,8 +62,6 @@ struct Plan {
   bool isDeclined = false;
   /// Whether Winograd's kernel transforms the weights itself.
   bool keepsTaps = false;
-  /// Whether a screened product takes centered words and unsigned weights.
-  bool centersCodes = false;
   bool skipsZeros = false;
   /// See `cost::scheduleBudget`.
   double scheduleBudget = 0;

@@ -20,9 +20,8 @@ ProductBuilder::ProductBuilder(GraphBuilder &graph, const Target &target, const 
   if (!lhs.zeroPoint)
     return;
   if (plan.form == exec::ProductForm::Screened) {
-    lhs = plan.centersCodes ? lhs.centered(graph, graph.builder.getI16Type())
-                            : lhs.withSign(graph, true);
-    rhs = rhs.withSign(graph, plan.centersCodes);
+    lhs = lhs.withSign(graph, true);
+    rhs = rhs.withSign(graph, false);
   } else if (plan.form != exec::ProductForm::Panels) {
     lhs = lhs.withSign(graph, true);
     if (rhs.hasOffset())
@@ -46,18 +45,11 @@ static bool isNeverNegative(Value real) {
          llvm::any_of(op->getOperands(), [](Value operand) { return isZero(operand); });
 }
 
-/// How far the zero point lies above the lowest code, at most.
-static double heightOfZeroPoint(const Operand &operand) {
-  auto [lowest, highest] = integerRange(elementOf(operand.values));
-  auto height = static_cast<double>(highest - lowest);
+static bool isRectified(const Operand &operand) {
   if (auto dynamic = operand.zeroPoint.getDefiningOp<DynamicQuantizeOp>())
-    return isNeverNegative(dynamic.getInput()) ? 0 : height;
-  if (Constant zeroPoint{operand.zeroPoint}) {
-    height = 0;
-    for (int64_t i : llvm::seq(zeroPoint.size()))
-      height = std::max(height, static_cast<double>(zeroPoint.integer(i) - lowest));
-  }
-  return height;
+    return isNeverNegative(dynamic.getInput());
+  auto lowest = static_cast<double>(integerRange(elementOf(operand.values)).first);
+  return Constant(operand.zeroPoint).splat() == lowest;
 }
 
 Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, ProductFacts facts,
@@ -66,10 +58,7 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   facts.sumBytes = byteWidth(elementOf(op->getResult(0)));
   facts.isQuantized = static_cast<bool>(lhs.zeroPoint);
   facts.hasKnownWeights = Constant(rhs.values) && Constant(rhs.zeroPoint) && !Constant(lhs.values);
-  constexpr double lowZeroPoint = 24;
-  double height = facts.isQuantized ? heightOfZeroPoint(lhs) : 0;
-  facts.hasLowZeroPoint = height < lowZeroPoint;
-  facts.isRectified = height == 0;
+  facts.isRectified = facts.isQuantized && isRectified(lhs);
   for (const Plan &plan : planProduct(facts, target, tuningRecords(op))) {
     ProductBuilder product(graph, target, plan, op, lhs, rhs);
     if (Value result = build(product))
@@ -78,10 +67,10 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   llvm_unreachable("the last plan takes any weights");
 }
 
-Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs, bool isRhsUnsigned) {
+Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs) {
   if (x[2].isFloat())
     return fma(x[0], x[1], x[2]);
-  return x[2] + x[0].resize(x[2].bits(), isUnsigned(lhs)) * x[1].resize(x[2].bits(), isRhsUnsigned);
+  return x[2] + x[0].resize(x[2].bits(), isUnsigned(lhs)) * x[1].resize(x[2].bits());
 }
 
 void ProductBuilder::notePlan(Value sums, DenseI64ArrayAttr runs) {
@@ -174,7 +163,7 @@ Value ProductBuilder::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftI
   Value sums = generic.input(left, fromLeft)
                    .input(packed, indices)
                    .reduce(graph.scalar(0, sumType), [&](ArrayRef<Scalar> x) {
-                     return multiplyAdd(x, elementOf(left), plan.centersCodes);
+                     return multiplyAdd(x, elementOf(left));
                    });
   notePlan(sums);
   return sums;

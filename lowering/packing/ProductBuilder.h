@@ -70,8 +70,8 @@ Value packPanels(GraphBuilder &graph, Value right, int64_t cells, bool columnsFi
 /// Takes as much of the bias from the op that follows `op` as provably cannot wrap the sum.
 Value takeBias(GraphBuilder &graph, Operation *op);
 
-/// The body of a product: `sum + a * b`, extending each factor by its tensor's signedness.
-Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs, bool isRhsUnsigned = false);
+/// The body of a product: `sum + a * b`, where `b` is signed and `a` is as `lhs` says.
+Scalar multiplyAdd(ArrayRef<Scalar> x, Type lhs);
 
 Value packConv(GraphBuilder &graph, const Target &target, ConvOp op);
 

@@ -333,6 +333,24 @@ void Emitter::branch(Value condition, function_ref<void()> yes, function_ref<voi
   }
 }
 
+SmallVector<Value> Emitter::loopWhile(ValueRange carried, function_ref<Value(ValueRange)> condition,
+                                      function_ref<SmallVector<Value>(ValueRange)> body) {
+  auto test = [&](OpBuilder &, Location, ValueRange values) {
+    scoped([&] { scf::ConditionOp::create(b, condition(values), values); });
+  };
+  auto step = [&](OpBuilder &, Location, ValueRange values) {
+    scoped([&] { scf::YieldOp::create(b, body(values)); });
+  };
+  return scf::WhileOp::create(b, carried.getTypes(), carried, test, step).getResults();
+}
+
+SmallVector<Value> Emitter::choose(Value condition, function_ref<SmallVector<Value>()> yes,
+                                   function_ref<SmallVector<Value>()> no) {
+  auto first = [&](OpBuilder &, Location) { scoped([&] { scf::YieldOp::create(b, yes()); }); };
+  auto second = [&](OpBuilder &, Location) { scoped([&] { scf::YieldOp::create(b, no()); }); };
+  return scf::IfOp::create(b, condition, first, second).getResults();
+}
+
 SmallVector<Value> Emitter::forVectors(const Point &point, Value begin, Value end,
                                        ValueRange carried, VectorBody body) {
   Dim size = vectorLoop < 0 ? 1 : nest->sizes[vectorLoop];

@@ -112,6 +112,11 @@ public:
   SmallVector<Value> loop(Value begin, Value end, int64_t step, ValueRange carried, LoopBody body);
   void loop(Value begin, Value end, function_ref<void(Value)> body);
   void branch(Value condition, function_ref<void()> yes, function_ref<void()> no = nullptr);
+  SmallVector<Value> loopWhile(ValueRange carried, function_ref<Value(ValueRange)> condition,
+                               function_ref<SmallVector<Value>(ValueRange)> body);
+  /// A branch with results.
+  SmallVector<Value> choose(Value condition, function_ref<SmallVector<Value>()> yes,
+                            function_ref<SmallVector<Value>()> no);
   /// Visits [begin, end) of the vector loop: whole vectors, and then the rest. `begin` is a
   /// multiple of the lanes, and so is `end` unless it is the loop's size.
   using VectorBody = function_ref<SmallVector<Value>(const Point &, ValueRange)>;

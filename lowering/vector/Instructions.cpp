@@ -80,7 +80,7 @@ Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value 
 Value Emitter::applySaturatingDot(Value codes, Value weights) {
   auto words = VectorType::get(lengthOf(codes) / 2, b.getI16Type());
   StringRef intrinsic =
-      target.vectorBits == 512 ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw";
+      lengthOf(codes) == 64 ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw";
   if (!portable)
     return LLVM::CallIntrinsicOp::create(b, words, b.getStringAttr(intrinsic),
                                          ValueRange{codes, weights})

@@ -1,5 +1,7 @@
 #include "lowering/vector/Panels.h"
 
+#include "lowering/linalg/Scalar.h"
+
 namespace qnn {
 
 Tile tileOf(const Nest &nest) {
@@ -26,14 +28,15 @@ void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
   int column = nest.rank - 1;
   Value sums = strip.sums, firstColumn = strip.firstColumn;
   int64_t width = strip.width;
-  auto emitColumns = [&](const Point &first, Value position, int64_t count) {
+  auto emitColumns = [&](const Point &first, Value row, Value inStrip, int64_t count) {
     SmallVector<Point, 4> points;
     for (int64_t offset = 0; offset < count; offset += vectorLanes) {
       points.push_back(first.moved(column, offset));
       points.back().count = count - offset < vectorLanes ? count - offset : 0;
-      e.supply(nest.anchor->sum, points.back(),
-               vector::LoadOp::create(b, VectorType::get(vectorLanes, nest.anchor->sum->type), sums,
-                                      b.add(position, offset)));
+      Scalar sum(b, e.load(sums, b.add(b.add(row, inStrip), offset), vectorLanes));
+      if (strip.hasBase)
+        sum = sum + Scalar(b, e.load(sums, b.add(inStrip, offset), vectorLanes));
+      e.supply(nest.anchor->sum, points.back(), sum);
     }
     e.emitResults(points);
   };
@@ -44,15 +47,15 @@ void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
     });
   };
   auto wholeStrip = [&] {
-    forRows([&](const Point &row, Value start) { emitColumns(row, start, width); });
+    forRows([&](const Point &row, Value start) { emitColumns(row, start, b.index(0), width); });
   };
   const Dim &columns = strip.columns;
   auto lastStrip = [&] {
     forRows([&](const Point &row, Value start) {
       if (columns.isStatic())
-        return emitColumns(row, start, columns.value() % width);
+        return emitColumns(row, start, b.index(0), columns.value() % width);
       e.forVectors(row, firstColumn, b.index(columns), {}, [&](const Point &point, ValueRange) {
-        emitColumns(point, b.add(start, b.sub(point.at[column].base, firstColumn)), vectorLanes);
+        emitColumns(point, start, b.sub(point.at[column].base, firstColumn), vectorLanes);
         return SmallVector<Value>();
       });
     });

@@ -15,19 +15,15 @@ Tile tileOf(const Nest &nest);
 Dim panelStride(const Nest &nest);
 Value startOfPanel(Emitter &e, const Nest &nest, const Point &batch, Value panel);
 
-/// Where a tile starts to fetch later weights, counted from its panel, and how far each step goes
-/// on.
-struct Prefetch {
-  Value offset, step;
-};
-
-/// The sums of `width` of a product's `columns`, on the stack.
+/// The sums of `width` of a product's `columns`, in memory.
 struct Strip {
   Value sums, firstColumn;
   int64_t width;
   Dim columns;
   /// Where in `sums` they start, if not at 0.
   Value start = nullptr;
+  /// Whether the first row of `sums` is to be added to each.
+  bool hasBase = false;
 };
 
 /// Applies the ops that follow the product to `height` rows of a strip.

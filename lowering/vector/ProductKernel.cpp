@@ -3,7 +3,6 @@
 // follow, so those are compiled once however many tile heights there are.
 
 #include "lowering/linalg/Scalar.h"
-#include "lowering/vector/Screen.h"
 #include "lowering/vector/Tiling.h"
 
 namespace qnn {
@@ -19,21 +18,16 @@ public:
     e.start(nest, column, vectorLanes);
     shortHeight = b.div(b.index(rows), b.index(tiles()));
     tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles()));
-    int64_t mostTiles = std::min(tilesPerBlock, tiles().valueOr(INT64_MAX));
-    Dim scratchBytes = registers.scratchBytes();
-    if (registers.isScreened())
-      scratchBytes = screen.emplace(e, nest, mostTiles, heights.back()).scratchBytes();
-    if (registers.skipsZeros())
-      scratchBytes =
-          sparse.emplace(e, nest, mostTiles * heights.back(), scratchBytes.value()).scratchBytes();
-    // The last vector of a row may reach beyond it.
-    sums = sparse ? sparse->sums
-                  : e.variable(nest.anchor->sum->type, heights.back() * stripWidth() + vectorLanes);
-    if (screen || sparse) {
-      examinedBlock = e.variable(b.getIndexType());
-      memref::StoreOp::create(b, b.index(-1), examinedBlock, b.index(0));
+    if (!registers.isScreened()) {
+      // The last vector of a row may reach beyond it.
+      sums = e.variable(nest.anchor->sum->type, heights.back() * stripWidth() + vectorLanes);
+      return {emitUnits(), registers.scratchBytes()};
     }
-    return {emitUnits(), scratchBytes};
+    screen.emplace(e, nest, std::min(tilesPerBlock, tiles().valueOr(INT64_MAX)) * heights.back());
+    sums = screen->sums();
+    screenedBlock = e.variable(b.getIndexType());
+    memref::StoreOp::create(b, b.index(-1), screenedBlock, b.index(0));
+    return {emitUnits(), screen->scratchBytes()};
   }
 
 private:
@@ -76,8 +70,8 @@ private:
       endTile = firstTileOf(next);
       e.branch(b.less(firstTile, endTile), [&] {
         batch = e.place(e.origin(), batchLoops, batchNumber);
-        if (examinedBlock)
-          examineBlock(b.add(b.mul(batchNumber, blocks), block));
+        if (screen)
+          screenBlock(b.add(b.mul(batchNumber, blocks), block));
         emitTask(strip);
       });
     });
@@ -107,57 +101,54 @@ private:
     });
   }
 
-  void unlessListed(function_ref<void()> body) {
-    if (!sparse)
-      return body();
-    e.branch(!Scalar(b, sparse->isListed()), body);
-  }
+  Point pointOfRow(Value first, Value row) { return e.place(batch, rowLoops, b.add(first, row)); }
 
-  /// The units of a block follow each other, so its codes are examined once for all that a call
-  /// takes.
-  void examineBlock(Value block) {
-    Scalar last(b, memref::LoadOp::create(b, examinedBlock, b.index(0)));
-    memref::StoreOp::create(b, block, examinedBlock, b.index(0));
+  /// The units of a block follow each other, so it is screened once for all that a call takes.
+  void screenBlock(Value block) {
+    Scalar last(b, memref::LoadOp::create(b, screenedBlock, b.index(0)));
+    memref::StoreOp::create(b, block, screenedBlock, b.index(0));
     e.branch(!(last == Scalar(b, block)), [&] {
-      if (sparse) {
-        std::pair<Value, Value> place = placeOfBlock();
-        sparse->take(place.second,
-                     [&](Value row) { return e.place(batch, rowLoops, b.add(place.first, row)); });
-      }
-      if (screen)
-        unlessListed([&] {
-          forTiles(
-              [&] { screen->take(tileInBlock, rowsOf(batch, heights.back(), heights.front())); });
-        });
+      std::tie(firstRow, height) = placeOfBlock();
+      screen->take(height, [&](Value row) { return pointOfRow(firstRow, row); });
     });
   }
 
   void emitTask(Value strip) {
     Value firstPanel = b.mul(strip, panelsPerStrip), firstColumn = b.mul(strip, stripWidth());
     Value endPanel = b.min(b.add(firstPanel, panelsPerStrip), b.index(panels()));
+    Strip finished{sums, firstColumn, stripWidth(), columns};
+    auto finish = [&] {
+      finishRows(e, nest, finished, height, [&](Value row) { return pointOfRow(firstRow, row); });
+    };
+    if (screen) {
+      std::tie(firstRow, height) = placeOfBlock();
+      screen->multiply(height, batch, firstPanel, endPanel);
+      if (screen->takesAll()) {
+        finished.start = b.index(screenedStrip);
+        finished.hasBase = true;
+        return finish();
+      }
+    }
+    Value firstOfBlock = firstRow;
     registers.planPrefetch(b.sub(endTile, firstTile), panelsPerStrip);
     if (panelsPerStrip == 1)
       startPanel(strip);
-    if (sparse)
-      e.branch(sparse->isListed(),
-               [&] { sparse->multiply(placeOfBlock().second, firstPanel, endPanel); });
     forTiles([&] {
       if (staysInRegisters)
         return emitRegisterTile(firstColumn);
-      unlessListed([&] { emitPanels(firstPanel, endPanel); });
-      Strip finished{sums, firstColumn, stripWidth(), columns};
-      if (sparse)
-        finished.start = b.select(sparse->isListed(),
-                                  b.mul(b.sub(firstRow, placeOf(firstTile).first), sparseStrip),
-                                  b.index(0));
-      finishRows(e, nest, finished, height,
-                 [&](Value row) { return e.place(batch, rowLoops, b.add(firstRow, row)); });
+      if (screen) {
+        Scalar isListed(b, screen->isListed());
+        e.branch(!isListed, [&] { emitPanels(firstPanel, endPanel); });
+        Value inBlock = b.add(b.sub(firstRow, firstOfBlock), 1);
+        finished.start = b.select(isListed, b.mul(inBlock, screenedStrip), b.index(0));
+      } else {
+        emitPanels(firstPanel, endPanel);
+      }
+      finish();
     });
   }
 
   void emitPanels(Value firstPanel, Value endPanel) {
-    if (screen)
-      return emitScreenedPanels(firstPanel, endPanel);
     if (panelsPerStrip == 1)
       return emitPanel(firstPanel, b.index(0));
     e.loop(firstPanel, endPanel, [&](Value panel) {
@@ -214,21 +205,6 @@ private:
     });
   }
 
-  void emitScreenedPanels(Value firstPanel, Value endPanel) {
-    Value wholeEnd = lastWidth ? b.min(endPanel, b.index(panels() - 1)) : endPanel;
-    forHeights(heights, [&](int64_t count) {
-      auto multiply = [&](Value begin, Value end, int64_t width) {
-        screen->multiply(tileInBlock, count, width,
-                         {startOfPanel(e, nest, batch, begin), b.sub(end, begin),
-                          registers.prefetchOf(tileInBlock)},
-                         {sums, b.mul(b.sub(begin, firstPanel), panelWidth), stripWidth()});
-      };
-      multiply(firstPanel, wholeEnd, panelWidth);
-      if (lastWidth)
-        e.branch(b.less(wholeEnd, endPanel), [&] { multiply(wholeEnd, endPanel, lastWidth); });
-    });
-  }
-
   /// Calls `body` with the lowest of `choices` that covers the tile.
   void forHeights(ArrayRef<int64_t> choices, function_ref<void(int64_t)> body) {
     if (choices.size() == 1)
@@ -257,8 +233,7 @@ private:
   int column;
   int64_t tilesPerBlock;
   std::optional<Screen> screen;
-  std::optional<SparseBlock> sparse;
-  Value sums, shortHeight, tallTiles, examinedBlock;
+  Value sums, shortHeight, tallTiles, screenedBlock;
   /// The unit's batch, and within it the group of the panel.
   Point batch, group;
   Value firstTile, endTile, tileInBlock, firstRow, height;

@@ -65,12 +65,10 @@ void RegisterTile::planPrefetch(Value tiles, int64_t panelsAhead) {
   prefetchStep = b.div(b.add(tiles, width * depth - 1), tiles);
 }
 
-Prefetch RegisterTile::prefetchOf(Value number) {
-  if (!prefetchStep)
-    return {b.index(0), b.index(0)};
+Value RegisterTile::firstPrefetch(Value number) {
   Value panelSteps = scheduled ? b.sub(bounds.back(), bounds.front()) : b.index(steps());
-  return {b.mul(b.add(b.mul(number, prefetchStep), prefetchPanels * width * depth), panelSteps),
-          prefetchStep};
+  Value share = b.add(b.mul(number, prefetchStep), prefetchPanels * width * depth);
+  return b.add(panelStart, b.mul(share, panelSteps));
 }
 
 SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
@@ -80,7 +78,7 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
       arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType)));
   SmallVector<Value> registers(count, zeros);
   if (prefetchStep)
-    registers.push_back(b.add(panelStart, prefetchOf(number).offset));
+    registers.push_back(firstPrefetch(number));
   registers =
       scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
 

@@ -4,7 +4,7 @@
 #define QNN_LOWERING_VECTOR_REGISTERTILE_H
 
 #include "lowering/vector/Panels.h"
-#include "lowering/vector/SparseBlock.h"
+#include "lowering/vector/screen/Screen.h"
 
 namespace qnn {
 
@@ -26,17 +26,13 @@ public:
   int64_t panelBytes() const;
   Dim scratchBytes() const;
 
-  /// Then a Screen multiplies, in place of this.
-  bool isScreened() const { return plan.getForm() == exec::ProductForm::Screened; }
-  /// Then a SparseBlock may do so.
-  bool skipsZeros() const { return SparseBlock::suits(nest, e.target); }
+  /// Then a Screen multiplies some blocks or all, in place of this.
+  bool isScreened() const { return Screen::suits(nest, e.target); }
 
   /// Leaves the sums of the other columns at zero.
   void useColumns(int64_t count) { usedWidth = count; }
   /// For a block of `tiles` tiles.
   void planPrefetch(Value tiles, int64_t panelsAhead);
-  /// Zeros if fetching ahead does not pay.
-  Prefetch prefetchOf(Value number);
   void startPanel(const Point &batch, Value panel);
   /// Whether that costs too little to matter, even for each tile.
   bool startsQuickly() const { return !scheduled || hasPlainOffsets(); }
@@ -56,6 +52,7 @@ private:
   Value loadRows(ArrayRef<Value> starts, Value offset);
   Value loadColumn(Value start, int64_t number);
   SmallVector<Value> loadColumns(Value start);
+  Value firstPrefetch(Value number);
   void prefetch(SmallVector<Value> &registers, int64_t steps = 1);
 
   Emitter &e;

@@ -8,8 +8,7 @@ Tiling::Tiling(const Nest &nest, const RegisterTile &registers)
     (registers.isBatch(loop) ? batchLoops : rowLoops).push_back(loop);
   rows = product(nest.sizesOf(rowLoops));
   joinGroups(nest, registers);
-  if (!registers.skipsZeros())
-    planRegisterEpilogue(nest, registers);
+  planRegisterEpilogue(nest, registers);
   planStrips(registers);
   planHeights(registers);
   staysInLine = hasOneHeight && dividesLines(nest, tile.rows);
@@ -18,8 +17,7 @@ Tiling::Tiling(const Nest &nest, const RegisterTile &registers)
   constexpr int64_t mostPanels = 4;
   int64_t count = columns.valueOr(0),
           rest = Dim(count % panelWidth).roundUp(registers.lanes()).value();
-  if (count > panelWidth && 2 * rest <= panelWidth &&
-      (count <= mostPanels * panelWidth || registers.isScreened()))
+  if (count > panelWidth && 2 * rest <= panelWidth && count <= mostPanels * panelWidth)
     lastWidth = rest;
 }
 
@@ -83,8 +81,8 @@ void Tiling::planRegisterEpilogue(const Nest &nest, const RegisterTile &register
 /// lines. The panels have to stay in the first-level cache.
 void Tiling::planStrips(const RegisterTile &registers) {
   constexpr int64_t widest = 64, cachedBytes = 16384;
-  if (registers.skipsZeros()) {
-    panelsPerStrip = sparseStrip / panelWidth;
+  if (registers.isScreened()) {
+    panelsPerStrip = screenedStrip / panelWidth;
     return;
   }
   if (staysInRegisters || !registers.startsQuickly())
@@ -99,9 +97,9 @@ void Tiling::planStrips(const RegisterTile &registers) {
 }
 
 void Tiling::planHeights(const RegisterTile &registers) {
-  // Each height takes time to compile, except in a screened product, which shares its code.
+  // Each height takes time to compile.
   hasOneHeight = staysInRegisters || (tile.rows % registers.rowMultiple() == 0 &&
-                                      repeatsAtMost(registers.isScreened() ? 0 : 2, tile.rows));
+                                      repeatsAtMost(2, tile.rows));
   for (int64_t height = hasOneHeight ? tile.rows : 1; height <= tile.rows; ++height) {
     bool occurs = hasOneHeight || !rows.isStatic() ||
                   std::abs(height * tiles().value() - rows.value()) < tiles().value();

@@ -1,0 +1,64 @@
+#include "lowering/vector/screen/ScreenedBlock.h"
+
+namespace qnn {
+namespace {
+
+/// One row meets the whole strip, so each weight is used once and needs no register.
+SmallVector<Value> addRun(Emitter &e, size_t grade, Value codes, Value weights,
+                          SmallVector<Value> sums) {
+  IndexBuilder &b = e.b;
+  int64_t lanes = e.target.lanes();
+  auto quads = llvm::map_to_vector(llvm::seq(runOfGrade[grade]), [&](int64_t quad) {
+    return Scalar(b, e.splat(memref::LoadOp::create(b, codes, b.index(quad)), lanes));
+  });
+  SmallVector<SmallVector<Scalar>, 2> runs{quads};
+  if (grade + 1 == runOfGrade.size())
+    runs = {{quads[0] & 0x00ff00ff}, {quads[0] & ~0x00ff00ff}};
+  for (auto [column, sum] : llvm::enumerate(sums)) {
+    for (ArrayRef<Scalar> run : runs) {
+      Value narrow;
+      for (auto [quad, each] : llvm::enumerate(run)) {
+        auto position = static_cast<int64_t>(quad * screenedStrip + column * lanes) * quadDepth;
+        Scalar pairs(b, e.applySaturatingDot(each.recast(8),
+                                             e.load(weights, b.index(position), lanes * quadDepth)));
+        narrow = narrow ? pairs + Scalar(b, narrow) : pairs;
+      }
+      sum = e.applyDot(e.target.dot, sum, narrow, Scalar(b, narrow).like(1));
+    }
+  }
+  return sums;
+}
+
+} // namespace
+
+void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+                    int64_t columns) {
+  IndexBuilder &b = e.b;
+  auto addPiece = [&](Value piece, Value first, SmallVector<Value> sums) {
+    Value record = e.view(block.records, b.mul(piece, gradedBytes), b.getI8Type());
+    Value stretch = e.view(strip.weights, b.mul(first, screenedStrip), b.getI8Type());
+    for (size_t grade : llvm::seq(runOfGrade.size())) {
+      sums.push_back(memref::LoadOp::create(b, e.view(record, b.index(0), b.getI64Type()),
+                                            b.index(static_cast<int64_t>(grade))));
+      auto hasMore = [&](ValueRange carried) { return !(Scalar(b, carried.back()) == 0); };
+      sums = e.loopWhile(sums, hasMore, [&](ValueRange carried) {
+        Scalar mask(b, carried.back());
+        Value position = b.mul(
+            arith::IndexCastOp::create(b, b.getIndexType(),
+                                       mask.make<math::CountTrailingZerosOp>(mask)),
+            quadDepth);
+        SmallVector<Value> updated =
+            addRun(e, grade, e.view(record, b.add(position, gradedCodesAt), b.getI32Type()),
+                   e.view(stretch, b.mul(position, screenedStrip), b.getI8Type()),
+                   carried.drop_back());
+        updated.push_back(mask & (mask - 1));
+        return updated;
+      });
+      sums.pop_back();
+    }
+    return sums;
+  };
+  multiplyPieces(e, block, strip, columns, [](Value, Value) {}, addPiece);
+}
+
+} // namespace qnn
