@@ -25,12 +25,12 @@ bool Placement::redirect(Value value, View view, int segment) {
     view = *before;
   }
   const Group *group = grouping.groupOf(op);
-  if (!group || group->kind == KernelKind::Serial || exec::isRange(op) ||
-      segments.of(op) != segment)
+  if (!group || exec::isRange(op) || segments.of(op) != segment)
     return false;
   // Only a map can choose the axis that it vectorizes. Scattering floats costs it more than a copy.
   bool canScatter = group->kind == KernelKind::Map && byteWidth(elementOf(value)) <= 2;
-  bool hasOneHome = group->isAssembly() || group->kind == KernelKind::Cache;
+  bool hasOneHome =
+      group->isAssembly() || group->kind == KernelKind::Cache || group->kind == KernelKind::Serial;
   if ((!view.hasUnitStride() && !canScatter) || (hasOneHome && homes.contains(value)))
     return false;
   homes[value].push_back(view);

@@ -54,6 +54,7 @@ func.func @merged(%x: tensor<900xf32>) -> tensor<900xi64> {
 //       CHECK:   vector.store {{.*}} vector<16xf32>
 //       CHECK:   scf.if
 //       CHECK: qnn_exec.program @scatter
+//   CHECK-NOT:   qnn_exec.buffer
 func.func @scatter(%x: tensor<40x3xf32>, %rows: tensor<2xi64>, %updates: tensor<2x3xf32>) -> tensor<40x3xf32> {
   %y = qnn.scatter replace %x, %rows, %updates : (tensor<40x3xf32>, tensor<2xi64>, tensor<2x3xf32>) -> tensor<40x3xf32>
   return %y : tensor<40x3xf32>
