@@ -18,12 +18,7 @@ _WARM_UP_SHARE = 0.1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser, compiled=True)
-    options.add_inputs(parser)
-    options.add_shape(parser)
-    options.add_cut(parser)
-    options.add_target(parser)
-    options.add_threads(parser)
+    options.add_model_and_feeds(parser, compiled=True)
     length = parser.add_mutually_exclusive_group()
     length.add_argument(
         "--seconds", type=options.positive_float, default=2.0, help="how long to measure (2)"

@@ -34,6 +34,13 @@ def add_model(parser: argparse.ArgumentParser, compiled: bool = False) -> None:
     parser.add_argument("model", metavar="MODEL", type=Path, help=f"a model file: {formats}")
 
 
+def add_model_and_feeds(parser: argparse.ArgumentParser, compiled: bool = False) -> None:
+    """Add the options of a command that compiles a model and calls it."""
+    add_model(parser, compiled)
+    for add in (add_inputs, add_shape, add_cut, add_target, add_threads):
+        add(parser)
+
+
 def add_shape(parser: argparse.ArgumentParser) -> None:
     """Add `args.shape`; read it with `shapes`."""
     parser.add_argument(

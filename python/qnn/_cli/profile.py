@@ -17,12 +17,7 @@ _NODES_WIDTH = 72
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser, compiled=True)
-    options.add_inputs(parser)
-    options.add_shape(parser)
-    options.add_target(parser)
-    options.add_threads(parser)
-    options.add_cut(parser)
+    options.add_model_and_feeds(parser, compiled=True)
     parser.add_argument(
         "--seconds", type=options.positive_float, default=1.0, help="time to run for (default: 1)"
     )

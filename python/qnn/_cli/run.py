@@ -21,13 +21,8 @@ _SHOWN_VALUES = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser, compiled=True)
-    options.add_inputs(parser)
+    options.add_model_and_feeds(parser, compiled=True)
     parser.add_argument("--outputs", metavar="OUT.npz", type=Path, help="write the outputs here")
-    options.add_shape(parser)
-    options.add_cut(parser)
-    options.add_target(parser)
-    options.add_threads(parser)
 
 
 def main(args: argparse.Namespace) -> int:

@@ -10,12 +10,7 @@ HELP = "search for faster tiles on this machine, for later compilations to use"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser)
-    options.add_inputs(parser)
-    options.add_shape(parser)
-    options.add_target(parser)
-    options.add_threads(parser)
-    options.add_cut(parser)
+    options.add_model_and_feeds(parser)
     parser.add_argument(
         "--seconds", type=options.positive_float, default=60.0, help="time budget (default: 60)"
     )

@@ -18,12 +18,7 @@ _OPEN_SIZE = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser)
-    options.add_inputs(parser)
-    options.add_shape(parser)
-    options.add_cut(parser)
-    options.add_target(parser)
-    options.add_threads(parser)
+    options.add_model_and_feeds(parser)
     parser.add_argument("--layers", action="store_true", help="list every layer")
 
 
