@@ -114,15 +114,16 @@ int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t d
 }
 
 bool screeningPays(const ProductFacts &facts, const Plan &plan) {
-  int64_t shortestSum = getenv("K") ? atoi(getenv("K")) : 32, fewestColumns = getenv("N") ? atoi(getenv("N")) : 48;
+  constexpr int64_t shortestSum = 32, fewestColumns = 48;
   int64_t length = plan.sizes.length.valueOr(0);
   return facts.channels % quadDepth == 0 && length >= shortestSum && length <= longestScreenedSum &&
          plan.sizes.columns.valueOr(0) >= fewestColumns;
 }
 
 int64_t mostScreenedRows(const Plan &plan) {
-  if (getenv("R")) return atoi(getenv("R"));
-  return std::clamp<int64_t>(cachedBytes * 2 / 3 / plan.sizes.length.value(), 16, 256);
+  int64_t length = plan.sizes.length.value();
+  // After a short sum, the results' trip to the second-level cache would show.
+  return length < 128 ? 56 : std::clamp<int64_t>(cachedBytes * 2 / 3 / length, 16, 256);
 }
 
 bool skippingPays(const ProductFacts &facts, const Target &target) {
@@ -132,7 +133,6 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
   constexpr int64_t vocabulary = 8192;
   int64_t length = facts.sizes.length.valueOr(0), columns = facts.sizes.columns.valueOr(0);
   bool hasVnni = target.dot.operandBits == 8;
-  if (getenv("NOSKIP")) return false;
   return target.canSkipZeros() && !target.hasTiles && facts.sizes.batches == 1 &&
          !facts.isBatched && facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
@@ -146,13 +146,15 @@ SparseCycles sparseCycles(const Target &target) {
   return {target.lanes() * (target.dot.operandBits == 8 ? 16 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
 }
 
+bool beatsAnySchedule(const Plan &screened) {
+  constexpr int64_t manyRows = 48, manyColumns = 6 * screenedStrip;
+  return screened.skipsZeros || (screened.sizes.rows.valueOr(0) >= manyRows &&
+                                 screened.sizes.columns.value() >= manyColumns);
+}
+
 double scheduleBudget(const Plan &rival) {
   // Widened, a quad takes two multiplications and two additions.
-  if (rival.form != exec::ProductForm::Screened)
-    return 1.95;
-  // In a short sum, it shows that each grade's loop has to start and end.
-  constexpr int64_t longSum = 256;
-  return rival.sizes.length.value() < longSum ? 1.6 : 1.3;
+  return rival.form == exec::ProductForm::Screened ? 1.3 : 1.95;
 }
 
 bool storesTransformed(const ProductFacts &facts) {

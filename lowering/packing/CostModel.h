@@ -33,6 +33,9 @@ struct SparseCycles {
   int64_t listedRecord, record, list, weightRow;
 };
 SparseCycles sparseCycles(const Target &target);
+/// A schedule cannot skip zeros, and takes more instructions for the same multiplications. It only
+/// spares the screening and the base row.
+bool beatsAnySchedule(const Plan &screened);
 /// What a schedule may cost for each quad, in saturating products, if it is to beat `rival`.
 double scheduleBudget(const Plan &rival);
 

@@ -75,9 +75,8 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
     Plan screened = directPlan(facts, target, ProductForm::Screened);
     bool screens = cost::screeningPays(facts, screened);
     screened.skipsZeros = screens && skipsZeros;
-    // A schedule cannot skip zeros.
     if (Plan plan = directPlan(facts, target, ProductForm::Scheduled);
-        plan.sizes.batches == 1 && !screened.skipsZeros && !(screens && getenv("NOSCHED")))
+        plan.sizes.batches == 1 && !(screens && cost::beatsAnySchedule(screened)))
       candidates.emplace_back(plan).scheduleBudget =
           cost::scheduleBudget(screens ? screened : panels);
     if (screens)

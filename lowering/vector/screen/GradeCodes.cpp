@@ -12,7 +12,7 @@ public:
       : e(emitter), b(emitter.b), block(block), rowLength(block.rowLength(b)) {}
 
   void emit() {
-    findBase();
+    Value hasBase = findBase();
     // Half of the base is small enough to be multiplied whole.
     e.storeIndex(b.index(2), block.state, b.index(ScreenedBlock::baseFactor));
     block.forStretches(e, {}, [&](Value firstPiece, Value first, Value length, ValueRange) {
@@ -29,22 +29,40 @@ public:
       });
       e.loop(firstPiece, b.add(firstPiece, block.rows),
              [&](Value piece) { chooseRuns(piece, length); });
+      e.branch(!Scalar(b, hasBase), [&] {
+        vector::StoreOp::create(b, e.zeros(gradedCodesAt, b.getI8Type()), block.records,
+                                b.mul(firstPiece, gradedBytes));
+      });
       return SmallVector<Value>();
     });
   }
 
 private:
-  void findBase() {
-    e.loop(b.index(0), rowLength, cacheLine, {}, [&](Value position, ValueRange) {
-      Scalar highest = Scalar(b, e.zeros(cacheLine, b.getI8Type())).like(255);
+  /// Leaves zeros, and gives false, if the base would save less than its own row costs.
+  Value findBase() {
+    // By so much in all must the rows' codes shrink at each position.
+    constexpr int64_t costOfRow = 320;
+    Scalar lanes(b, e.counting(gradedAtOnce, b.getI8Type()));
+    auto findLeast = [&](Value position, ValueRange total) {
       auto lower = [&](Value row, ValueRange least) {
-        Value codes = e.load(block.codes, b.add(b.mul(row, rowLength), position), cacheLine);
-        return SmallVector<Value>{highest.make<arith::MinUIOp>(least[0], codes)};
+        Value codes = e.load(block.codes, b.add(b.mul(row, rowLength), position), gradedAtOnce);
+        return SmallVector<Value>{lanes.make<arith::MinUIOp>(least[0], codes)};
       };
-      Scalar least(b, e.loop(b.index(1), block.rows, 1, Value(highest), lower)[0]);
-      vector::StoreOp::create(b, least & 254, block.codes, position);
-      return SmallVector<Value>();
-    });
+      Scalar least(b, e.loop(b.index(1), block.rows, 1, Value(lanes.like(255)), lower)[0]);
+      Value count = arith::IndexCastOp::create(
+          b, b.getI8Type(), b.min(b.sub(block.length, position), b.index(gradedAtOnce)));
+      least = (lanes < Scalar(b, e.splat(count, gradedAtOnce))).select(least & 254, least.like(0));
+      vector::StoreOp::create(b, least, block.codes, position);
+      return SmallVector<Value>{b.add(total[0], sumOf(least.resize(16, /*isUnsigned=*/true)))};
+    };
+    Value total = e.loop(b.index(0), block.length, gradedAtOnce, b.index(0), findLeast)[0];
+    Value pays = b.less(b.mul(block.length, costOfRow), b.mul(total, b.add(block.rows, -1)));
+    e.loop(b.index(0), b.select(pays, b.index(0), block.length), gradedAtOnce, {},
+           [&](Value position, ValueRange) {
+             vector::StoreOp::create(b, lanes.like(0), block.codes, position);
+             return SmallVector<Value>();
+           });
+    return pays;
   }
 
   /// Writes a piece's codes, and for each length of run a mask of the quads whose run fits.

@@ -40,9 +40,6 @@ private:
   Scalar asIndex(Scalar integer) {
     return integer.make<arith::IndexCastUIOp>(b.getIndexType(), integer);
   }
-  Scalar sumOf(Scalar words) {
-    return asIndex(words.make<vector::ReductionOp>(vector::CombiningKind::ADD, words));
-  }
   Scalar asBytes(Value index) {
     return {b, e.splat(arith::IndexCastUIOp::create(b, b.getI8Type(), index), step)};
   }

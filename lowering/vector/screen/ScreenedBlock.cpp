@@ -2,6 +2,12 @@
 
 namespace qnn {
 
+Value sumOf(Scalar lanes) {
+  return lanes.make<arith::IndexCastUIOp>(
+      lanes.builder().getIndexType(),
+      lanes.make<vector::ReductionOp>(vector::CombiningKind::ADD, lanes));
+}
+
 Value ScreenedBlock::rowLength(IndexBuilder &b) const {
   return b.mul(b.div(b.add(length, cacheLine - 1), b.index(cacheLine)), cacheLine);
 }

@@ -42,6 +42,9 @@ struct ScreenedBlock {
   SmallVector<Value> forStretches(Emitter &e, ValueRange carried, StretchBody body) const;
 };
 
+/// As an index. It must fit the lanes' type.
+Value sumOf(Scalar lanes);
+
 /// The base is about the least code at each position.
 void gradeCodes(Emitter &e, const ScreenedBlock &block);
 /// The base is the commonest code. The block is not listed if a sample says that a dense product
