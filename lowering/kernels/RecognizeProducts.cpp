@@ -70,8 +70,8 @@ StringRef screenedProblem(linalg::GenericOp op, const Target *target) {
     return back <= indices.size() && indices.end()[-back] == loop &&
            packed.end()[-2 - back] == summed.end()[-1 - back];
   };
-  if (summed.back() != quadDepth || panelWidth(op) != screenedStrip || length == 0 || length > longestScreenedSum ||
-      !llvm::all_of(llvm::seq<size_t>(1, summed.size()), isInOrder))
+  if (summed.back() != quadDepth || panelWidth(op) != screenedStrip || length == 0 ||
+      length > longestScreenedSum || !llvm::all_of(llvm::seq<size_t>(1, summed.size()), isInOrder))
     return "does not have the sum of a screened product";
   if (!elementOf(op.getInputs()[0]).isInteger(8) || !elementOf(op.getInputs()[1]).isInteger(8) ||
       !elementOf(op.getResult(0)).isInteger(32))

@@ -63,7 +63,8 @@ int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
   if (isScreened)
     blockRows = std::max<int64_t>(blockRows, 96);
   // Threads need enough tasks to share.
-  int64_t others = sizes.batches.valueOr(1) * llvm::divideCeilSigned(columns, isScreened ? screenedStrip : tile.columns());
+  int64_t others = sizes.batches.valueOr(1) *
+                   llvm::divideCeilSigned(columns, isScreened ? screenedStrip : tile.columns());
   int64_t blocks = llvm::divideCeilSigned(6, std::max<int64_t>(others, 1));
   if (blocks > 1)
     blockRows = std::min(blockRows, llvm::divideCeilSigned(typical(sizes.rows), blocks));
@@ -137,13 +138,15 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
          !facts.isBatched && facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
          columns >= (hasVnni ? 8 : 2) * screenedStrip && length * columns >= fewestWeights &&
-         length <= longestScreenedSum && facts.channels % quadDepth == 0 && length % listedAtOnce == 0;
+         length <= longestScreenedSum && facts.channels % quadDepth == 0 &&
+         length % listedAtOnce == 0;
 }
 
 SparseCycles sparseCycles(const Target &target) {
   // Measured on Zen 3. Those of wider registers and of VNNI are counted from their instructions.
   bool isWide = target.vectorBits > 256;
-  return {target.lanes() * (target.dot.operandBits == 8 ? 16 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
+  return {
+      target.lanes() * (target.dot.operandBits == 8 ? 16 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
 }
 
 bool beatsAnySchedule(const Plan &screened) {

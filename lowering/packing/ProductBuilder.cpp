@@ -162,9 +162,8 @@ Value ProductBuilder::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftI
     return multiplyScheduled(shape, left, fromLeft, packed);
   Value sums = generic.input(left, fromLeft)
                    .input(packed, indices)
-                   .reduce(graph.scalar(0, sumType), [&](ArrayRef<Scalar> x) {
-                     return multiplyAdd(x, elementOf(left));
-                   });
+                   .reduce(graph.scalar(0, sumType),
+                           [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(left)); });
   notePlan(sums);
   return sums;
 }

@@ -21,8 +21,8 @@ Value Emitter::counting(int64_t count, Type integer) {
   auto numbers = llvm::map_to_vector(llvm::seq(count), [&](int64_t number) {
     return APInt(integer.getIntOrFloatBitWidth(), number);
   });
-  return arith::ConstantOp::create(b,
-                                   DenseElementsAttr::get(VectorType::get(count, integer), numbers));
+  return arith::ConstantOp::create(
+      b, DenseElementsAttr::get(VectorType::get(count, integer), numbers));
 }
 
 Value Emitter::shuffleBytes(Value bytes, Value indices) {

@@ -7,7 +7,8 @@ namespace qnn {
 
 Value Emitter::laneMask(const Point &point) {
   Value count = point.count ? b.index(point.count) : point.dynamicCount;
-  return b.less(counting(lanes, b.getI32Type()), splat(b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count), lanes));
+  return b.less(counting(lanes, b.getI32Type()),
+                splat(b.createOrFold<arith::IndexCastOp>(b.getI32Type(), count), lanes));
 }
 
 Value Emitter::lanePosition(const Point &point, int64_t lane) {
@@ -59,17 +60,18 @@ Value Emitter::load(const Node *node, const Point &point) {
                                         result, lane);
     }
   } else if (point.dynamicCount) {
-    result = vector::MaskedLoadOp::create(b, type, access.buffer, first, laneMask(point), zeros(lanes, stored));
+    result = vector::MaskedLoadOp::create(b, type, access.buffer, first, laneMask(point),
+                                          zeros(lanes, stored));
   } else {
     result = load(access.buffer, first, count);
     if (count * byteWidth(stored) >= cacheLine && isStreamed(access))
       prefetch(access.buffer, b.add(first, bytesAhead / byteWidth(stored)));
     // Not copies of the last lane: LLVM 22 has been seen to take that shuffle for a broadcast.
     if (count < lanes)
-      result = vector::ShuffleOp::create(
-          b, result, zeros(count, stored),
-          llvm::map_to_vector(llvm::seq(lanes),
-                              [&](int64_t lane) { return std::min(lane, count); }));
+      result = vector::ShuffleOp::create(b, result, zeros(count, stored),
+                                         llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
+                                           return std::min(lane, count);
+                                         }));
   }
   return node->type == stored ? result
                               : Scalar(b, result).resize(node->type.getIntOrFloatBitWidth());

@@ -43,7 +43,8 @@ void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
   auto forRows = [&](function_ref<void(const Point &, Value)> body) {
     e.loop(b.index(0), height, [&](Value row) {
       Value start = b.mul(row, width);
-      body(pointOfRow(row).with(column, firstColumn), strip.start ? b.add(strip.start, start) : start);
+      body(pointOfRow(row).with(column, firstColumn),
+           strip.start ? b.add(strip.start, start) : start);
     });
   };
   auto wholeStrip = [&] {

@@ -141,9 +141,8 @@ Dim RegisterTile::scratchBytes() const {
 
 /// Adds the products of one quad to 16-bit `sums`, which are empty if it is the first of its run.
 SmallVector<Value> RegisterTile::addQuad(Value quad, ValueRange sums) {
-  Value offset = hasPlainOffsets()
-                     ? tableEntry(0, quad)
-                     : e.loadIndex(combinedOffsets, b.sub(quad, bounds.front()));
+  Value offset = hasPlainOffsets() ? tableEntry(0, quad)
+                                   : e.loadIndex(combinedOffsets, b.sub(quad, bounds.front()));
   SmallVector<Value> columns = loadColumns(b.mul(quad, width * depth)), results;
   for (Value start : rowStarts) {
     Value codes = loadRows(start, offset);

@@ -98,8 +98,8 @@ void Tiling::planStrips(const RegisterTile &registers) {
 
 void Tiling::planHeights(const RegisterTile &registers) {
   // Each height takes time to compile.
-  hasOneHeight = staysInRegisters || (tile.rows % registers.rowMultiple() == 0 &&
-                                      repeatsAtMost(2, tile.rows));
+  hasOneHeight =
+      staysInRegisters || (tile.rows % registers.rowMultiple() == 0 && repeatsAtMost(2, tile.rows));
   for (int64_t height = hasOneHeight ? tile.rows : 1; height <= tile.rows; ++height) {
     bool occurs = hasOneHeight || !rows.isStatic() ||
                   std::abs(height * tiles().value() - rows.value()) < tiles().value();

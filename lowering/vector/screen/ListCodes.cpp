@@ -137,9 +137,8 @@ private:
     vector::StoreOp::create(b, none, patterns, b.index(0));
     e.storeIndex(b.index(0), counts, b.index(0));
     Value firstWord = e.counting(patternBytes, b.getI8Type());
-    auto shifted = llvm::map_to_vector(llvm::seq(patternBytes), [](int64_t i) {
-      return i < 2 ? patternBytes + i : i - 2;
-    });
+    auto shifted = llvm::map_to_vector(llvm::seq(patternBytes),
+                                       [](int64_t i) { return i < 2 ? patternBytes + i : i - 2; });
     e.loop(b.index(0), b.index(128), [&](Value upper) {
       Scalar later = Scalar(b, e.load(patterns, b.mul(upper, patternBytes), patternBytes)) + 2;
       std::array<Value, 2> pair{later, later.make<vector::ShuffleOp>(later, firstWord, shifted)};
@@ -220,7 +219,8 @@ private:
                               llvm::to_vector(llvm::seq(size - distance, 2 * size - distance)));
     Scalar fits = running <= mostInLane;
     Scalar failures(b, vector::ExtractOp::create(b, (!fits).recast(size), 0));
-    return {fits.select(words, zeros), asIndex(failures.make<math::CountTrailingZerosOp>(failures))};
+    return {fits.select(words, zeros),
+            asIndex(failures.make<math::CountTrailingZerosOp>(failures))};
   }
 
   Emitter &e;

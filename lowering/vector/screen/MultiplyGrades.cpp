@@ -19,8 +19,8 @@ SmallVector<Value> addRun(Emitter &e, size_t grade, Value codes, Value weights,
       Value narrow;
       for (auto [quad, each] : llvm::enumerate(run)) {
         auto position = static_cast<int64_t>(quad * screenedStrip + column * lanes) * quadDepth;
-        Scalar pairs(b, e.applySaturatingDot(each.recast(8),
-                                             e.load(weights, b.index(position), lanes * quadDepth)));
+        Scalar pairs(b, e.applySaturatingDot(
+                            each.recast(8), e.load(weights, b.index(position), lanes * quadDepth)));
         narrow = narrow ? pairs + Scalar(b, narrow) : pairs;
       }
       sum = e.applyDot(e.target.dot, sum, narrow, Scalar(b, narrow).like(1));
@@ -43,14 +43,13 @@ void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels 
       auto hasMore = [&](ValueRange carried) { return !(Scalar(b, carried.back()) == 0); };
       sums = e.loopWhile(sums, hasMore, [&](ValueRange carried) {
         Scalar mask(b, carried.back());
-        Value position = b.mul(
-            arith::IndexCastOp::create(b, b.getIndexType(),
-                                       mask.make<math::CountTrailingZerosOp>(mask)),
-            quadDepth);
-        SmallVector<Value> updated =
-            addRun(e, grade, e.view(record, b.add(position, gradedCodesAt), b.getI32Type()),
-                   e.view(stretch, b.mul(position, screenedStrip), b.getI8Type()),
-                   carried.drop_back());
+        Value position =
+            b.mul(arith::IndexCastOp::create(b, b.getIndexType(),
+                                             mask.make<math::CountTrailingZerosOp>(mask)),
+                  quadDepth);
+        SmallVector<Value> updated = addRun(
+            e, grade, e.view(record, b.add(position, gradedCodesAt), b.getI32Type()),
+            e.view(stretch, b.mul(position, screenedStrip), b.getI8Type()), carried.drop_back());
         updated.push_back(mask & (mask - 1));
         return updated;
       });

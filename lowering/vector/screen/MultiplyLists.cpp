@@ -30,8 +30,9 @@ public:
                                b.add(b.mul(piece, 2), ScreenedBlock::firstEnd + number));
           };
           for (int64_t sign : {0, 1})
-            sums = e.loop(bound(sign), bound(sign + 1), recordBytes, sums,
-                          [&](Value record, ValueRange old) { return addRecord(record, sign, old); });
+            sums =
+                e.loop(bound(sign), bound(sign + 1), recordBytes, sums,
+                       [&](Value record, ValueRange old) { return addRecord(record, sign, old); });
           return sums;
         });
   }
@@ -40,9 +41,8 @@ private:
   /// Gives each position of the stretch a cache line with its weight for every column. Their order
   /// is the one that `addRecord` undoes.
   void spreadWeights(Value first, Value length) {
-    auto transposed = llvm::map_to_vector(llvm::seq(registerBytes), [](int64_t i) {
-      return i / 16 * 16 + i % 4 * 4 + i % 16 / 4;
-    });
+    auto transposed = llvm::map_to_vector(
+        llvm::seq(registerBytes), [](int64_t i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; });
     e.loop(b.index(0), length, quadDepth, {}, [&](Value position, ValueRange) {
       Value quad = b.mul(b.add(first, position), strip.width);
       for (int64_t group = 0; group < screenedStrip; group += registerBytes) {
@@ -56,8 +56,9 @@ private:
         for (int64_t depth : llvm::seq(quadDepth)) {
           Scalar line = interleave(interleave(parts[0], parts[1], 1, depth / 2),
                                    interleave(parts[2], parts[3], 1, depth / 2), 8, depth % 2);
-          vector::StoreOp::create(b, line, block.working,
-                                  b.add(b.mul(position, screenedStrip), depth * screenedStrip + group));
+          vector::StoreOp::create(
+              b, line, block.working,
+              b.add(b.mul(position, screenedStrip), depth * screenedStrip + group));
         }
       }
       return SmallVector<Value>();
@@ -70,8 +71,8 @@ private:
     Value lines = e.view(block.records, b.add(record, 4 * pairs), b.getI16Type());
     SmallVector<Value> narrow(registers.size() / 2);
     for (int64_t pair : llvm::seq(pairs)) {
-      Value both = Scalar(b, e.splat(memref::LoadOp::create(b, magnitudes, b.index(pair)), lanes))
-                       .recast(8);
+      Value both =
+          Scalar(b, e.splat(memref::LoadOp::create(b, magnitudes, b.index(pair)), lanes)).recast(8);
       std::array places{e.loadIndex(lines, b.index(2 * pair)),
                         e.loadIndex(lines, b.index(2 * pair + 1))};
       for (int64_t group : llvm::seq(screenedStrip / registerBytes)) {

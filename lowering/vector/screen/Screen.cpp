@@ -42,9 +42,9 @@ Screen::Screen(Emitter &emitter, const Nest &nest, int64_t mostRows)
   block.codes = allocate(rows * rowLength, b.getI8Type());
   block.working = allocate(lists ? longestStretch * screenedStrip : 0, b.getI8Type());
   stripSums = allocate(rows * screenedStrip, b.getI32Type());
-  block.records = allocate(
-      std::max(pieces * gradedBytes, lists ? capacity + longestStretch * recordBytes : 0),
-      b.getI8Type());
+  block.records =
+      allocate(std::max(pieces * gradedBytes, lists ? capacity + longestStretch * recordBytes : 0),
+               b.getI8Type());
 }
 
 Value Screen::allocate(int64_t count, Type element) {

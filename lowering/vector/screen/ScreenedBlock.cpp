@@ -48,8 +48,8 @@ void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels 
   SmallVector<Value> zeros(columns / lanes, e.zeros(lanes, b.getI32Type()));
 
   // Each row fetches its share of the next stretch, which may be the next strip's first.
-  Value lines = b.div(b.mul(b.min(block.length, b.index(longestStretch)), strip.width),
-                      b.index(cacheLine));
+  Value lines =
+      b.div(b.mul(b.min(block.length, b.index(longestStretch)), strip.width), b.index(cacheLine));
   Value share = b.mul(b.div(b.add(lines, b.add(block.rows, -1)), block.rows), cacheLine);
   block.forStretches(e, {}, [&](Value firstPiece, Value first, Value length, ValueRange) {
     prepare(first, length);
@@ -63,8 +63,8 @@ void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels 
           e.prefetch(strip.weights, b.add(start, position));
         return SmallVector<Value>();
       });
-      SmallVector<Value> sums = e.choose(
-          b.less(b.index(0), first), [&] { return loadSums(row); }, [&] { return zeros; });
+      SmallVector<Value> sums =
+          e.choose(b.less(b.index(0), first), [&] { return loadSums(row); }, [&] { return zeros; });
       storeSums(row, addPiece(b.add(firstPiece, row), first, sums));
       return SmallVector<Value>{end};
     });

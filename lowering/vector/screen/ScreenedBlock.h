@@ -18,7 +18,8 @@ constexpr int64_t longestStretch = 256;
 /// A graded piece has a mask for each grade, with a bit for the first quad of each run, and then
 /// its codes. The grades add this many quads in 16 bits. The last takes each quad in two halves.
 constexpr std::array<int64_t, 4> runOfGrade{4, 2, 1, 1};
-constexpr int64_t gradedCodesAt = 8 * runOfGrade.size(), gradedBytes = gradedCodesAt + longestStretch;
+constexpr int64_t gradedCodesAt = 8 * runOfGrade.size(),
+                  gradedBytes = gradedCodesAt + longestStretch;
 
 /// A listed piece has a list of records for the codes above the base, and one for those below. A
 /// record has magnitudes that fit one lane together, and says where their weights are.

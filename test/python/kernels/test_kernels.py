@@ -4,20 +4,21 @@ QNN_FUZZ_SEEDS=1-50 runs the same tests on other programs.
 """
 
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import qnn
 from qnn._api.compile import compile_model
-from qnn._compiler import targets
+from qnn._compiler import codegen, targets
 from qnn._compiler.tuning_records import PLAIN
 from qnn._tools import timing
 from qnn._tools.verify import verify
 from support.guarded import run_guarded
-from support.kernel_cases import chains, decoders, fast_paths, networks, products, scalar
+from support.kernel_cases import chains, decoders, fast_paths, networks, products, scalar, screens
 from support.kernel_cases.case import Case, Program
-from support.kernel_cases.checking import assert_same, build, check, generate, parse
+from support.kernel_cases.checking import assert_same, build, check, difference, generate, parse
 from support.kernel_cases.data import F32, I32, I64
 
 _first, _, _last = os.environ.get("QNN_FUZZ_SEEDS", "0").partition("-")
@@ -40,8 +41,9 @@ FAMILIES = {
     products.pool: (12, 2),
     fast_paths.scheduled: (4, 4),
     fast_paths.fullest_runs: (13, 13),
-    fast_paths.screened: (8, 2),
-    fast_paths.fullest_chunks: (4, 1),
+    screens.graded: (8, 2),
+    screens.fullest_lanes: (4, 1),
+    screens.listed: (6, 1),
     fast_paths.narrow_groups: (6, 2),
     fast_paths.winograd: (6, 2),
     fast_paths.largest_winograd_sum: (4, 2),
@@ -84,9 +86,11 @@ def test_kernels_equal_the_reference(family, target, seed):
     [
         (fast_paths.scheduled, "avx2", "form = scheduled"),
         (fast_paths.scheduled, "avx512-bw", "form = scheduled"),
-        (fast_paths.screened, "avx2", "form = screened"),
-        (fast_paths.screened, "avx512-bw", "form = screened"),
-        (fast_paths.fullest_chunks, "avx2", "form = screened"),
+        (screens.graded, "avx2", "form = screened"),
+        (screens.graded, "avx512-bw", "form = screened"),
+        (screens.fullest_lanes, "avx2", "form = screened"),
+        (screens.listed, "avx2", "skipsZeros"),
+        (screens.listed, "avx512-vnni", "skipsZeros"),
         (fast_paths.winograd, "avx512-vnni", "form = winograd"),
         (fast_paths.open_image, "avx2", "form = scheduled"),
         (fast_paths.open_image, "avx2", "form = winograd"),
@@ -99,6 +103,34 @@ def test_fast_paths_are_taken_and_threads_share_them(family, target, mark, seed)
     assert str(qnn.lower(module, to="linalg", target=target)).count(mark) >= 2
     expected = build(module, "generic").run(program.feeds)
     assert_same(program, build(module, target, threads=3).run(program.feeds), expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "target", "is_listed"),
+    [
+        (screens.fullest_records, "avx2", True),
+        (screens.fullest_records, "avx-vnni", True),
+        (screens.vocabulary, "avx2", True),
+        (screens.vocabulary, "avx512-bw", True),
+        (screens.misleading_sample, "avx2", False),
+        (screens.misleading_sample, "avx512-vnni", False),
+    ],
+)
+def test_the_codes_decide_whether_a_block_is_listed(family, target, is_listed, seed):
+    def lower_without_lists(module, to, row, *rest):
+        lower(module, "vector", row, *rest)
+        for subroutine in module.body.operations:
+            if "multiply_lists" in str(subroutine.attributes["sym_name"]):
+                for op in reversed(list(subroutine.regions[0].blocks[0].operations)):
+                    op.erase()
+        lower(module, to, row, *rest)
+
+    program, lower = Program(generate(family, seed, [0])), codegen.lower_in_place
+    expected = build(parse(program), target).run(program.feeds)
+    with mock.patch.object(codegen, "lower_in_place", lower_without_lists):
+        outputs = build(parse(program), target).run(program.feeds)
+    assert any(difference(outputs[name], expected[name]) for name in expected) == is_listed
+    check(family, seed, [0], target, calls=1)
 
 
 def test_tiles_equal_the_reference(seed):

@@ -8,7 +8,7 @@ import pytest
 import qnn
 from qnn import QnnError
 from qnn._ir.native import PassManager, ir
-from support.kernel_cases import chains, fast_paths, scalar
+from support.kernel_cases import chains, fast_paths, scalar, screens
 from support.kernel_cases.case import Program
 from support.kernel_cases.checking import assert_same, build, generate, parse
 
@@ -17,7 +17,7 @@ PASSES = ["canonicalize", "cse", *re.findall(r"^## ([a-z-]+)$", PAGE, re.MULTILI
 STAGES = ["qnn", "fused", "linalg", "vector", "llvm"]
 FAMILIES = [
     fast_paths.scheduled,
-    fast_paths.screened,
+    screens.graded,
     fast_paths.attention,
     scalar.dynamic_quantize,
     chains.scatter,

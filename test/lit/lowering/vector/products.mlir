@@ -33,18 +33,17 @@ func.func @scheduled(%x: tensor<1x64xui8>) -> tensor<1x16xi32> {
 
 // -----
 
-// Weights that leave no room for a schedule. Products of any size share two subroutines. The second
-// has a loop for each grade, of which the last multiplies words.
-//   CHECK-LABEL: qnn_exec.subroutine @screen_3_unsigned
-//         CHECK: qnn_exec.subroutine @multiply_3x16_of_16_3_unsigned
-// CHECK-COUNT-72:  "llvm.x86.avx2.pmadd.ub.sw"
+// Weights that leave no room for a schedule. Products of any size share the subroutine that grades,
+// and those of one width the one that multiplies. Its loops take 4, 2 and 1 quads, and 2 halves.
+//   CHECK-LABEL: qnn_exec.subroutine @grade_codes
+//         CHECK: qnn_exec.subroutine @multiply_grades_by_48
+// CHECK-COUNT-54:  "llvm.x86.avx2.pmadd.ub.sw"
 //     CHECK-NOT:   pmadd.ub.sw
-//         CHECK:   "llvm.x86.avx2.pmadd.wd"
 //         CHECK: qnn_exec.routine
-//         CHECK:   qnn_exec.call @screen_3_unsigned
-//         CHECK:   qnn_exec.call @multiply_3x16_of_16_3_unsigned
-//     CHECK-NOT: qnn_exec.subroutine
-//         CHECK:   qnn_exec.call @multiply_3x16_of_16_3_unsigned
+//         CHECK:   qnn_exec.call @grade_codes
+//         CHECK:   qnn_exec.call @multiply_grades_by_48
+//     CHECK-NOT: qnn_exec.subroutine @grade_codes
+//         CHECK:   qnn_exec.call @multiply_grades_by_64
 //   CHECK-LABEL: qnn_exec.program @screened
 func.func @screened(%x: tensor<6x64xui8>, %other: tensor<9x96xui8>) -> (tensor<6x48xi32>, tensor<9x64xi32>) {
   %w = qnn.constant dense<127> : tensor<64x48xi8>

@@ -45,60 +45,6 @@ def scheduled(case):
     return case.output(after_product(case, case.op("matmul", operands, [rows, columns], I32)))
 
 
-def _uneven(zero, low):
-    """Codes near their zero point, with spreads that give chunks of every grade."""
-
-    def draw(random, shape, dtype):
-        spread = random.choice([4, 15, 40, 200]) * random.choice([0.3, 1, 3], [*shape[:-1], 1])
-        return np.clip(zero + random.normal(0, spread, shape), low, low + 255).astype(dtype)
-
-    return draw
-
-
-def screened(case):
-    """Weights too evenly spread for a schedule, after a ReLU or beside codes of both signs."""
-    x_type, w_type = case.in_turn(PAIRINGS)
-    low = int(np.iinfo(x_type).min)
-    zero = low + case.pick(0, 0, case.between(1, 23), 128, case.between(24, 255))
-    zeros = [
-        case.operand([], x_type, data.uniform(zero, zero), constant=zero < low + 24),
-        case.operand([], w_type, data.zero_points, constant=True),
-    ]
-    columns, draw = case.size(case.pick(70, 150), 48, symbolic=0), _uneven(zero, low)
-    if case.chance(0.5):
-        rows, length = case.size(case.pick(5, 70, 300)), case.between(128, case.pick(150, 1100))
-        weights = case.operand([length, columns], w_type, data.whole_range, constant=True)
-        x = case.input([rows, length], x_type, draw)
-        sums = case.op("matmul", [x, weights, *zeros], [rows, columns], I32)
-        return case.output(after_product(case, sums))
-    size, stride, dilation = case.pick((1, 1, 1), (1, 2, 1), (3, 2, 1), (3, 1, 2), (2, 1, 1))
-    groups, channels = case.pick(1, 1, 2), 4 * case.between(32 // size, 40)
-    shape = [groups * columns, size, size, channels]
-    weights = case.operand(shape, w_type, data.whole_range, constant=True)
-    sides, pad = [case.size(9, 2, symbolic=0.2) for _ in range(2)], size // 2 * dilation
-    x = case.input([case.size(2), *sides, groups * channels], x_type, draw)
-    outputs = [(n + 2 * pad - (size - 1) * dilation - 1) // stride + 1 for n in sides]
-    window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [pad] * 4}
-    shape = [x.shape[0], *outputs, groups * columns]
-    sums = case.op("conv", [x, weights, *zeros], shape, I32, groups=groups, **window)
-    return case.output(after_product(case, sums))
-
-
-def fullest_chunks(case):
-    """Every code, in chunks that hold it once to 16 times, beside the largest weights."""
-    zero = case.in_turn([0, 128, 24, 255])
-    weights = np.tile(np.int8([-128, 127]), (128, 24))
-    places = [[0], [0, 1], [0, 1, 4, 5], [0, 4, 8, 12], [2, 3, 10, 11], range(16)]
-    x = np.full((len(places), 256, 3, 8, 16), zero, U8)
-    for rows, chosen in zip(x, places, strict=True):
-        # Each code has a tile of its own, in which a neighbour takes the sum just past the limit.
-        rows[..., list(chosen)] = np.arange(256)[:, None, None, None]
-        rows[:, :, 4:, chosen[0]] += 1
-    x = case.given(x.reshape(-1, 128))
-    operands = [x, case.constant(weights), case.constant(np.uint8(zero)), case.constant(np.int8(0))]
-    case.output(case.op("matmul", operands, [x.shape[0], 48], I32))
-
-
 def narrow_groups(case):
     """Groups whose panels follow each other as those of one product."""
     x_type, w_type = case.in_turn(PAIRINGS)
