@@ -86,7 +86,8 @@ def Exec_ProductForm : Exec_Enum<"ProductForm", "how a product is computed", [
   I32EnumAttrCase<"Panels", 0, "panels">,
   I32EnumAttrCase<"Scheduled", 1, "scheduled">,
   I32EnumAttrCase<"Winograd", 2, "winograd">,
-  I32EnumAttrCase<"Screened", 3, "screened">
+  I32EnumAttrCase<"Screened", 3, "screened">,
+  I32EnumAttrCase<"NarrowGroups", 4, "narrow_groups">
 ]>;
 
 def Exec_TargetAttr : Exec_Attr<"Target", "target"> {

@@ -224,4 +224,12 @@ Value GraphBuilder::flipSign(Value x) {
   return add(cast(x, other), scalar(128, other));
 }
 
+Value reluInput(Value value) {
+  auto op = value.getDefiningOp<ElementwiseOp>();
+  if (!op || op.getFunction() != Function::Max)
+    return {};
+  Value first = op.getInputs()[0], second = op.getInputs()[1];
+  return isZero(second) ? first : isZero(first) ? second : Value();
+}
+
 } // namespace qnn

@@ -72,6 +72,9 @@ inline bool isZero(Value tensor) { return Constant(tensor).splat() == 0.0; }
 /// Erases ops whose results nothing uses, in branches and loops too.
 void eraseDeadOps(Block &block);
 
+/// The `x` of `max(x, 0)`, or null if `value` is something else.
+Value reluInput(Value value);
+
 } // namespace qnn
 
 #endif // QNN_LOWERING_GRAPH_GRAPHBUILDER_H

@@ -101,7 +101,8 @@ View Placement::locateOperand(OpOperand &use) {
   size_t axes = packed.back() == 1 ? 0 : 1;
   if (use.getOperandNumber() == 1)
     axes = qnn::product(ArrayRef(packed).take_back(4)).valueOr(0) > largestUnpacked ? 4 : 2;
-  if (use.getOperandNumber() == 1 && exec::hasForm(product, exec::ProductForm::Screened))
+  if (use.getOperandNumber() == 1 && (exec::hasForm(product, exec::ProductForm::Screened) ||
+                                      exec::hasForm(product, exec::ProductForm::NarrowGroups)))
     axes = packed.size();
   return view.isContiguous(axes) ? view : materialize(use.get());
 }

@@ -111,7 +111,7 @@ StringRef roleProblem(linalg::GenericOp op, const Target *target) {
     return "is no sum, product, maximum or minimum of the last axis, and so cannot be interleaved";
   if (exec::isRange(op) && !isRangeReduction(op))
     return "does not find the range of a tensor from zero";
-  Constant taps(isWideDot(op) ? op.getInputs()[1] : Value());
+  Constant taps(matchWideDot(op) ? op.getInputs()[1] : Value());
   if (taps && !taps.all([](double tap) { return tap >= 0 && tap <= UINT16_MAX; }))
     return "has weights whose upper halves are not zero";
   return "";

@@ -15,8 +15,12 @@ LogicalResult checkGeneric(linalg::GenericOp op, const Target *target);
 /// The same for the body of a kernel, or of a part of a chain, as a whole.
 LogicalResult checkKernelBody(Block &body, const Target *target);
 
-/// Whether `op` is a `wide_dot` reduction that the target's 16-bit instruction computes.
-bool isWideDot(linalg::GenericOp op);
+/// A `wide_dot` reduction multiplies codes by the low bits of its weights.
+struct WideDot {
+  bool isUnsigned;
+  unsigned weightBits;
+};
+std::optional<WideDot> matchWideDot(linalg::GenericOp op);
 
 /// What the body of a scheduled product reads by itself.
 struct QuadReads {

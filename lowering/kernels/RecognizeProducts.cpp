@@ -1,5 +1,6 @@
 #include "lowering/kernels/Matching.h"
 #include "lowering/kernels/Recognize.h"
+#include "lowering/packing/NarrowGroups.h"
 #include "lowering/packing/Winograd.h"
 
 namespace qnn {
@@ -40,11 +41,8 @@ bool readsPanels(linalg::GenericOp op) {
          !left.dropResult(left.getNumResults() - 1).isFunctionOfDim(lane);
 }
 
-StringRef panelsProblem(linalg::GenericOp op, const Target *target) {
-  if (op.getNumDpsInputs() != 2 || !readsPanels(op))
-    return "does not read rows and packed panels as wide as its tile";
+StringRef dotProblem(linalg::GenericOp op, const Dim &depth, const Target *target) {
   Type operand = elementOf(op.getInputs()[0]), sum = elementOf(op.getResult(0));
-  Dim depth = reductionSizes(op).back();
   bool usesDot = operand != sum;
   if (operand != elementOf(op.getInputs()[1]) || sum.getIntOrFloatBitWidth() < 32 ||
       (usesDot ? !sum.isInteger(32) || !operand.isInteger() : depth != 1))
@@ -57,6 +55,38 @@ StringRef panelsProblem(linalg::GenericOp op, const Target *target) {
            multipliesAndAdds(op, unsignedLhs);
   };
   return fits(false) || fits(true) ? "" : "has another body than `sum + lhs * rhs`";
+}
+
+StringRef panelsProblem(linalg::GenericOp op, const Target *target) {
+  if (op.getNumDpsInputs() != 2 || !readsPanels(op))
+    return "does not read rows and packed panels as wide as its tile";
+  return dotProblem(op, reductionSizes(op).back(), target);
+}
+
+StringRef narrowGroupsProblem(linalg::GenericOp op, const Target *target) {
+  using namespace narrow_groups;
+  StringRef otherLoops = "does not have the loops of a convolution with narrow groups";
+  if (op.getNumDpsInputs() != 2 || op.getNumLoops() != loops || op.getNumParallelLoops() != rowLoop)
+    return otherLoops;
+  Shape packed = shapeOf(op.getInputs()[1]), codes = shapeOf(op.getInputs()[0]);
+  if (packed.size() != loops || !product(packed).isStatic() || codes.empty() ||
+      !shapeOf(op.getResult(0)).back().isStatic())
+    return otherLoops;
+  Layout layout{(packed[5] * packed[6]).value(), packed[4].valueOr(1), packed[6].valueOr(1)};
+  ArrayRef<AffineExpr> left = op.getIndexingMapsArray()[0].getResults();
+  auto isPixel = [](AffineExpr index) {
+    return isLinear(index) && !index.isFunctionOfDim(channelLoop) &&
+           !index.isFunctionOfDim(loops - 1);
+  };
+  if (layout.depth < 2 || !layout.isValid() || packed[3] != layout.parts() ||
+      codes.back() != packed[0] * layout.lanes || !llvm::all_of(left.drop_back(), isPixel) ||
+      left.back() != layout.inputChannel(op.getContext()) ||
+      !llvm::equal(op.getIndexingMapsArray()[1].getResults(),
+                   layout.weightIndices(op.getContext())))
+    return otherLoops;
+  if (target && (layout.lanes != target->lanes() || target->dot.rows != 1))
+    return "is packed for another instruction than the target's";
+  return dotProblem(op, layout.depth, target);
 }
 
 StringRef screenedProblem(linalg::GenericOp op, const Target *target) {
@@ -249,16 +279,18 @@ std::optional<QuadReads> matchScheduled(linalg::GenericOp op) {
   return matches ? std::optional(reads) : std::nullopt;
 }
 
-bool isWideDot(linalg::GenericOp op) {
+std::optional<WideDot> matchWideDot(linalg::GenericOp op) {
   if (!exec::hasRole(op, exec::ReductionRole::WideDot) || op.getNumDpsInputs() != 2 ||
       !elementOf(op.getInputs()[0]).isInteger(8) || !elementOf(op.getInputs()[1]).isInteger(32) ||
       !elementOf(op.getResult(0)).isInteger(32))
-    return false;
-  return llvm::any_of(std::array{false, true}, [&](bool isUnsigned) {
-    return computes(op, 0, [&](ArrayRef<Scalar> x) {
-      return multiplyAdd({x[0], x[1].resize(16), x[2]}, codesOf(op, isUnsigned));
-    });
-  });
+    return std::nullopt;
+  for (WideDot form : {WideDot{true, 8}, {true, 16}, {false, 8}, {false, 16}})
+    if (computes(op, 0, [&](ArrayRef<Scalar> x) {
+          return multiplyAdd({x[0], x[1].resize(form.weightBits), x[2]},
+                             codesOf(op, form.isUnsigned));
+        }))
+      return form;
+  return std::nullopt;
 }
 
 StringRef productProblem(linalg::GenericOp op, const Target *target) {
@@ -274,6 +306,8 @@ StringRef productProblem(linalg::GenericOp op, const Target *target) {
     return scheduledProblem(op, target);
   case exec::ProductForm::Screened:
     return screenedProblem(op, target);
+  case exec::ProductForm::NarrowGroups:
+    return narrowGroupsProblem(op, target);
   case exec::ProductForm::Winograd:
     return winogradProblem(op, target);
   }

@@ -181,11 +181,17 @@ void useStorageTypes(func::FuncOp function) {
 void convertBlock(Block &block) {
   // Going backwards, each op still sees the qnn ops that feed it.
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
-    if (isa<IfOp, LoopOp>(op))
+    if (isa<IfOp, LoopOp>(op)) {
       for (Region &region : op->getRegions())
         convertBlock(region.front());
-    else if (SmallVector<Value> results = convertOp(op); !results.empty())
+      continue;
+    }
+    if (SmallVector<Value> results = op->use_empty() ? SmallVector<Value>() : convertOp(op);
+        !results.empty())
       op->replaceAllUsesWith(results);
+    // Those that feed it may ask how many uses they have.
+    if (op->getNumResults() > 0 && op->use_empty())
+      op->erase();
   }
   eraseDeadOps(block);
 }

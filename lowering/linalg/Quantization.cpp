@@ -1,5 +1,7 @@
 #include "lowering/linalg/Quantization.h"
 
+#include "lowering/linalg/LinearSum.h"
+#include "lowering/target/Targets.h"
 #include "mlir/IR/Matchers.h"
 
 #include <cmath>
@@ -78,7 +80,8 @@ Scalar roundSmallToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64
          high = zero.like(static_cast<double>(bounds.second));
   Scalar code = result.hasOneUse() && isWidenedAgain(result)
                     ? whole.clamp(low - zero, high - zero) + zero
-                    : (whole + zero).clamp(low, high);
+                    : whole.make<arith::AddIOp>(whole, zero, arith::IntegerOverflowFlags::nsw)
+                          .clamp(low, high);
   return narrow(code, codes);
 }
 
@@ -103,20 +106,48 @@ Scalar centeredFloat(Scalar x, Scalar zeroPoint, std::optional<Scalar> bias, Typ
   return fma(high.toFloat(), x.toFloat().like(0x1p16), low.toFloat());
 }
 
+/// Layers that differ only in their zero points share a kernel, unless those are the usual ones.
+void addOperand(GenericBuilder &generic, Value operand, size_t rank) {
+  if (elementOf(operand).isInteger(8) && std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
+    generic.input(operand, generic.broadcasting(shapeOf(operand), rank));
+  else
+    generic.input(operand);
+}
+
 GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
   Shape shape = shapeOf(op->getResult(0));
   GenericBuilder generic(graph, shape);
   for (Value operand : op->getOperands()) {
     if (exec::exactBiasNote.of(op) && operand == op->getOperands().back())
       operand = graph.cast(operand, graph.builder.getF32Type());
-    // Layers that differ only in their zero points share a kernel, unless those are the usual ones.
-    if (elementOf(operand).isInteger(8) &&
-        std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
-      generic.input(operand, generic.broadcasting(shapeOf(operand), shape.size()));
-    else
-      generic.input(operand);
+    addOperand(generic, operand, shape.size());
   }
   return generic;
+}
+
+bool targetHasFma(Operation *op) {
+  exec::TargetAttr recorded = exec::targetNote.of(op->getParentOfType<ModuleOp>());
+  const Target *target = recorded ? findTarget(recorded.getValue()) : nullptr;
+  return target && target->hasFma;
+}
+
+Value addLinearly(GraphBuilder &graph, const LinearSum &sum, Value result) {
+  Type f32 = graph.builder.getF32Type();
+  GenericBuilder generic(graph, shapeOf(result));
+  for (const LinearSum::Term &term : sum.terms) {
+    generic.input(term.codes).input(graph.scalar(term.factor, f32));
+    addOperand(generic, term.zeroPoint ? term.zeroPoint : graph.scalar(0, elementOf(term.codes)),
+               rankOf(result));
+  }
+  // Even an offset of 0 stays an operand, so that layers share their kernel.
+  generic.input(graph.scalar(sum.offset, f32), {});
+  return generic.map(elementOf(result), [&](ArrayRef<Scalar> x) {
+    Scalar steps = x.back();
+    for (size_t term : {1, 0})
+      steps = fma(centeredFloat(x[3 * term], x[3 * term + 2], {}, elementOf(sum.terms[term].codes)),
+                  x[3 * term + 1], steps);
+    return roundSmallToCode(steps, x[0].like(0), sum.bounds, result);
+  });
 }
 
 std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
@@ -126,6 +157,8 @@ std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
 } // namespace
 
 Value toLinalg(GraphBuilder &graph, QuantizeOp op) {
+  if (std::optional<LinearSum> sum = targetHasFma(op) ? fitLinearSum(op) : std::nullopt)
+    return addLinearly(graph, *sum, op);
   Type real = elementOf(op.getScale()), codes = elementOf(op.getResult());
   Type f32 = graph.builder.getF32Type();
   double largest = magnitudeBound(op.getInput());

@@ -1,5 +1,6 @@
 #include "lowering/packing/CostModel.h"
 
+#include "lowering/packing/NarrowGroups.h"
 #include "lowering/packing/Winograd.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -114,6 +115,14 @@ int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t d
   return best;
 }
 
+bool groupsShareRegisters(const ProductFacts &facts, const Target &target) {
+  constexpr int64_t widestWindow = 7;
+  return target.hasAvx2() && facts.windowWidth > 0 && facts.windowWidth <= widestWindow &&
+         facts.sizes.columns == facts.channels &&
+         facts.sizes.batches.value() * facts.channels >= target.lanes() &&
+         narrow_groups::Layout{target.lanes(), target.dot.depth, facts.channels}.isValid();
+}
+
 bool screeningPays(const ProductFacts &facts, const Plan &plan) {
   constexpr int64_t shortestSum = 32, fewestColumns = 48;
   int64_t length = plan.sizes.length.valueOr(0);
@@ -134,8 +143,8 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
   constexpr int64_t vocabulary = 8192;
   int64_t length = facts.sizes.length.valueOr(0), columns = facts.sizes.columns.valueOr(0);
   bool hasVnni = target.dot.operandBits == 8;
-  return target.canSkipZeros() && !target.hasTiles && facts.sizes.batches == 1 &&
-         !facts.isBatched && facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
+  return target.hasAvx2() && !target.hasTiles && facts.sizes.batches == 1 && !facts.isBatched &&
+         facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
          columns >= (hasVnni ? 8 : 2) * screenedStrip && length * columns >= fewestWeights &&
          length <= longestScreenedSum && facts.channels % quadDepth == 0 &&

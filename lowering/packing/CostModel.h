@@ -14,6 +14,8 @@ int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors);
 Tile bestTile(const Plan &plan, const Target &target);
 /// How many narrow groups to treat as one so that they fill the lanes.
 int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t depth);
+/// Whether they can lie side by side in the lanes instead.
+bool groupsShareRegisters(const ProductFacts &facts, const Target &target);
 bool winogradPays(const ProductFacts &facts, const Target &target);
 /// Whether Winograd's weights are few enough, for the tiles that use them, to be stored
 /// transformed.

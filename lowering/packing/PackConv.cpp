@@ -1,5 +1,6 @@
 // A convolution is a matmul whose rows are windows of the padded input, read in place.
 
+#include "lowering/packing/NarrowGroups.h"
 #include "lowering/packing/Winograd.h"
 
 namespace qnn {
@@ -28,15 +29,22 @@ Value sumWeights(GraphBuilder &graph, Value weights) {
 }
 
 /// Each channel is a lane, and its weights are centered so that they need no correction.
-Value packDepthwise(GraphBuilder &graph, ConvOp op, Operand input, Operand weights) {
+Value packDepthwise(GraphBuilder &graph, const Target &target, ConvOp op, Operand input,
+                    Operand weights) {
   Shape shape = shapeOf(op.getResult()), window = shapeOf(weights.values);
   int64_t rank = rankOf(op.getResult()), outputs = shape.back().value();
   Type sumType = elementOf(op.getResult());
+  if (input.zeroPoint && target.hasAvx2())
+    input = input.withSign(graph, true);
   if (int64_t multiplier = outputs / static_cast<int64_t>(op.getGroups()); multiplier > 1)
     input.values = graph.repeat(input.values, rank - 1, multiplier);
   Value initial = graph.scalar(0, sumType), taps = weights.values;
+  unsigned weightBits = 16;
   if (input.zeroPoint) {
     taps = weights.centered(graph, graph.builder.getI16Type()).values;
+    if (Constant known(taps); known && target.hasAvx2() && target.dot.operandBits == 8 &&
+                              known.all([](double tap) { return tap >= -128 && tap < 128; }))
+      weightBits = 8;
     if (Value bias = takeBias(graph, op))
       initial = bias;
     initial = graph.sub(initial,
@@ -56,7 +64,7 @@ Value packDepthwise(GraphBuilder &graph, ConvOp op, Operand input, Operand weigh
     list->push_back(generic.loop(rank - 1));
   generic.input(windowOf(op).pad(graph, input.values, paddingOf(graph, input)), indices);
   Value sums = generic.input(taps, cells).reduce(initial, [&](ArrayRef<Scalar> x) {
-    return multiplyAdd({x[0], x[1].isFloat() ? x[1] : x[1].resize(16), x[2]},
+    return multiplyAdd({x[0], x[1].isFloat() ? x[1] : x[1].resize(weightBits), x[2]},
                        elementOf(input.values));
   });
   if (input.zeroPoint)
@@ -161,6 +169,7 @@ ProductFacts factsOf(ConvOp op) {
   ProductFacts facts{{groups, product(ArrayRef(result).drop_back()), result.back().floorDiv(groups),
                       product(ArrayRef(weights).drop_front())}};
   facts.channels = weights.back().value();
+  facts.windowWidth = weights.size() == 4 ? weights[2].value() : 0;
   auto allOne = [](ArrayRef<int64_t> values) { return llvm::count(values, 1) == 2; };
   if (weights.size() == 4 && weights[1] == 3 && weights[2] == 3 && allOne(op.getStrides()) &&
       allOne(op.getDilations()))
@@ -175,12 +184,16 @@ Value packConv(GraphBuilder &graph, const Target &target, ConvOp op) {
   Operand weights{op.getWeights(),
                   alongOutputs(graph, op.getWeightsZeroPoint(), rankOf(op.getWeights()))};
   if (op.getGroups() > 1 && shapeOf(op.getWeights()).back() == 1)
-    return packDepthwise(graph, op, input, weights);
+    return packDepthwise(graph, target, op, input, weights);
   return buildProduct(graph, target, op, factsOf(op), input, weights, [&](ProductBuilder &product) {
-    bool isWinograd = product.plan.form == exec::ProductForm::Winograd;
+    auto plainSums = [&] {
+      if (product.plan.form == exec::ProductForm::NarrowGroups)
+        return narrow_groups::convolve(product, target, op);
+      return product.plan.form == exec::ProductForm::Winograd ? winograd::convolve(product, op)
+                                                              : multiplyWindows(product, op);
+    };
     return product.correct(
-        [&] { return isWinograd ? winograd::convolve(product, op) : multiplyWindows(product, op); },
-        [&] { return sumWeights(graph, product.rhs.values); },
+        plainSums, [&] { return sumWeights(graph, product.rhs.values); },
         [&] { return weightOffsetTerm(product, op); });
   });
 }

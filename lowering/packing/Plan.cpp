@@ -41,6 +41,9 @@ std::string signatureOf(const Plan &plan, MLIRContext *context) {
 
 /// A record is clamped to what the target can do.
 Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
+  // Its kernel fits the tiles to the lines of the image.
+  if (plan.form == ProductForm::NarrowGroups)
+    return {1, 1, 1};
   Tile tile = cost::bestTile(plan, target);
   if (record.size() == 3) {
     tile.vectors = std::clamp<int64_t>(record[0], 1, cost::mostVectors(plan, target));
@@ -69,6 +72,9 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
   bool readsWeights = facts.isQuantized && facts.hasKnownWeights;
   if (readsWeights && cost::winogradPays(facts, target))
     candidates.emplace_back(winogradPlan(facts)).keepsTaps = !cost::storesTransformed(facts);
+  if (facts.isQuantized && cost::groupsShareRegisters(facts, target))
+    candidates.push_back({ProductForm::NarrowGroups, facts.sizes, target.dot.operandBits / 8,
+                          facts.sumBytes, target.dot.depth});
   Plan panels = directPlan(facts, target, ProductForm::Panels);
   bool skipsZeros = readsWeights && cost::skippingPays(facts, target);
   if (readsWeights && target.saturatingDot && !facts.isBatched) {

@@ -33,6 +33,8 @@ struct ProductFacts {
   bool isBatched = false;
   /// The input channels of each group of a convolution; 0 for a matmul.
   int64_t channels = 0;
+  /// Of a convolution with two spatial axes; else 0.
+  int64_t windowWidth = 0;
   /// The result's `[N, H, W]` if the window is 3x3, with strides and dilations of 1.
   Shape images = {};
 };

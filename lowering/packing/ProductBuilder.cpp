@@ -22,7 +22,8 @@ ProductBuilder::ProductBuilder(GraphBuilder &graph, const Target &target, const 
   if (plan.form == exec::ProductForm::Screened) {
     lhs = lhs.withSign(graph, true);
     rhs = rhs.withSign(graph, false);
-  } else if (plan.form != exec::ProductForm::Panels) {
+  } else if (plan.form == exec::ProductForm::Scheduled ||
+             plan.form == exec::ProductForm::Winograd) {
     lhs = lhs.withSign(graph, true);
     if (rhs.hasOffset())
       rhs = rhs.centered(graph, graph.builder.getI16Type());
@@ -40,9 +41,7 @@ static bool isNeverNegative(Value real) {
   Operation *op = real.getDefiningOp();
   if (isa_and_nonnull<ReshapeOp, TransposeOp>(op))
     return isNeverNegative(op->getOperand(0));
-  auto function = dyn_cast_or_null<ElementwiseOp>(op);
-  return function && function.getFunction() == Function::Max &&
-         llvm::any_of(op->getOperands(), [](Value operand) { return isZero(operand); });
+  return static_cast<bool>(reluInput(real));
 }
 
 static bool isRectified(const Operand &operand) {

@@ -72,8 +72,7 @@ struct Target {
   /// AMX, which multiplies tiles of the same operands as `dot` takes.
   bool hasTiles = false;
 
-  /// That takes `vpmaddubsw` and `vpshufb`, which a CPU with VNNI has as well.
-  bool canSkipZeros() const { return shuffle == Shuffle::Bytes || shuffle == Shuffle::Words; }
+  bool hasAvx2() const { return features.contains("+avx2"); }
   int lanes() const { return vectorBits / 32; }
 };
 

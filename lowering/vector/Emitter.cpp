@@ -286,7 +286,7 @@ void Emitter::widenRange(size_t number, const Point &point) {
 void Emitter::emitResults(ArrayRef<Point> points) {
   DenseSet<const Node *> seen;
   std::function<void(const Node *)> visit = [&](const Node *node) {
-    if (!seen.insert(node).second)
+    if (!seen.insert(node).second || narrowTogether(node, points, visit))
       return;
     llvm::for_each(node->operands, visit);
     for (const Point &point : points)
@@ -294,8 +294,7 @@ void Emitter::emitResults(ArrayRef<Point> points) {
   };
   for (const Store &result : nest->stores) {
     visit(result.value);
-    for (const Point &point : points)
-      store(result, point);
+    storeAll(result, points);
   }
   for (const Point &point : points) {
     for (size_t number : llvm::seq(nest->checks.size()))

@@ -139,6 +139,12 @@ private:
   Value remember(Key key, function_ref<Value()> make);
   Value compute(const Node *node, const Point &point);
   Value apply(Operation *op, ValueRange operands);
+  /// Supplies `node` at all points, if it narrows codes in a way that suits the target's packing.
+  /// `compute` computes a node that it needs.
+  bool narrowTogether(const Node *node, ArrayRef<Point> points,
+                      function_ref<void(const Node *)> compute);
+  /// Neighbours in memory go in one store.
+  void storeAll(const Store &store, ArrayRef<Point> points);
   Value laneMask(const Point &point);
   /// The position of a lane, which is that of the last one inside the domain if it is outside.
   Value lanePosition(const Point &point, int64_t lane);
@@ -164,10 +170,13 @@ Work emitChainKernel(Emitter &emitter, Block &chain);
 Work emitMapKernel(Emitter &emitter, Nest &nest);
 /// None unless `nest`, coalesced, is a copy that transposes blocks of a useful size.
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);
+/// None unless `nest`, coalesced, is a depthwise convolution of codes with a small window.
+std::optional<Work> emitDepthwiseKernel(Emitter &e, Nest &nest);
 Work emitRowKernel(Emitter &emitter, Nest &nest);
 Work emitProductKernel(Emitter &emitter, Nest &nest);
 /// None unless the target has AMX, and the product fills enough of its tiles.
 std::optional<Work> emitTileKernel(Emitter &emitter, Nest &nest);
+Work emitGroupKernel(Emitter &emitter, Nest &nest);
 Work emitWinogradKernel(Emitter &emitter, Nest &nest);
 Work emitBlockKernel(Emitter &emitter, Nest &nest);
 Work emitAttentionKernel(Emitter &emitter, exec::AttendOp op);

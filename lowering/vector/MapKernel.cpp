@@ -40,11 +40,13 @@ class MapKernel {
 public:
   MapKernel(Emitter &emitter, Nest &nest)
       : e(emitter), b(emitter.b), nest(nest),
-        usesWideDot(nest.anchor && isWideDot(nest.anchor->op)) {}
+        wideDot(nest.anchor ? matchWideDot(nest.anchor->op) : std::nullopt) {}
 
   Work emit() {
     nest.coalesce(0);
     if (std::optional<Work> work = emitTransposeKernel(e, nest))
+      return *work;
+    if (std::optional<Work> work = emitDepthwiseKernel(e, nest))
       return *work;
     // A tile of sums has to fit the registers, so those vectors are no wider than the target's.
     int64_t lanes = nest.anchor ? std::max<int64_t>(e.target.lanes(), 8) : vectorLanes;
@@ -178,12 +180,13 @@ private:
         anchor.inputs, [&](Node *input) { return input ? e.vector(input, point) : Value(); });
     const DotInstruction &dot = e.target.wideDot;
     int64_t width = e.target.lanes();
-    if (!usesWideDot || dot.depth != 2 || e.lanes < width)
+    if (!wideDot || dot.depth != 2 || e.lanes < width)
       return e.combine(anchor, sum, inputs);
 
     // The upper half of each weight is zero, so the second product of each lane adds nothing.
-    bool isUnsigned = !anchor.op.getBody()->getOps<arith::ExtUIOp>().empty();
-    Value codes = Scalar(b, inputs[0]).resize(32, isUnsigned);
+    Value codes = Scalar(b, inputs[0]).resize(32, wideDot->isUnsigned);
+    if (wideDot->weightBits == 8)
+      inputs[1] = Scalar(b, inputs[1]).resize(8).resize(16).resize(32, /*isUnsigned=*/true);
     SmallVector<Value> parts;
     for (int64_t first = 0; first < e.lanes; first += width) {
       auto halves = [&](Value lanes) -> Value {
@@ -200,7 +203,7 @@ private:
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;
-  bool usesWideDot;
+  std::optional<WideDot> wideDot;
   SmallVector<int> summed;
   int tiled = -1;
   int64_t tileWidth = 1;

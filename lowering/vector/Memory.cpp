@@ -103,6 +103,32 @@ Value Emitter::pointerTo(Value buffer, Value position) {
                                   arith::IndexCastOp::create(b, b.getI64Type(), place), nullptr);
 }
 
+void Emitter::storeAll(const Store &result, ArrayRef<Point> points) {
+  const Access &access = *result.access;
+  Type type = result.value->type;
+  int64_t most = (target.vectorBits > 256 ? 64 : 16) / lanes;
+  bool mayJoin = type.isInteger(8) && vectorLoop >= 0 && access.strides[vectorLoop] == 1;
+  auto follows = [&](int64_t count) {
+    Point expected = points.front().moved(vectorLoop, count * lanes);
+    return !points[count].isPartial() && keyFor(&access, access.loops(), points[count], 0) ==
+                                             keyFor(&access, access.loops(), expected, 0);
+  };
+  while (!points.empty()) {
+    int64_t count = 1;
+    while (mayJoin && count < std::min(most, static_cast<int64_t>(points.size())) && follows(count))
+      ++count;
+    ArrayRef<Point> joined = points.take_front(llvm::bit_floor(static_cast<size_t>(count)));
+    if (joined.size() == 1)
+      store(result, joined.front());
+    else
+      vector::StoreOp::create(b,
+                              join(llvm::map_to_vector(
+                                  joined, [&](const Point &p) { return vector(result.value, p); })),
+                              access.buffer, address(access, joined.front()));
+    points = points.drop_front(joined.size());
+  }
+}
+
 void Emitter::store(const Store &store, const Point &point) {
   const Access &access = *store.access;
   Dim stride = vectorLoop < 0 ? 0 : access.strides[vectorLoop];

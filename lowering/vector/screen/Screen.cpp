@@ -16,7 +16,7 @@ bool Screen::suits(const Nest &nest, const Target &target) {
   if (!exec::hasForm(nest.anchor->op, exec::ProductForm::Panels))
     return exec::hasForm(nest.anchor->op, exec::ProductForm::Screened);
   int64_t width = tileOf(nest).columns();
-  if (!target.canSkipZeros() || nest.sizes.back() != quadDepth || !canList(nest) ||
+  if (!target.hasAvx2() || nest.sizes.back() != quadDepth || !canList(nest) ||
       screenedStrip % width != 0 || !nest.sizes[nest.rank - 1].isStatic())
     return false;
   Dim stride = width * quadDepth;

@@ -12,7 +12,16 @@ from qnn._compiler import targets
 from qnn._frontends import graph as g
 from qnn._tools.verify import import_for_feeds, same_bits
 from support import stock_mlir
-from support.kernel_cases import chains, decoders, fast_paths, networks, products, scalar, screens
+from support.kernel_cases import (
+    chains,
+    decoders,
+    fast_paths,
+    lanewise,
+    networks,
+    products,
+    scalar,
+    screens,
+)
 from support.kernel_cases.case import Program
 from support.kernel_cases.checking import assert_same, build, generate, parse
 
@@ -91,7 +100,8 @@ def test_random_programs(seed):
 @pytest.mark.parametrize("target", targets.names())
 def test_the_linalg_stage_means_what_the_emitters_do(target, seed):
     program = program_of(
-        dict.fromkeys(PRODUCTS, 1) | {fast_paths.scheduled: 1, screens.graded: 1},
+        dict.fromkeys(PRODUCTS, 1)
+        | {fast_paths.scheduled: 1, screens.graded: 1, lanewise.shared_registers: 1},
         seed + targets.names().index(target),
     )
     module = parse(program)

@@ -16,7 +16,16 @@ from qnn._compiler.tuning_records import PLAIN
 from qnn._tools import timing
 from qnn._tools.verify import verify
 from support.guarded import run_guarded
-from support.kernel_cases import chains, decoders, fast_paths, networks, products, scalar, screens
+from support.kernel_cases import (
+    chains,
+    decoders,
+    fast_paths,
+    lanewise,
+    networks,
+    products,
+    scalar,
+    screens,
+)
 from support.kernel_cases.case import Case, Program
 from support.kernel_cases.checking import assert_same, build, check, difference, generate, parse
 from support.kernel_cases.data import F32, I32, I64
@@ -45,6 +54,9 @@ FAMILIES = {
     screens.fullest_lanes: (4, 1),
     screens.listed: (6, 1),
     fast_paths.narrow_groups: (6, 2),
+    lanewise.depthwise: (12, 3),
+    lanewise.shared_registers: (8, 3),
+    lanewise.residual_sum: (24, 2),
     fast_paths.winograd: (6, 2),
     fast_paths.largest_winograd_sum: (4, 2),
     fast_paths.open_image: (9, 2),
@@ -91,6 +103,9 @@ def test_kernels_equal_the_reference(family, target, seed):
         (screens.fullest_lanes, "avx2", "form = screened"),
         (screens.listed, "avx2", "skipsZeros"),
         (screens.listed, "avx512-vnni", "skipsZeros"),
+        (lanewise.shared_registers, "avx2", "form = narrow_groups"),
+        (lanewise.shared_registers, "avx512-vnni", "form = narrow_groups"),
+        (lanewise.residual_sum, "avx2", "math.fma"),
         (fast_paths.winograd, "avx512-vnni", "form = winograd"),
         (fast_paths.open_image, "avx2", "form = scheduled"),
         (fast_paths.open_image, "avx2", "form = winograd"),

@@ -8,7 +8,7 @@ import pytest
 import qnn
 from qnn import QnnError
 from qnn._ir.native import PassManager, ir
-from support.kernel_cases import chains, fast_paths, scalar, screens
+from support.kernel_cases import chains, fast_paths, lanewise, scalar, screens
 from support.kernel_cases.case import Program
 from support.kernel_cases.checking import assert_same, build, generate, parse
 
@@ -18,6 +18,7 @@ STAGES = ["qnn", "fused", "linalg", "vector", "llvm"]
 FAMILIES = [
     fast_paths.scheduled,
     screens.graded,
+    lanewise.shared_registers,
     fast_paths.attention,
     scalar.dynamic_quantize,
     chains.scatter,

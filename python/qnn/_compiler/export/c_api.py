@@ -115,11 +115,15 @@ def _status_texts(artifact: Artifact) -> list[str]:
     invalid = "an argument is null or out of range"
     if any(port.late for port in Table(artifact.table).ports()):
         invalid += ", or the call needs run_into because sizes of outputs depend on the data"
+    unsupported = f"this CPU cannot run the target {target.name}, which needs "
+    unsupported += ", ".join(target.features)
+    if "amx-tile" in target.features:
+        unsupported += ", or this system denies the use of AMX"
     return [
         "success",
         invalid,
         "not enough memory",
-        f"this CPU cannot run the target {target.name}, which needs {', '.join(target.features)}",
+        unsupported,
         # Once as a size error, and once as a value error.
         *description.messages * 2,
         *(step.message(index) for step in description.steps for index in range(len(step.errors))),
