@@ -10,12 +10,20 @@ namespace {
 using Formula = function_ref<Scalar(Scalar v, ArrayRef<Scalar> constants)>;
 using Derived = function_ref<int64_t(FixedPoint)>;
 
+/// Below 1/4, as a convolution's are.
+bool hasSmallMultipliers(RequantizeOp op) {
+  return Constant(op.getMultiplier()).all([](double m) {
+    return FixedPoint(m).q == 0 || FixedPoint(m).exponent <= -2;
+  });
+}
+
 Value requantizeWith(GraphBuilder &graph, RequantizeOp op, ArrayRef<Derived> constants,
                      Formula formula) {
   Type from = elementOf(op.getInput()), to = elementOf(op.getResult()),
        i32 = graph.builder.getI32Type();
   GenericBuilder generic(graph, shapeOf(op.getResult()));
-  generic.input(op.getInput()).input(op.getInputZeroPoint()).input(op.getOutputZeroPoint());
+  generic.input(op.getInput()).input(op.getInputZeroPoint());
+  addParameter(generic, op.getOutputZeroPoint(), rankOf(op));
   generic.input(op.getBias() ? Value(op.getBias()) : graph.scalar(0, i32));
   Constant multiplier(op.getMultiplier());
   for (Derived derive : constants)
@@ -26,6 +34,8 @@ Value requantizeWith(GraphBuilder &graph, RequantizeOp op, ArrayRef<Derived> con
   return generic.map(to, [&](ArrayRef<Scalar> x) {
     Scalar r = formula(x[0].resize(32, isUnsigned(from)) - x[1].resize(32, isUnsigned(from)) + x[3],
                        x.drop_front(4));
+    if (!to.isInteger(32) && hasSmallMultipliers(op))
+      return wholeToCode(r, x[2], op.getBounds(), op);
     // Clamping first keeps the sum with the zero point from wrapping.
     if (to.isInteger(32) && !matchPattern(Value(x[2]), m_Zero()))
       r = r.resize(64);
@@ -38,7 +48,7 @@ Value requantizeWith(GraphBuilder &graph, RequantizeOp op, ArrayRef<Derived> con
 
 int64_t mantissaOf(FixedPoint m) { return m.q; }
 
-/// With multipliers below 1/4, as a convolution's are, the result depends only on the upper word of
+/// With small multipliers, the result depends only on the upper word of
 /// the nudged product. Rounding twice nudges it by 2^30 away from zero.
 Value requantizeSmall(GraphBuilder &graph, RequantizeOp op) {
   auto low = static_cast<double>(op.getBounds().first);
@@ -57,9 +67,7 @@ Value requantizeSmall(GraphBuilder &graph, RequantizeOp op) {
 } // namespace
 
 Value requantizeFixedPoint(GraphBuilder &graph, RequantizeOp op) {
-  if (Constant(op.getMultiplier()).all([](double m) {
-        return FixedPoint(m).q == 0 || FixedPoint(m).exponent <= -2;
-      }))
+  if (hasSmallMultipliers(op))
     return requantizeSmall(graph, op);
   if (op.getRounding() == Rounding::FixedSingle) {
     auto shift = [](FixedPoint m) -> int64_t { return 31 - m.exponent; };

@@ -1,114 +1,179 @@
 #include "lowering/linalg/LinearSum.h"
 
+#include "lowering/linalg/ByteFunction.h"
+#include "lowering/linalg/Quantization.h"
+#include "lowering/target/Targets.h"
+
 #include <cmath>
 
 namespace qnn {
 namespace {
 
-/// The meaning of a tensor's bytes.
-struct Grid {
-  float scale, zero, lowest;
+/// How the model turns the sum into a code.
+struct Encoding {
+  /// About so many steps for each unit of the sum.
+  double gain;
+  function_ref<double(double)> wholeSteps;
+  Value zeroPoint;
+  std::pair<int64_t, int64_t> bounds;
 };
 
-std::optional<Grid> gridOf(Value scale, Value zeroPoint) {
-  std::optional<double> step = Constant(scale).splat(), zero = Constant(zeroPoint).splat();
-  // Within this range, no step of either formula meets a denormal or an infinity.
-  if (!step || !zero || !elementOf(scale).isF32() || !elementOf(zeroPoint).isInteger(8) ||
-      !(*step > 0x1p-40 && *step < 0x1p40))
-    return std::nullopt;
-  return Grid{static_cast<float>(*step), static_cast<float>(*zero),
-              static_cast<float>(integerRange(elementOf(zeroPoint)).first)};
-}
-
-/// For numbers below 2^22.
-float nearestEven(float x) { return x + 0x1.8p23F - 0x1.8p23F; }
+/// `clamp(round(fma(x0, factor0, fma(x1, factor1, offset))), bounds)`
+struct Plane {
+  std::array<float, 2> factors;
+  float offset;
+};
 
 struct Combination {
   std::array<float, 2> inputs;
   float code;
 };
 
-bool reproduces(const LinearSum &sum, ArrayRef<Combination> combinations) {
-  auto low = static_cast<float>(sum.bounds.first), high = static_cast<float>(sum.bounds.second);
-  return llvm::all_of(combinations, [&](const Combination &one) {
-    float steps = std::fma(one.inputs[0], sum.terms[0].factor,
-                           std::fma(one.inputs[1], sum.terms[1].factor, sum.offset));
-    return std::clamp(nearestEven(steps), low, high) == one.code;
-  });
-}
+/// For numbers below 2^22.
+float nearestEven(float x) { return x + 0x1.8p23F - 0x1.8p23F; }
 
-std::optional<LinearSum> search(LinearSum sum, const std::array<Grid, 2> &inputs,
-                                const Grid &output) {
-  auto low = static_cast<float>(sum.bounds.first), high = static_cast<float>(sum.bounds.second);
-  auto taken = [&](size_t term) { return sum.terms[term].zeroPoint ? inputs[term].zero : 0; };
-  std::vector<Combination> all, nearTies;
-  for (int both : llvm::seq(1 << 16)) {
-    float x = inputs[0].lowest + static_cast<float>(both >> 8);
-    float y = inputs[1].lowest + static_cast<float>(both & 255);
-    // A product of floats is exact as a double, so no compiler can fuse it into the sum.
-    auto real = [](float code, const Grid &grid) {
-      return static_cast<float>(static_cast<double>(code - grid.zero) * grid.scale);
-    };
-    float steps = (real(x, inputs[0]) + real(y, inputs[1])) / output.scale;
-    all.push_back(
-        {{x - taken(0), y - taken(1)}, std::clamp(nearestEven(steps) + output.zero, low, high)});
-    if (std::abs(steps - nearestEven(steps)) > 0.499F)
-      nearTies.push_back(all.back());
+/// One of the two addends, in steps of the result, with the line that fits it best.
+struct Term {
+  Term(const ByteFunction &function, double gain) : function(function) {
+    // Where the codes come straight from a product, their zero point cancels.
+    auto producer = function.codes.getDefiningOp<RequantizeOp>();
+    if (producer && function.codes.hasOneUse())
+      zero = Constant(producer.getOutputZeroPoint()).splat().value_or(0);
+    lowest = static_cast<double>(integerRange(elementOf(function.codes)).first) - zero;
+    constexpr double count = ByteFunction::size, spread = count * (count * count - 1) / 12;
+    for (auto [number, value] : llvm::enumerate(function.values)) {
+      meanSteps += gain * value / count;
+      slope += gain * value * (static_cast<double>(number) - (count - 1) / 2) / spread;
+    }
   }
+  double meanInput() const { return lowest + (ByteFunction::size - 1) / 2.0; }
 
+  ByteFunction function;
+  /// The plane's input is the code less `zero`.
+  double zero = 0, lowest, slope = 0, meanSteps = 0;
+};
+
+std::optional<Plane> fitPlane(ArrayRef<Term> terms, const Encoding &encoding, double zero) {
+  auto low = static_cast<float>(encoding.bounds.first),
+       high = static_cast<float>(encoding.bounds.second);
+  std::vector<Combination> all, nearTies;
+  for (auto [i, x] : llvm::enumerate(terms[0].function.values)) {
+    for (auto [j, y] : llvm::enumerate(terms[1].function.values)) {
+      all.push_back({{static_cast<float>(terms[0].lowest) + static_cast<float>(i),
+                      static_cast<float>(terms[1].lowest) + static_cast<float>(j)},
+                     std::clamp(static_cast<float>(encoding.wholeSteps(x + y) + zero), low, high)});
+      auto steps = static_cast<float>((x + y) * encoding.gain);
+      if (std::abs(steps - nearestEven(steps)) > 0.499F)
+        nearTies.push_back(all.back());
+    }
+  }
+  Plane plane{};
+  auto holds = [&](const Combination &one) {
+    float steps = std::fma(one.inputs[0], plane.factors[0],
+                           std::fma(one.inputs[1], plane.factors[1], plane.offset));
+    return std::clamp(nearestEven(steps), low, high) == one.code;
+  };
   auto moved = [](double exact, double unit, int attempt) {
     return static_cast<float>(exact + unit * (attempt % 2 ? -1 - attempt / 2 : attempt / 2));
   };
   constexpr int tries = 9;
   for (int attempt : llvm::seq(tries * tries * tries)) {
-    double offset = output.zero;
-    for (auto [term, choice] :
-         {std::pair(0, attempt / tries / tries), {1, attempt / tries % tries}}) {
-      double exact = static_cast<double>(inputs[term].scale) / output.scale;
-      sum.terms[term].factor = moved(exact, std::ldexp(1, std::ilogb(exact) - 23), choice);
-      offset -= static_cast<double>(sum.terms[term].factor) * (inputs[term].zero - taken(term));
+    double offset = zero;
+    for (auto [term, factor, choice] : llvm::zip(
+             terms, plane.factors, std::array{attempt / tries / tries, attempt / tries % tries})) {
+      factor = moved(term.slope, std::ldexp(1, std::ilogb(term.slope) - 23), choice);
+      offset += term.meanSteps - factor * term.meanInput();
     }
-    sum.offset = moved(offset, std::max(0x1p-18, std::abs(offset) * 0x1p-24), attempt % tries);
-    if (reproduces(sum, nearTies) && reproduces(sum, all))
-      return sum;
+    plane.offset = moved(offset, std::max(0x1p-18, std::abs(offset) * 0x1p-24), attempt % tries);
+    if (llvm::all_of(nearTies, holds) && llvm::all_of(all, holds))
+      return plane;
   }
   return std::nullopt;
 }
 
+Value buildPlane(GraphBuilder &graph, ArrayRef<Term> terms, const Plane &plane,
+                 std::pair<int64_t, int64_t> bounds, Value result) {
+  Type f32 = graph.builder.getF32Type();
+  GenericBuilder generic(graph, shapeOf(result));
+  for (auto [term, factor] : llvm::zip(terms, plane.factors)) {
+    Value codes = term.function.codes;
+    generic.input(codes).input(graph.scalar(factor, f32));
+    addParameter(generic, graph.scalar(term.zero, elementOf(codes)), rankOf(result));
+  }
+  // Even an offset of 0 stays an operand, so that layers share their kernel.
+  generic.input(graph.scalar(plane.offset, f32), {});
+  return generic.map(elementOf(result), [&](ArrayRef<Scalar> x) {
+    Scalar steps = x.back();
+    for (size_t term : {1, 0}) {
+      bool hasNoSign = isUnsigned(elementOf(terms[term].function.codes));
+      Scalar input = x[3 * term].resize(32, hasNoSign) - x[3 * term + 2].resize(32, hasNoSign);
+      steps = fma(input.toFloat(), x[3 * term + 1], steps);
+    }
+    return roundSmallToCode(steps, x[0].like(0), bounds, result);
+  });
+}
+
+bool targetHasFma(Operation *op) {
+  exec::TargetAttr recorded = exec::targetNote.of(op->getParentOfType<ModuleOp>());
+  const Target *target = recorded ? findTarget(recorded.getValue()) : nullptr;
+  return target && target->hasFma;
+}
+
+Value encodeLinearly(GraphBuilder &graph, Value sum, const Encoding &encoding, Value result) {
+  // A smaller tensor would not repay the search.
+  constexpr int64_t fewestElements = 2048;
+  constexpr double steepest = 64, flattest = 0x1p-40;
+  auto add = sum.getDefiningOp<AddOp>();
+  std::optional<double> zero = Constant(encoding.zeroPoint).splat();
+  if (!add || !zero || !sum.hasOneUse() || shapeOf(sum) != shapeOf(result) ||
+      !elementOf(result).isInteger(8) || !targetHasFma(add) ||
+      product(shapeOf(result)).valueOr(INT64_MAX) < fewestElements)
+    return {};
+  SmallVector<Term, 0> terms;
+  for (Value operand : add->getOperands()) {
+    std::optional<ByteFunction> function = asByteFunction(operand);
+    if (!function)
+      return {};
+    const Term &term = terms.emplace_back(*function, encoding.gain);
+    if (term.slope < flattest || term.slope > steepest ||
+        std::abs(term.meanSteps) > steepest * ByteFunction::size)
+      return {};
+  }
+  std::optional<Plane> plane = fitPlane(terms, encoding, *zero);
+  return plane ? buildPlane(graph, terms, *plane, encoding.bounds, result) : Value();
+}
+
 } // namespace
 
-std::optional<LinearSum> fitLinearSum(QuantizeOp op) {
-  // A smaller tensor would not repay the search.
-  constexpr int64_t fewestElements = 8192;
-  constexpr float largestFactor = 64;
-  std::optional<Grid> output = gridOf(op.getScale(), op.getZeroPoint());
-  if (!output || product(shapeOf(op)).valueOr(INT64_MAX) < fewestElements)
-    return std::nullopt;
-  LinearSum sum{};
-  sum.bounds = integerRange(elementOf(op));
-  Value real = op.getInput();
-  if (Value positive = reluInput(real); positive && real.hasOneUse()) {
-    sum.bounds.first = static_cast<int64_t>(output->zero);
-    real = positive;
+Value asLinearSum(GraphBuilder &graph, QuantizeOp op) {
+  std::optional<double> scale = moderateScale(op.getScale()),
+                        zero = Constant(op.getZeroPoint()).splat();
+  Value sum = op.getInput();
+  if (!scale || !zero || !elementOf(sum).isF32() || !elementOf(op).isInteger(8))
+    return {};
+  std::pair<int64_t, int64_t> bounds = integerRange(elementOf(op));
+  if (Value positive = reluInput(sum); positive && sum.hasOneUse()) {
+    bounds.first = static_cast<int64_t>(*zero);
+    sum = positive;
   }
-  auto add = real.getDefiningOp<AddOp>();
-  if (!add || !real.hasOneUse() || shapeOf(real) != shapeOf(op))
-    return std::nullopt;
+  // Adding two floats as doubles and rounding again gives their sum as floats.
+  auto wholeSteps = [&](double total) -> double {
+    return nearestEven(static_cast<float>(total) / static_cast<float>(*scale));
+  };
+  return encodeLinearly(graph, sum, {1 / *scale, wholeSteps, op.getZeroPoint(), bounds}, op);
+}
 
-  std::array<Grid, 2> inputs{};
-  for (auto [operand, term, input] : llvm::zip(add->getOperands(), sum.terms, inputs)) {
-    auto dequantize = operand.getDefiningOp<DequantizeOp>();
-    std::optional<Grid> grid =
-        dequantize ? gridOf(dequantize.getScale(), dequantize.getZeroPoint()) : std::nullopt;
-    if (!grid || dequantize.getBias() || grid->scale > largestFactor * output->scale)
-      return std::nullopt;
-    input = *grid;
-    term.codes = dequantize.getInput();
-    // Where the codes come straight from a product, their zero point cancels.
-    if (term.codes.getDefiningOp<RequantizeOp>() && term.codes.hasOneUse())
-      term.zeroPoint = dequantize.getZeroPoint();
-  }
-  return search(sum, inputs, *output);
+Value asLinearSum(GraphBuilder &graph, RequantizeOp op) {
+  std::optional<double> multiplier = plainMultiplier(op);
+  if (!multiplier)
+    return {};
+  FixedPoint fixed(*multiplier);
+  Rounding rounding = op.getRounding();
+  auto wholeSteps = [&](double total) { return rescale(total, fixed, rounding); };
+  return encodeLinearly(graph, op.getInput(),
+                        {std::ldexp(fixed.q, fixed.exponent - 31), wholeSteps,
+                         op.getOutputZeroPoint(), op.getBounds()},
+                        op);
 }
 
 } // namespace qnn

@@ -1,7 +1,6 @@
 #include "lowering/linalg/Quantization.h"
 
 #include "lowering/linalg/LinearSum.h"
-#include "lowering/target/Targets.h"
 #include "mlir/IR/Matchers.h"
 
 #include <cmath>
@@ -69,22 +68,6 @@ Scalar roundToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> b
   return narrow(code - rounder.asBits(), codes);
 }
 
-/// The same for steps that are known to fit 30 bits, with the clamp in integers. Narrowing can
-/// then do the clamping, and a kernel that goes on to dequantize cancels the zero point.
-Scalar roundSmallToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds,
-                        Value result) {
-  Type codes = elementOf(result);
-  Scalar zero = zeroPoint.resize(32, isUnsigned(codes));
-  Scalar whole = steps.make<arith::FPToSIOp>(zero.type(), steps.make<math::RoundEvenOp>(steps));
-  Scalar low = zero.like(static_cast<double>(bounds.first)),
-         high = zero.like(static_cast<double>(bounds.second));
-  Scalar code = result.hasOneUse() && isWidenedAgain(result)
-                    ? whole.clamp(low - zero, high - zero) + zero
-                    : whole.make<arith::AddIOp>(whole, zero, arith::IntegerOverflowFlags::nsw)
-                          .clamp(low, high);
-  return narrow(code, codes);
-}
-
 Scalar quantize(Scalar quotient, Scalar zeroPoint, Type codes, bool mayBeNan) {
   if (mayBeNan)
     quotient = quotient.isNan().select(quotient.like(0), quotient);
@@ -106,48 +89,15 @@ Scalar centeredFloat(Scalar x, Scalar zeroPoint, std::optional<Scalar> bias, Typ
   return fma(high.toFloat(), x.toFloat().like(0x1p16), low.toFloat());
 }
 
-/// Layers that differ only in their zero points share a kernel, unless those are the usual ones.
-void addOperand(GenericBuilder &generic, Value operand, size_t rank) {
-  if (elementOf(operand).isInteger(8) && std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
-    generic.input(operand, generic.broadcasting(shapeOf(operand), rank));
-  else
-    generic.input(operand);
-}
-
 GenericBuilder withOperands(GraphBuilder &graph, Operation *op) {
   Shape shape = shapeOf(op->getResult(0));
   GenericBuilder generic(graph, shape);
   for (Value operand : op->getOperands()) {
     if (exec::exactBiasNote.of(op) && operand == op->getOperands().back())
       operand = graph.cast(operand, graph.builder.getF32Type());
-    addOperand(generic, operand, shape.size());
+    addParameter(generic, operand, shape.size());
   }
   return generic;
-}
-
-bool targetHasFma(Operation *op) {
-  exec::TargetAttr recorded = exec::targetNote.of(op->getParentOfType<ModuleOp>());
-  const Target *target = recorded ? findTarget(recorded.getValue()) : nullptr;
-  return target && target->hasFma;
-}
-
-Value addLinearly(GraphBuilder &graph, const LinearSum &sum, Value result) {
-  Type f32 = graph.builder.getF32Type();
-  GenericBuilder generic(graph, shapeOf(result));
-  for (const LinearSum::Term &term : sum.terms) {
-    generic.input(term.codes).input(graph.scalar(term.factor, f32));
-    addOperand(generic, term.zeroPoint ? term.zeroPoint : graph.scalar(0, elementOf(term.codes)),
-               rankOf(result));
-  }
-  // Even an offset of 0 stays an operand, so that layers share their kernel.
-  generic.input(graph.scalar(sum.offset, f32), {});
-  return generic.map(elementOf(result), [&](ArrayRef<Scalar> x) {
-    Scalar steps = x.back();
-    for (size_t term : {1, 0})
-      steps = fma(centeredFloat(x[3 * term], x[3 * term + 2], {}, elementOf(sum.terms[term].codes)),
-                  x[3 * term + 1], steps);
-    return roundSmallToCode(steps, x[0].like(0), sum.bounds, result);
-  });
 }
 
 std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
@@ -156,9 +106,37 @@ std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
 
 } // namespace
 
+void addParameter(GenericBuilder &generic, Value operand, size_t rank) {
+  if (elementOf(operand).isInteger(8) && std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
+    generic.input(operand, generic.broadcasting(shapeOf(operand), rank));
+  else
+    generic.input(operand);
+}
+
+Scalar wholeToCode(Scalar whole, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds,
+                   Value result) {
+  Type codes = elementOf(result);
+  Scalar zero = zeroPoint.resize(32, isUnsigned(codes));
+  Scalar low = zero.like(static_cast<double>(bounds.first)),
+         high = zero.like(static_cast<double>(bounds.second));
+  // Narrowing can do the clamping, and a kernel that goes on to dequantize cancels the zero point.
+  Scalar code = result.hasOneUse() && isWidenedAgain(result)
+                    ? whole.clamp(low - zero, high - zero) + zero
+                    : whole.make<arith::AddIOp>(whole, zero, arith::IntegerOverflowFlags::nsw)
+                          .clamp(low, high);
+  return narrow(code, codes);
+}
+
+Scalar roundSmallToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds,
+                        Value result) {
+  Scalar rounded = steps.make<math::RoundEvenOp>(steps);
+  return wholeToCode(steps.make<arith::FPToSIOp>(steps.builder().getI32Type(), rounded), zeroPoint,
+                     bounds, result);
+}
+
 Value toLinalg(GraphBuilder &graph, QuantizeOp op) {
-  if (std::optional<LinearSum> sum = targetHasFma(op) ? fitLinearSum(op) : std::nullopt)
-    return addLinearly(graph, *sum, op);
+  if (Value sum = asLinearSum(graph, op))
+    return sum;
   Type real = elementOf(op.getScale()), codes = elementOf(op.getResult());
   Type f32 = graph.builder.getF32Type();
   double largest = magnitudeBound(op.getInput());
@@ -190,6 +168,8 @@ Value toLinalg(GraphBuilder &graph, DequantizeOp op) {
 }
 
 Value toLinalg(GraphBuilder &graph, RequantizeOp op) {
+  if (Value sum = asLinearSum(graph, op))
+    return sum;
   if (op.getRounding() != Rounding::FloatEven)
     return requantizeFixedPoint(graph, op);
   Type from = elementOf(op.getInput()), to = elementOf(op.getResult());

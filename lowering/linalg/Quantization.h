@@ -7,6 +7,16 @@
 
 namespace qnn {
 
+/// Adds an operand, and keeps a constant zero point out of the body unless it is a usual one. So
+/// layers that differ only in their zero points share a kernel.
+void addParameter(GenericBuilder &generic, Value operand, size_t rank);
+/// `clamp(whole + zeroPoint, bounds)` as an element of `result`, where the sum fits an `i32`.
+Scalar wholeToCode(Scalar whole, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds,
+                   Value result);
+/// The same after rounding `steps`, which fit 30 bits, half to even.
+Scalar roundSmallToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64_t> bounds,
+                        Value result);
+
 Value toLinalg(GraphBuilder &graph, QuantizeOp op);
 Value toLinalg(GraphBuilder &graph, DequantizeOp op);
 Value toLinalg(GraphBuilder &graph, RequantizeOp op);

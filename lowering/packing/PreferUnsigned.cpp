@@ -29,7 +29,7 @@ OpOperand *zeroPointFor(OpOperand &use) {
 /// Tensors of codes that are connected by data movement, and so must all change together.
 class Web {
 public:
-  /// Returns false if something makes or reads the codes without a zero point.
+  /// Returns false if something makes or reads the codes that could not follow.
   bool grow(Value seed) {
     codes.insert(seed);
     for (size_t next = 0; next < codes.size(); ++next)
@@ -42,6 +42,14 @@ public:
     for (OpOperand *operand : zeroPoints) {
       OpBuilder builder(operand->getOwner());
       operand->set(GraphBuilder(builder, operand->getOwner()->getLoc()).flipSign(operand->get()));
+    }
+    for (CastOp cast : widenings) {
+      OpBuilder builder(cast->getNextNode());
+      GraphBuilder graph(builder, cast.getLoc());
+      Value added =
+          graph.scalar(isUnsigned(elementOf(cast.getInput())) ? -128 : 128, elementOf(cast));
+      Value former = graph.sub(cast, added);
+      cast.getResult().replaceAllUsesExcept(former, former.getDefiningOp());
     }
     for (Value value : codes) {
       bool wasUnsigned = isUnsigned(elementOf(value));
@@ -77,6 +85,8 @@ private:
       Operation *user = use.getOwner();
       if (OpOperand *zeroPoint = zeroPointFor(use))
         zeroPoints.insert(zeroPoint);
+      else if (auto cast = dyn_cast<CastOp>(user); cast && elementOf(cast).isSignlessInteger(32))
+        widenings.push_back(cast);
       else if (passesCodesOn(user) && !(isa<PadOp>(user) && use.getOperandNumber() == 1))
         codes.insert(user->getResult(0));
       else
@@ -87,6 +97,8 @@ private:
 
   llvm::SetVector<Value> codes;
   llvm::SetVector<OpOperand *> zeroPoints;
+  /// TFLite's arithmetic starts with these.
+  SmallVector<CastOp> widenings;
 };
 
 struct PreferUnsigned : impl::PreferUnsignedPassBase<PreferUnsigned> {

@@ -185,15 +185,6 @@ void Emitter::hoist(const Point &point, Loops fixed) {
       value(&node, point);
 }
 
-/// The 64-bit value whose upper 32 bits `node` is, if any.
-static const Node *upperHalfOf(const Node *node) {
-  if (!isa<arith::TruncIOp>(node->op) || !node->type.isInteger(32))
-    return nullptr;
-  auto shift = dyn_cast_or_null<arith::ShRUIOp>(node->operands[0]->op);
-  return shift && getConstantIntValue(shift.getRhs()) == 32 ? node->operands[0]->operands[0]
-                                                            : nullptr;
-}
-
 Value Emitter::compute(const Node *node, const Point &point) {
   if (node->kind == Node::Index) {
     Value first = address(*node->access, point);
@@ -206,14 +197,8 @@ Value Emitter::compute(const Node *node, const Point &point) {
   }
   if (node->kind != Node::Compute)
     return tables.contains(node) ? lookUp(node, point) : load(node, point);
-  // One shuffle, where LLVM would shift, narrow and join the halves.
-  if (const Node *wide = upperHalfOf(node); wide && varies(node)) {
-    Value halves =
-        vector::BitCastOp::create(b, VectorType::get(2 * lanes, node->type), vector(wide, point));
-    return vector::ShuffleOp::create(
-        b, halves, halves,
-        llvm::map_to_vector(llvm::seq(lanes), [](int64_t i) { return 2 * i + 1; }));
-  }
+  if (Value word = wordOfWide(node, point))
+    return word;
   // One instruction, since a call sets the rounding mode.
   if (isa<arith::FPToSIOp>(node->op) && node->type.isInteger(32) &&
       isa_and_nonnull<math::RoundEvenOp>(node->operands[0]->op)) {

@@ -139,6 +139,10 @@ private:
   Value remember(Key key, function_ref<Value()> make);
   Value compute(const Node *node, const Point &point);
   Value apply(Operation *op, ValueRange operands);
+  /// Null unless `node` is a vector of the upper or the lower words of 64-bit values.
+  Value wordOfWide(const Node *node, const Point &point);
+  /// The even or the odd lanes of `node`.
+  Value everyOtherLane(const Node *node, const Point &point, int64_t parity);
   /// Supplies `node` at all points, if it narrows codes in a way that suits the target's packing.
   /// `compute` computes a node that it needs.
   bool narrowTogether(const Node *node, ArrayRef<Point> points,

@@ -1,0 +1,88 @@
+#include "lowering/linalg/ByteFunction.h"
+
+#include <cmath>
+
+namespace qnn {
+namespace {
+
+std::optional<ByteFunction> identityOf(Value codes) {
+  if (!elementOf(codes).isInteger(8))
+    return std::nullopt;
+  ByteFunction function{codes, {}};
+  std::iota(function.values.begin(), function.values.end(), integerRange(elementOf(codes)).first);
+  return function;
+}
+
+/// Gives up well before an `i32` would wrap, so that two results can still be added.
+std::optional<ByteFunction> then(std::optional<ByteFunction> function,
+                                 function_ref<double(double)> step) {
+  if (!function)
+    return std::nullopt;
+  llvm::transform(function->values, function->values.begin(), step);
+  bool fits = llvm::all_of(function->values, [](double v) { return std::abs(v) < 0x1p30; });
+  return fits ? function : std::nullopt;
+}
+
+std::optional<ByteFunction> integerFunction(Value tensor, int depth) {
+  constexpr int mostOps = 6;
+  Operation *op = tensor.getDefiningOp();
+  if (!op || depth == mostOps || !elementOf(tensor).isSignlessInteger(32))
+    return std::nullopt;
+  if (isa<CastOp>(op))
+    return identityOf(op->getOperand(0));
+  auto input = [&] { return integerFunction(op->getOperand(0), depth + 1); };
+  if (auto requantize = dyn_cast<RequantizeOp>(op)) {
+    std::optional<double> multiplier = plainMultiplier(requantize);
+    if (!multiplier || !isZero(requantize.getOutputZeroPoint()) ||
+        requantize.getBounds() != integerRange(elementOf(tensor)))
+      return std::nullopt;
+    return then(input(), [&](double v) {
+      return rescale(v, FixedPoint(*multiplier), requantize.getRounding());
+    });
+  }
+  auto binary = dyn_cast<ElementwiseOp>(op);
+  std::optional<double> other =
+      binary && op->getNumOperands() == 2 ? Constant(op->getOperand(1)).splat() : std::nullopt;
+  if (other && binary.getFunction() == Function::Sub)
+    return then(input(), [&](double v) { return v - *other; });
+  if (other && binary.getFunction() == Function::ShiftLeft && *other >= 0 && *other < 32)
+    return then(input(), [&](double v) { return std::ldexp(v, static_cast<int>(*other)); });
+  return std::nullopt;
+}
+
+} // namespace
+
+std::optional<ByteFunction> asByteFunction(Value tensor) {
+  auto op = tensor.getDefiningOp<DequantizeOp>();
+  if (!op)
+    return integerFunction(tensor, 0);
+  std::optional<double> scale = moderateScale(op.getScale()),
+                        zero = Constant(op.getZeroPoint()).splat();
+  if (!scale || !zero || op.getBias())
+    return std::nullopt;
+  return then(identityOf(op.getInput()),
+              [&](double code) { return static_cast<float>((code - *zero) * *scale); });
+}
+
+std::optional<double> plainMultiplier(RequantizeOp op) {
+  std::optional<double> multiplier = Constant(op.getMultiplier()).splat();
+  bool isPlain = op.getRounding() != Rounding::FloatEven && !op.getBias() &&
+                 isZero(op.getInputZeroPoint()) && multiplier &&
+                 FixedPoint(*multiplier).exponent <= 0;
+  return isPlain ? multiplier : std::nullopt;
+}
+
+double rescale(double v, FixedPoint multiplier, Rounding rounding) {
+  int64_t product = static_cast<int64_t>(v) * multiplier.q, shift = -multiplier.exponent;
+  if (rounding == Rounding::FixedSingle)
+    return static_cast<double>((product + (int64_t{1} << (30 + shift))) >> (31 + shift));
+  return std::round(std::ldexp((product + (1 << 30)) >> 31, multiplier.exponent));
+}
+
+std::optional<double> moderateScale(Value scale) {
+  std::optional<double> step = Constant(scale).splat();
+  return step && elementOf(scale).isF32() && *step > 0x1p-40 && *step < 0x1p40 ? step
+                                                                               : std::nullopt;
+}
+
+} // namespace qnn
