@@ -127,13 +127,23 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
   auto maps = op.getIndexingMapsArray();
   maps.pop_back();
   bool keepsTaps = maps.size() == 2;
+  StringRef otherLoops = "does not have the loops of Winograd's convolution";
   if (op.getNumParallelLoops() != 4 ||
-      !llvm::equal(maps, (keepsTaps ? tapMaps : inputMaps)(panelWidth(op), op.getContext())))
-    return "does not have the loops of Winograd's convolution";
+      static_cast<int>(op.getNumLoops()) != (keepsTaps ? tapLoops : loops) || maps.empty() ||
+      maps[0].getNumResults() != 4)
+    return otherLoops;
   Shape result = shapeOf(op.getResult(0)), summed = reductionSizes(op);
   const Dim &pairs = summed[2];
-  if (!result[3].isStatic() || !result[3].isMultipleOf(panelWidth(op)) || pairs.valueOr(0) == 0 ||
-      !pairs.isMultipleOf(vectorLanes) || result[1].valueOr(results) < results ||
+  int64_t channels = 2 * pairs.valueOr(0), inPixel = shapeOf(op.getInputs()[0]).back().valueOr(0);
+  int64_t outputs = result[3].valueOr(0), width = panelWidth(op);
+  int64_t count = channels == 0 || inPixel % channels != 0 ? 0 : inPixel / channels;
+  if (count == 0 || outputs < count ||
+      !llvm::equal(
+          maps, keepsTaps ? tapMaps(width, op.getContext())
+                          : inputMaps(width, {count, channels, outputs / count}, op.getContext())))
+    return otherLoops;
+  if ((count > 1 && (keepsTaps || outputs % (count * width) != 0)) ||
+      (keepsTaps && channels % vectorLanes != 0) || result[1].valueOr(results) < results ||
       result[2].valueOr(results) < results ||
       summed != (keepsTaps ? Shape{taps, taps, pairs, 2}
                            : Shape{points, points, pairs, 2, points, points}))

@@ -174,24 +174,28 @@ bool storesTransformed(const ProductFacts &facts) {
   constexpr int64_t mostPairs = int64_t{128} * 128, pairsPerTile = 512, fewestTiles = 16;
   int64_t tiles = winogradTiles(facts);
   return tiles >= fewestTiles &&
-         facts.sizes.columns.value() * facts.channels <= std::min(mostPairs, pairsPerTile * tiles);
+         (facts.sizes.batches * facts.sizes.columns).value() * facts.channels <=
+             std::min(mostPairs, pairsPerTile * tiles);
 }
 
 bool winogradPays(const ProductFacts &facts, const Target &target) {
   using winograd::results;
-  if (target.hasTiles || target.wideDot.depth != 2 || facts.images.empty() ||
-      facts.sizes.batches != 1)
+  if (target.hasTiles || target.wideDot.depth != 2 || facts.images.empty())
     return false;
   int64_t height = sideOf(facts, 1), width = sideOf(facts, 2), tiles = winogradTiles(facts);
-  int64_t outputs = facts.sizes.columns.value();
-  // Without VNNI a tile costs as much as seven pixels of the direct sum, or eleven if that skips
-  // zeros, and transforming the weights as much as three tiles. With it there is less to gain.
-  int64_t pixels = skippingPays(facts, target) ? 11 : 7, images = facts.images[0].valueOr(1);
-  bool isFaster = target.dot.operandBits == 8
-                      ? tiles >= 36 && storesTransformed(facts) && 12 * tiles <= height * width
-                      : pixels * (images * tiles + 3) <= images * height * width;
-  return isFaster && std::min(height, width) >= results && outputs % vectorLanes == 0 &&
-         outputs >= 2 * vectorLanes && facts.channels % (2 * vectorLanes) == 0;
+  int64_t outputs = facts.sizes.columns.value(), fewest = std::min(outputs, facts.channels);
+  bool isStored = storesTransformed(facts), hasGroups = facts.sizes.batches != 1;
+  if (std::min(height, width) < results || facts.channels % (isStored ? 2 : vectorLanes) != 0 ||
+      (hasGroups && (!isStored || outputs % vectorLanes != 0)))
+    return false;
+  // With VNNI, the transforms of a narrow layer cost all that its products save.
+  if (target.dot.operandBits == 8)
+    return fewest >= 2 * vectorLanes && tiles >= 36 && isStored && 12 * tiles <= height * width;
+  // Without it a tile costs as much as seven pixels of the direct sum, or more if that skips zeros
+  // or is narrow, and transforming the weights as much as three tiles.
+  int64_t pixels = skippingPays(facts, target) ? 11 : fewest < 2 * vectorLanes ? 9 : 7;
+  int64_t images = facts.images[0].valueOr(1);
+  return fewest >= target.lanes() && pixels * (images * tiles + 3) <= images * height * width;
 }
 
 } // namespace qnn::cost

@@ -6,11 +6,13 @@ namespace {
 
 using exec::ProductForm;
 
+constexpr int64_t winogradPoints = winograd::points * winograd::points;
+
 Plan winogradPlan(const ProductFacts &facts) {
   Dim tiles = facts.images[0] * facts.images[1].ceilDiv(winograd::results) *
               facts.images[2].ceilDiv(winograd::results);
   return {ProductForm::Winograd,
-          {winograd::points * winograd::points, tiles, facts.sizes.columns, facts.channels},
+          {facts.sizes.batches * winogradPoints, tiles, facts.sizes.columns, facts.channels},
           /*operandBytes=*/2,
           facts.sumBytes,
           /*depth=*/2};
@@ -54,7 +56,9 @@ Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
     tile = {screenedStrip / vectorLanes, 1, tile.blockRows};
   if (plan.form == ProductForm::Screened || plan.skipsZeros)
     tile.blockRows = std::min(tile.blockRows, cost::mostScreenedRows(plan));
-  while (plan.form == ProductForm::Winograd && !plan.sizes.columns.isMultipleOf(tile.columns()))
+  // Each group has whole panels.
+  while (plan.form == ProductForm::Winograd && plan.sizes.batches != winogradPoints &&
+         !plan.sizes.columns.isMultipleOf(tile.columns()))
     --tile.vectors;
   return tile;
 }

@@ -118,12 +118,16 @@ bool areSmallEnough(const Constant &packedTaps) {
 SmallVector<int32_t> inputMatrix() { return matrixOf(points, transformInput<uint32_t>); }
 SmallVector<int32_t> outputMatrix() { return matrixOf(results, transformOutput<uint32_t>); }
 
-SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, MLIRContext *context) {
+SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, const Groups &groups,
+                                    MLIRContext *context) {
   AffineExpr n, y, x, o, i, j, pair, half, p, q;
   bindDims(context, n, y, x, o, i, j, pair, half, p, q);
   auto corner = [](AffineExpr position) { return position.floorDiv(results) * results; };
   auto map = [&](ArrayRef<AffineExpr> at) { return AffineMap::get(loops, 0, at, context); };
-  return {map({n, corner(y) + p, corner(x) + q, pair * 2 + half}),
+  AffineExpr channel = pair * 2 + half;
+  if (groups.count > 1)
+    channel = channel + o.floorDiv(groups.outputs) * groups.channels;
+  return {map({n, corner(y) + p, corner(x) + q, channel}),
           map({o.floorDiv(panelWidth), i, j, pair, o % panelWidth, half}),
           map({i, p}),
           map({j, q}),
@@ -154,7 +158,9 @@ Value convolve(ProductBuilder &product, ConvOp op) {
                     after,
                     after};
   GenericBuilder generic(graph, shape, loops - rankOf(op));
-  for (auto [input, map] : llvm::zip(inputs, inputMaps(width, op.getContext())))
+  Groups groups{static_cast<int64_t>(op.getGroups()), product.plan.sizes.length.value(),
+                product.plan.sizes.columns.value()};
+  for (auto [input, map] : llvm::zip(inputs, inputMaps(width, groups, op.getContext())))
     generic.input(input, map.getResults());
   Value scaled = generic.reduce(graph.scalar(0, i32), term);
   product.notePlan(scaled);

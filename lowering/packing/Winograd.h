@@ -53,7 +53,11 @@ SmallVector<int32_t> outputMatrix();
 /// half, and the input's cell (p, q). Its inputs are the padded codes, the packed weights, the
 /// input matrix twice and the output matrix twice.
 constexpr int loops = 10, pairLoop = 6, rowLoop = 8;
-SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, MLIRContext *context);
+/// If there are several, each has whole panels.
+struct Groups {
+  int64_t count, channels, outputs;
+};
+SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, const Groups &groups, MLIRContext *context);
 /// Its body.
 Scalar term(ArrayRef<Scalar> x);
 

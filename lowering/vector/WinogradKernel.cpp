@@ -31,17 +31,19 @@ public:
   WinogradKernel(Emitter &emitter, Nest &nest)
       : e(emitter), b(emitter.b), nest(nest), input(*nest.anchor->inputs[0]->access),
         weights(*nest.anchor->inputs[1]->access), channels(2 * nest.sizes[pairLoop].value()),
+        groups(shapeOf(nest.anchor->op.getInputs()[0]).back().value() / channels),
+        outputs(nest.sizes[3].value() / groups),
         grid{nest.sizes[0], nest.sizes[1].ceilDiv(results), nest.sizes[2].ceilDiv(results)},
         lanes(emitter.target.lanes()), tile(tileOf(nest)),
         keepsTaps(nest.anchor->inputs.size() == 2),
-        stretch(keepsTaps ? std::max(vectorLanes, 2 * lanes) : channels) {}
+        stretch(keepsTaps ? std::gcd(channels, std::max(vectorLanes, 2 * lanes)) : channels) {}
 
   Work emit() {
     nest.coalesce(~Loops{0});
     e.start(nest, 3, lanes);
     chooseBlock();
     Dim tiles = product(grid), blocks = tiles.ceilDiv(blockTiles);
-    int64_t panels = nest.sizes[3].value() / tile.columns();
+    int64_t panels = llvm::divideCeilSigned(outputs, tile.columns());
     // Threads share few blocks by their panels, at the price of transforming the inputs again.
     constexpr int64_t fewestTasks = 4;
     int64_t shares =
@@ -49,24 +51,29 @@ public:
             ? std::min(panels, llvm::divideCeilSigned(fewestTasks * blockTiles, likelyTiles()))
             : 1;
     e.loop(e.firstTask, e.endTask, [&](Value task) {
-      SmallVector<Value> at = b.delinearize(task, {blocks, shares});
+      SmallVector<Value> at = b.delinearize(task, {blocks, groups, shares});
+      Value group = at[1], share = at[2];
       Value first = b.mul(at[0], blockTiles);
       Value count = b.min(b.sub(b.index(tiles), first), b.index(blockTiles));
       auto forTiles = [&](function_ref<void(const Point &, Value)> body) {
         e.loop(b.index(0), count,
                [&](Value number) { body(cornerOf(b.add(first, number)), number); });
       };
-      e.branch(b.less(b.min(at[1], b.sub(task, e.firstTask)), b.index(1)), [&] {
-        forTiles([&](const Point &corner, Value number) { transformInputs(corner, number); });
+      e.branch(b.less(b.min(share, b.sub(task, e.firstTask)), b.index(1)), [&] {
+        forTiles(
+            [&](const Point &corner, Value number) { transformInputs(corner, number, group); });
       });
-      auto firstPanelOf = [&](Value share) { return b.div(b.mul(share, panels), b.index(shares)); };
-      e.loop(firstPanelOf(at[1]), firstPanelOf(b.add(at[1], 1)), [&](Value panel) {
+      auto firstPanelOf = [&](Value number) {
+        return b.add(b.mul(group, panels), b.div(b.mul(number, panels), b.index(shares)));
+      };
+      e.loop(firstPanelOf(share), firstPanelOf(b.add(share, 1)), [&](Value panel) {
         multiplyPanel(panel, count);
         forTiles(
             [&](const Point &corner, Value number) { transformResults(corner, number, panel); });
       });
     });
-    return {blocks * shares, weightsStart() + (keepsTaps ? points * points * weightPlane() : 0)};
+    return {blocks * groups * shares,
+            weightsStart() + (keepsTaps ? points * points * weightPlane() : 0)};
   }
 
 private:
@@ -114,8 +121,7 @@ private:
                                          vector::LoadOp::create(b, bytes, e.scratch, position))};
   }
   void storeScratch(Value position, Value vector) {
-    Value bytes = vector::BitCastOp::create(b, VectorType::get(4 * lanes, b.getI8Type()), vector);
-    vector::StoreOp::create(b, bytes, e.scratch, position);
+    vector::StoreOp::create(b, Scalar(b, vector).recast(8), e.scratch, position);
   }
 
   /// The last tile along an axis moves back to end with it, and repeats a few results.
@@ -128,19 +134,20 @@ private:
     return e.origin().with(0, at[0]).with(1, start(1)).with(2, start(2));
   }
 
-  void transformInputs(const Point &corner, Value number) {
+  void transformInputs(const Point &corner, Value number, Value group) {
     int rowLoop = keepsTaps ? winograd::tapRowLoop : winograd::rowLoop;
     Point first =
         keepsTaps ? corner
                   : corner.with(rowLoop, corner.at[1].base).with(rowLoop + 1, corner.at[2].base);
-    e.loop(b.index(0), b.index(channels), 2 * lanes, {}, [&](Value channel, ValueRange) {
-      Value start = inputsAt(number, channel);
+    auto step = static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(2 * lanes, stretch)));
+    e.loop(b.index(0), b.index(channels), step, {}, [&](Value channel, ValueRange) {
+      // The last vector moves back to end with the channels.
+      if (channels % step != 0)
+        channel = b.min(channel, b.index(channels - step));
+      Value start = inputsAt(number, channel), inPixel = b.add(b.mul(group, channels), channel);
       auto cell = [&](int64_t y, int64_t x) {
-        Value position =
-            b.add(e.address(input, first.moved(rowLoop, y).moved(rowLoop + 1, x)), channel);
-        return Scalar(b, vector::LoadOp::create(b, VectorType::get(2 * lanes, b.getI8Type()),
-                                                input.buffer, position))
-            .resize(16, true);
+        Value pixel = e.address(input, first.moved(rowLoop, y).moved(rowLoop + 1, x));
+        return Scalar(b, e.load(input.buffer, b.add(pixel, inPixel), step)).resize(16, true);
       };
       transformGrid(cell, winograd::transformInput<Scalar>, [&](int64_t y, ArrayRef<Scalar> row) {
         for (int64_t x = 0; x < points; ++x)
@@ -188,8 +195,18 @@ private:
       e.prefetch(weights.buffer, b.add(first, ahead));
   }
 
-  /// A short last part multiplies what the scratch memory holds, and those results are dropped.
   void multiplyPanel(Value panel, Value tiles) {
+    int64_t whole = outputs / tile.columns(),
+            rest = Dim(outputs % tile.columns()).roundUp(lanes).value() % tile.columns();
+    if (rest == 0 || whole == 0)
+      return multiplyColumns(panel, tiles, rest ? rest : tile.columns());
+    e.branch(
+        b.less(panel, b.index(whole)), [&] { multiplyColumns(panel, tiles, tile.columns()); },
+        [&] { multiplyColumns(panel, tiles, rest); });
+  }
+
+  /// A short last part multiplies what the scratch memory holds, and those results are dropped.
+  void multiplyColumns(Value panel, Value tiles, int64_t width) {
     Value parts = b.div(b.add(tiles, tile.rows - 1), b.index(tile.rows));
     if (keepsTaps)
       e.loop(b.index(sumsStart()), b.index(weightsStart()), 4 * lanes, {},
@@ -204,21 +221,22 @@ private:
         if (keepsTaps)
           prefetchTaps(panel, channel, point);
         e.loop(b.index(0), parts, [&](Value part) {
-          auto whole = [&] { multiply(panel, channel, point, part, tile.rows); };
+          auto whole = [&] { multiply(panel, channel, point, part, tile.rows, width); };
           // The late layers of an open image may have so few tiles that the last part counts.
           int64_t half = tile.rows / 2;
           if (!keepsTaps || half == 0 || (grid[1] * grid[2]).isStatic())
             return whole();
           e.branch(b.less(b.add(b.mul(part, tile.rows), half), tiles), whole,
-                   [&] { multiply(panel, channel, point, part, half); });
+                   [&] { multiply(panel, channel, point, part, half, width); });
         });
       });
       return SmallVector<Value>();
     });
   }
 
-  void multiply(Value panel, Value channel, Value point, Value part, int64_t height) {
-    int64_t perPoint = channels * tile.columns(), perRow = tile.columns() / lanes;
+  void multiply(Value panel, Value channel, Value point, Value part, int64_t height,
+                int64_t width) {
+    int64_t perPoint = channels * tile.columns(), perRow = width / lanes;
     auto words = VectorType::get(2 * lanes, b.getI16Type());
     Value firstRow = b.mul(part, tile.rows),
           left = b.add(inputsAt(firstRow, channel), b.mul(point, inputPlane()));
@@ -250,10 +268,13 @@ private:
       return sums;
     };
     Value start = b.add(sumsAt(firstRow, b.index(0)), b.mul(point, sumPlane()));
+    auto placeOf = [&](int64_t i) {
+      return b.add(start, (i / perRow * tile.columns() + i % perRow * lanes) * 4);
+    };
     SmallVector<Value> sums =
         llvm::map_to_vector(llvm::seq(height * perRow), [&](int64_t i) -> Value {
           if (keepsTaps)
-            return loadScratch(b.add(start, i * lanes * 4), lanes, b.getI32Type());
+            return loadScratch(placeOf(i), lanes, b.getI32Type());
           return e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes);
         });
     if (keepsTaps)
@@ -262,7 +283,7 @@ private:
     else
       sums = e.loop(b.index(0), b.index(stretch / 2), 1, sums, step);
     for (auto [i, sum] : llvm::enumerate(sums))
-      storeScratch(b.add(start, static_cast<int64_t>(i) * lanes * 4), sum);
+      storeScratch(placeOf(static_cast<int64_t>(i)), sum);
   }
 
   /// Moves `pixel` along `axis` and returns its sum. An image of open size may turn out smaller
@@ -278,9 +299,11 @@ private:
   }
 
   void transformResults(const Point &corner, Value number, Value panel) {
-    e.loop(b.index(0), b.index(tile.columns()), lanes, {}, [&](Value column, ValueRange) {
-      Value start = sumsAt(number, column);
-      Point first = corner.with(3, b.add(b.mul(panel, tile.columns()), column));
+    Value begin = b.mul(panel, tile.columns()), end = b.add(begin, tile.columns());
+    if (outputs % tile.columns() != 0)
+      end = b.min(end, b.index(outputs));
+    e.forVectors(corner, begin, end, {}, [&](const Point &first, ValueRange) {
+      Value start = sumsAt(number, b.sub(first.at[3].base, begin));
       auto cell = [&](int64_t y, int64_t x) {
         return loadScratch(b.add(start, (y * points + x) * sumPlane()), lanes, b.getI32Type());
       };
@@ -308,7 +331,8 @@ private:
   IndexBuilder &b;
   Nest &nest;
   const Access &input, &weights;
-  int64_t channels;
+  /// `channels` and `outputs` are those of one group.
+  int64_t channels, groups, outputs;
   Shape grid;
   int64_t lanes, blockTiles = 0;
   Tile tile;

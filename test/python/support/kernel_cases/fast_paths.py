@@ -60,7 +60,7 @@ def narrow_groups(case):
 
 def winograd(case):
     x_type, w_type = case.in_turn(PAIRINGS)
-    shape = (case.pick(32, 48, 80), 3, 3, case.pick(32, 64, 96))
+    shape = (case.pick(32, 48, 80, 35, 40, 72), 3, 3, case.pick(32, 64, 96, 48))
     if case.chance(0.5):
         weights, zero = _trained(case, shape, w_type)
     else:
@@ -69,6 +69,21 @@ def winograd(case):
     # With few tiles, the kernel transforms the weights itself.
     sides = [case.between(23, 29) if case.index % 2 else case.pick(7, 8, 11) for _ in range(2)]
     _conv(case, x_type, weights, zero, sides, 1)
+
+
+def narrow_winograd(case):
+    """Channels that do not fill their registers, and groups."""
+    x_type, w_type = case.in_turn(PAIRINGS)
+    groups = case.pick(2, 3) if case.index % 2 else 1
+    outputs = case.pick(16, 32, 48) if groups > 1 else case.pick(8, 12, 21, 24, 33, 44)
+    shape = (groups * outputs, 3, 3, case.pick(8, 10, 16, 24, 32, 34, 46))
+    weights, zero = _trained(case, shape, w_type)
+    sides = [case.between(23, 29) for _ in range(2)]
+    x = case.input([case.size(2), *sides, groups * shape[3]], x_type, data.extreme)
+    operands = [x, weights, case.operand([], x_type, data.zero_points), zero]
+    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4, "groups": groups}
+    sums = case.op("conv", operands, [*x.shape[:3], shape[0]], I32, **window)
+    case.output(after_product(case, sums))
 
 
 def open_image(case):
