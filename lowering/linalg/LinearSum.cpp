@@ -2,7 +2,6 @@
 
 #include "lowering/linalg/ByteFunction.h"
 #include "lowering/linalg/Quantization.h"
-#include "lowering/target/Targets.h"
 
 #include <cmath>
 
@@ -111,12 +110,6 @@ Value buildPlane(GraphBuilder &graph, ArrayRef<Term> terms, const Plane &plane,
     }
     return roundSmallToCode(steps, x[0].like(0), bounds, result);
   });
-}
-
-bool targetHasFma(Operation *op) {
-  exec::TargetAttr recorded = exec::targetNote.of(op->getParentOfType<ModuleOp>());
-  const Target *target = recorded ? findTarget(recorded.getValue()) : nullptr;
-  return target && target->hasFma;
 }
 
 Value encodeLinearly(GraphBuilder &graph, Value sum, const Encoding &encoding, Value result) {

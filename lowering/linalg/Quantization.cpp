@@ -1,6 +1,8 @@
 #include "lowering/linalg/Quantization.h"
 
 #include "lowering/linalg/LinearSum.h"
+#include "lowering/linalg/Reciprocal.h"
+#include "lowering/target/Targets.h"
 #include "mlir/IR/Matchers.h"
 
 #include <cmath>
@@ -106,6 +108,12 @@ std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
 
 } // namespace
 
+bool targetHasFma(Operation *op) {
+  exec::TargetAttr recorded = exec::targetNote.of(op->getParentOfType<ModuleOp>());
+  const Target *target = recorded ? findTarget(recorded.getValue()) : nullptr;
+  return target && target->hasFma;
+}
+
 void addParameter(GenericBuilder &generic, Value operand, size_t rank) {
   if (elementOf(operand).isInteger(8) && std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
     generic.input(operand, generic.broadcasting(shapeOf(operand), rank));
@@ -144,14 +152,18 @@ Value toLinalg(GraphBuilder &graph, QuantizeOp op) {
   bool mayBeNan = !scale || std::isinf(largest);
   bool isSmall =
       !mayBeNan && scale.all([&](double step) { return largest < std::abs(step) * 0x1p29; });
+  auto toInteger = [&](Scalar quotient, Scalar zeroPoint) {
+    return isSmall ? roundSmallToCode(quotient, zeroPoint, integerRange(codes), op)
+                   : quantize(quotient, zeroPoint, codes, mayBeNan);
+  };
+  if (Value result = targetHasFma(op) ? quantizeByConstant(graph, op, toInteger) : Value())
+    return result;
   return withOperands(graph, op).map(codes, [&](ArrayRef<Scalar> x) {
     // f32 is wide enough that rounding twice gives the narrow type's own division.
     Scalar quotient = convert(x[0], real, f32) / convert(x[1], real, f32);
     quotient = convert(convert(quotient, f32, real), real, f32);
-    if (codes.isInteger() && isSmall)
-      return roundSmallToCode(quotient, x[2], integerRange(codes), op);
     if (codes.isInteger())
-      return quantize(quotient, x[2], codes, mayBeNan);
+      return toInteger(quotient, x[2]);
     Scalar zero = convert(x[2], codes, f32);
     return convert((zero == 0).select(quotient, quotient + zero), f32, codes, op.getSaturate());
   });
@@ -208,6 +220,8 @@ SmallVector<Value> toLinalg(GraphBuilder &graph, DynamicQuantizeOp op) {
                         .map(codes, [&](ArrayRef<Scalar> x) {
                           return quantize(-x[0] / x[1], x[2], codes, true);
                         });
+  if (targetHasFma(op))
+    return {quantizeInRange(graph, op, scale, zeroPoint), scale, zeroPoint};
   Value result =
       GenericBuilder(graph, shapeOf(input))
           .input(input)

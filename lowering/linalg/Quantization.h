@@ -7,6 +7,7 @@
 
 namespace qnn {
 
+bool targetHasFma(Operation *op);
 /// Adds an operand, and keeps a constant zero point out of the body unless it is a usual one. So
 /// layers that differ only in their zero points share a kernel.
 void addParameter(GenericBuilder &generic, Value operand, size_t rank);

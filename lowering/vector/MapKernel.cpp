@@ -36,6 +36,19 @@ int chooseVectorLoop(const Nest &nest, int64_t lanes) {
   return best;
 }
 
+/// Whether so many lanes of each value take one register, as in a max pool of codes.
+bool fitsRegisters(const Nest &nest, int loop, int64_t lanes, const Target &target) {
+  return llvm::all_of(nest.nodes,
+                      [&](const Node &node) {
+                        return !(node.loops & only(loop)) ||
+                               (node.kind != Node::Gather && node.type.isIntOrFloat() &&
+                                lanes * node.type.getIntOrFloatBitWidth() <= target.vectorBits);
+                      }) &&
+         llvm::all_of(nest.accesses, [&](const Access &access) {
+           return access.strides[loop] == 0 || access.strides[loop] == 1;
+         });
+}
+
 class MapKernel {
 public:
   MapKernel(Emitter &emitter, Nest &nest)
@@ -51,6 +64,9 @@ public:
     // A tile of sums has to fit the registers, so those vectors are no wider than the target's.
     int64_t lanes = nest.anchor ? std::max<int64_t>(e.target.lanes(), 8) : vectorLanes;
     int loop = chooseVectorLoop(nest, lanes);
+    while (nest.anchor && loop >= 0 && nest.sizes[loop].isMultipleOf(2 * lanes) &&
+           fitsRegisters(nest, loop, 2 * lanes, e.target))
+      lanes *= 2;
     e.start(nest, loop, loop < 0 ? 1 : lanes);
     SmallVector<int> outer = nest.liveLoops(0, nest.rank);
     llvm::erase(outer, loop);
@@ -107,7 +123,8 @@ private:
     // The widths of images tend to be multiples of 7 or of 4.
     int64_t size = nest.sizes[loop].valueOr(28);
     // A float sum waits for its last step, and needs no register for a product.
-    int64_t registers = e.target.accumulators * e.target.lanes() / e.lanes;
+    int64_t registers = e.target.accumulators * e.target.lanes() /
+                        std::min<int64_t>(e.lanes, std::max(e.target.lanes(), 8));
     int64_t most =
         std::max(registers / 3,
                  nest.anchor->sum->type.isF32() ? std::min<int64_t>(registers / 2 + 1, 8) : 0);

@@ -26,6 +26,18 @@ static SmallVector<Value> transposeRows(IndexBuilder &b, SmallVector<Value> rows
   return rows;
 }
 
+/// The columns of any few rows, end to end.
+static Value interleaveRows(Emitter &e, SmallVector<Value> rows, int64_t lanes) {
+  auto count = static_cast<int64_t>(rows.size());
+  rows.resize(llvm::bit_ceil(rows.size()), rows.back());
+  size_t half = rows.size() / 2;
+  return vector::ShuffleOp::create(e.b, e.join(ArrayRef(rows).take_front(half)),
+                                   e.join(ArrayRef(rows).drop_front(half)),
+                                   llvm::map_to_vector(llvm::seq(count * lanes), [&](int64_t i) {
+                                     return i % count * lanes + i / count;
+                                   }));
+}
+
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
   if (nest.stores.size() != 1 || !nest.checks.empty() || !nest.ranges.empty() ||
       product(nest.sizes) == 0)
@@ -60,6 +72,9 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
   int64_t lanes =
       blockSize(nest.sizes[read], std::min<int64_t>(e.target.vectorBits / 8 / wordBytes, 16));
   int64_t rows = blockSize(nest.sizes[written], lanes);
+  // An image's three planes become its pixels in one block.
+  if (nest.sizes[written] == 3 && to.strides[read] == 3 * group)
+    rows = 3;
   if (lanes < 4 || rows < 2)
     return std::nullopt;
 
@@ -74,6 +89,12 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
                                             e.address(source, corner.moved(written, row)));
       return b.createOrFold<vector::BitCastOp>(words, loaded);
     });
+    if (rows == 3) {
+      Value pixels = b.createOrFold<vector::BitCastOp>(
+          VectorType::get(rows * lanes * group, element), interleaveRows(e, block, lanes));
+      vector::StoreOp::create(b, pixels, to.buffer, e.address(to, corner));
+      return;
+    }
     block = transposeRows(b, block, lanes);
     for (int64_t column = 0; column < lanes; column += columnsPerStore) {
       Value all = b.createOrFold<vector::BitCastOp>(stored, block[column * rows / lanes]);
@@ -88,14 +109,16 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
   auto startOf = [&](Value number, int64_t size, int loop) {
     return b.min(b.mul(number, size), b.index(nest.sizes[loop] - size));
   };
-  return Work{
-      forUnits(e, product(nest.sizesOf(outer)) * strips, blocks * rows * 12, [&](Value unit) {
-        SmallVector<Value> split = b.delinearize(unit, {0, strips});
-        Point strip =
-            e.place(e.origin(), outer, split[0]).with(written, startOf(split[1], rows, written));
-        e.loop(b.index(0), b.index(blocks),
-               [&](Value block) { emitBlock(strip.with(read, startOf(block, lanes, read))); });
-      })};
+  constexpr int64_t blocksPerUnit = 256;
+  int64_t stretches = llvm::divideCeilSigned(blocks, blocksPerUnit);
+  Dim units = product(nest.sizesOf(outer)) * stretches * strips;
+  return Work{forUnits(e, units, std::min(blocks, blocksPerUnit) * rows * 12, [&](Value unit) {
+    SmallVector<Value> at = b.delinearize(unit, {0, stretches, strips});
+    Point strip = e.place(e.origin(), outer, at[0]).with(written, startOf(at[2], rows, written));
+    Value first = b.mul(at[1], blocksPerUnit);
+    e.loop(first, b.min(b.add(first, blocksPerUnit), b.index(blocks)),
+           [&](Value block) { emitBlock(strip.with(read, startOf(block, lanes, read))); });
+  })};
 }
 
 } // namespace qnn

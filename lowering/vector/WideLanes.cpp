@@ -22,7 +22,9 @@ static bool multipliesWords(const Node *node, int depth = 0) {
   if (depth > deepest || !computesOnWide(node))
     return false;
   if (isa<arith::MulIOp>(node->op))
-    return llvm::all_of(node->operands, isWidenedWord);
+    return isWidenedWord(node->operands[0]) &&
+           (isWidenedWord(node->operands[1]) ||
+            llvm::isInt<32>(getConstantIntValue(node->op->getOperand(1)).value_or(INT64_MAX)));
   return llvm::any_of(node->operands, [&](const Node *x) { return multipliesWords(x, depth + 1); });
 }
 

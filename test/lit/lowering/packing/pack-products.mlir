@@ -87,7 +87,7 @@ func.func @sum_too_large_for_winograd(%x: tensor<1x24x24x128xui8>, %xz: tensor<u
 func.func @open_image(%x: !open, %xz: tensor<ui8>) -> !sums {
   %w = qnn.constant dense<2> : tensor<16x3x3x8xi8>
   %wz = qnn.constant dense<0> : tensor<i8>
-  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = array<i64: 1, 1, 1, 1>}
+  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 2, 2>, pads = array<i64: 2, 2, 2, 2>}
       : (!open, tensor<16x3x3x8xi8>, tensor<ui8>, tensor<i8>) -> !sums
   return %y : !sums
 }
