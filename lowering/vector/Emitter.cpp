@@ -268,17 +268,21 @@ void Emitter::widenRange(size_t number, const Point &point) {
   vector::StoreOp::create(b, blend(point, updated, old), rangeSums[number], b.index(0));
 }
 
-void Emitter::emitResults(ArrayRef<Point> points) {
-  DenseSet<const Node *> seen;
-  std::function<void(const Node *)> visit = [&](const Node *node) {
-    if (!seen.insert(node).second || narrowTogether(node, points, visit))
-      return;
-    llvm::for_each(node->operands, visit);
-    for (const Point &point : points)
-      value(node, point);
+void Emitter::computeTogether(const Node *node, ArrayRef<Point> points) {
+  auto isKnown = [&](const Point &point) {
+    return memo.count(keyFor(node, node->loops, point, 0)) != 0;
   };
+  auto compute = [&](const Node *operand) { computeTogether(operand, points); };
+  if (llvm::all_of(points, isKnown) || narrowTogether(node, points, compute))
+    return;
+  llvm::for_each(node->operands, compute);
+  for (const Point &point : points)
+    value(node, point);
+}
+
+void Emitter::emitResults(ArrayRef<Point> points) {
   for (const Store &result : nest->stores) {
-    visit(result.value);
+    computeTogether(result.value, points);
     storeAll(result, points);
   }
   for (const Point &point : points) {

@@ -81,8 +81,10 @@ public:
   Value pointerTo(Value buffer, Value position);
   void check(size_t number, const Point &point);
   void widenRange(size_t number, const Point &point);
-  /// All the stores, checks and ranges. The points go through each op side by side, so that the
-  /// CPU always has independent work within reach.
+  /// The points go through each op side by side, so that the CPU always has independent work
+  /// within reach.
+  void computeTogether(const Node *node, ArrayRef<Point> points);
+  /// All the stores, checks and ranges, in that way.
   void emitResults(ArrayRef<Point> points);
 
   Value splat(Value scalar, int64_t count);

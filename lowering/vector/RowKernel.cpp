@@ -126,7 +126,7 @@ private:
     }
   }
 
-  void exchangeKept(const Point &point, int64_t row, int sweep) {
+  void fetchKept(const Point &point, int64_t row, int sweep) {
     for (const Kept &entry : kept) {
       if (entry.sweep >= sweep)
         continue;
@@ -136,6 +136,9 @@ private:
           entry.node, point,
           b.createOrFold<vector::BitCastOp>(VectorType::get(vectorLanes, entry.node->type), bytes));
     }
+  }
+
+  void keep(const Point &point, int64_t row, int sweep) {
     for (const Kept &entry : kept)
       if (entry.sweep == sweep)
         vector::StoreOp::create(
@@ -172,11 +175,17 @@ private:
       for (Reduction *reduction : reductions)
         sums.push_back(e.vector(reduction->initial, row));
     auto body = [&](const Point &lanes, ValueRange before) {
-      SmallVector<Value> after;
-      for (int64_t row : llvm::seq<int64_t>(rows.size())) {
-        Point point = lanes;
+      SmallVector<Point, 4> points(rows.size(), lanes);
+      for (auto [row, point] : llvm::enumerate(points)) {
         std::copy_n(rows[row].at.begin(), last, point.at.begin());
-        exchangeKept(point, row, sweep);
+        fetchKept(point, static_cast<int64_t>(row), sweep);
+      }
+      for (const Node *root : roots())
+        if (readyIn(root) == sweep)
+          e.computeTogether(root, points);
+      SmallVector<Value> after;
+      for (auto [row, point] : llvm::enumerate(points)) {
+        keep(point, static_cast<int64_t>(row), sweep);
         for (Reduction *reduction : reductions) {
           Value sum = before[after.size()], next = e.vector(reduction->inputs[0], point);
           after.push_back(e.blend(point, e.combine(*reduction, sum, next), sum));
