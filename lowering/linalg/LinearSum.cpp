@@ -33,11 +33,13 @@ float nearestEven(float x) { return x + 0x1.8p23F - 0x1.8p23F; }
 
 /// One of the two addends, in steps of the result, with the line that fits it best.
 struct Term {
-  Term(const ByteFunction &function, double gain) : function(function) {
-    // Where the codes come straight from a product, their zero point cancels.
+  Term(const ByteFunction &function, double gain, bool comesLast) : function(function) {
+    // In the kernel of the product that makes the codes, their zero point cancels.
     auto producer = function.codes.getDefiningOp<RequantizeOp>();
-    if (producer && function.codes.hasOneUse())
-      zero = Constant(producer.getOutputZeroPoint()).splat().value_or(0);
+    if (comesLast && producer && function.codes.hasOneUse() &&
+        Constant(producer.getOutputZeroPoint()).splat())
+      zeroPoint = producer.getOutputZeroPoint();
+    double zero = Constant(zeroPoint).splat().value_or(0);
     lowest = static_cast<double>(integerRange(elementOf(function.codes)).first) - zero;
     constexpr double count = ByteFunction::size, spread = count * (count * count - 1) / 12;
     for (auto [number, value] : llvm::enumerate(function.values)) {
@@ -48,8 +50,9 @@ struct Term {
   double meanInput() const { return lowest + (ByteFunction::size - 1) / 2.0; }
 
   ByteFunction function;
-  /// The plane's input is the code less `zero`.
-  double zero = 0, lowest, slope = 0, meanSteps = 0;
+  /// Is taken from the codes first, unless it is null.
+  Value zeroPoint;
+  double lowest, slope = 0, meanSteps = 0;
 };
 
 std::optional<Plane> fitPlane(ArrayRef<Term> terms, const Encoding &encoding, double zero) {
@@ -97,7 +100,8 @@ Value buildPlane(GraphBuilder &graph, ArrayRef<Term> terms, const Plane &plane,
   for (auto [term, factor] : llvm::zip(terms, plane.factors)) {
     Value codes = term.function.codes;
     generic.input(codes).input(graph.scalar(factor, f32));
-    addParameter(generic, graph.scalar(term.zero, elementOf(codes)), rankOf(result));
+    addParameter(generic, term.zeroPoint ? term.zeroPoint : graph.scalar(0, elementOf(codes)),
+                 rankOf(result));
   }
   // Even an offset of 0 stays an operand, so that layers share their kernel.
   generic.input(graph.scalar(plane.offset, f32), {});
@@ -112,6 +116,11 @@ Value buildPlane(GraphBuilder &graph, ArrayRef<Term> terms, const Plane &plane,
   });
 }
 
+bool isMadeAfter(Value value, Value other) {
+  Operation *own = value.getDefiningOp(), *others = other.getDefiningOp();
+  return own && (!others || own->getBlock() != others->getBlock() || others->isBeforeInBlock(own));
+}
+
 Value encodeLinearly(GraphBuilder &graph, Value sum, const Encoding &encoding, Value result) {
   // A smaller tensor would not repay the search.
   constexpr int64_t fewestElements = 2048;
@@ -122,12 +131,14 @@ Value encodeLinearly(GraphBuilder &graph, Value sum, const Encoding &encoding, V
       !elementOf(result).isInteger(8) || !targetHasFma(add) ||
       product(shapeOf(result)).valueOr(INT64_MAX) < fewestElements)
     return {};
-  SmallVector<Term, 0> terms;
-  for (Value operand : add->getOperands()) {
-    std::optional<ByteFunction> function = asByteFunction(operand);
-    if (!function)
-      return {};
-    const Term &term = terms.emplace_back(*function, encoding.gain);
+  std::optional<ByteFunction> left = asByteFunction(add->getOperand(0)),
+                              right = asByteFunction(add->getOperand(1));
+  if (!left || !right)
+    return {};
+  bool rightIsLast = isMadeAfter(right->codes, left->codes);
+  std::array terms{Term(*left, encoding.gain, !rightIsLast),
+                   Term(*right, encoding.gain, rightIsLast)};
+  for (const Term &term : terms) {
     if (term.slope < flattest || term.slope > steepest ||
         std::abs(term.meanSteps) > steepest * ByteFunction::size)
       return {};
