@@ -173,9 +173,9 @@ bool storesTransformed(const ProductFacts &facts) {
   // They are eight times as large, and stream past once for every few tiles.
   constexpr int64_t mostPairs = int64_t{128} * 128, pairsPerTile = 512, fewestTiles = 16;
   int64_t tiles = winogradTiles(facts);
-  return tiles >= fewestTiles &&
-         (facts.sizes.batches * facts.sizes.columns).value() * facts.channels <=
-             std::min(mostPairs, pairsPerTile * tiles);
+  return tiles >= fewestTiles && (facts.sizes.batches * facts.sizes.columns).value() *
+                                         facts.split.channels(facts.channels) <=
+                                     std::min(mostPairs, pairsPerTile * tiles);
 }
 
 bool winogradPays(const ProductFacts &facts, const Target &target) {
@@ -183,17 +183,20 @@ bool winogradPays(const ProductFacts &facts, const Target &target) {
   if (target.hasTiles || target.wideDot.depth != 2 || facts.images.empty())
     return false;
   int64_t height = sideOf(facts, 1), width = sideOf(facts, 2), tiles = winogradTiles(facts);
-  int64_t outputs = facts.sizes.columns.value(), fewest = std::min(outputs, facts.channels);
-  bool isStored = storesTransformed(facts), hasGroups = facts.sizes.batches != 1;
-  if (std::min(height, width) < results || facts.channels % (isStored ? 2 : vectorLanes) != 0 ||
-      (hasGroups && (!isStored || outputs % vectorLanes != 0)))
+  int64_t outputs = facts.sizes.columns.value(), channels = facts.split.channels(facts.channels);
+  int64_t fewest = std::min(outputs, channels);
+  bool isStored = storesTransformed(facts), hasGroups = facts.sizes.batches != 1,
+       isSplit = facts.split.pieces > 1;
+  if (std::min(height, width) < results || channels % (isStored ? 2 : vectorLanes) != 0 ||
+      ((hasGroups || isSplit) && !isStored) || (hasGroups && outputs % vectorLanes != 0))
     return false;
-  // With VNNI, the transforms of a narrow layer cost all that its products save.
+  // With VNNI, the transforms of a narrow or split layer cost all that its products save.
   if (target.dot.operandBits == 8)
-    return fewest >= 2 * vectorLanes && tiles >= 36 && isStored && 12 * tiles <= height * width;
-  // Without it a tile costs as much as seven pixels of the direct sum, or more if that skips zeros
-  // or is narrow, and transforming the weights as much as three tiles.
-  int64_t pixels = skippingPays(facts, target) ? 11 : fewest < 2 * vectorLanes ? 9 : 7;
+    return fewest >= 2 * vectorLanes && !isSplit && tiles >= 36 && isStored &&
+           12 * tiles <= height * width;
+  // Without it a tile costs as much as seven pixels of the direct sum, or more in a layer that is
+  // split, sparse or narrow, and transforming the weights as much as three tiles.
+  int64_t pixels = isSplit || skippingPays(facts, target) ? 11 : fewest < 2 * vectorLanes ? 9 : 7;
   int64_t images = facts.images[0].valueOr(1);
   return fewest >= target.lanes() && pixels * (images * tiles + 3) <= images * height * width;
 }

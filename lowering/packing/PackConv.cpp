@@ -170,10 +170,10 @@ ProductFacts factsOf(ConvOp op) {
                       product(ArrayRef(weights).drop_front())}};
   facts.channels = weights.back().value();
   facts.windowWidth = weights.size() == 4 ? weights[2].value() : 0;
-  auto allOne = [](ArrayRef<int64_t> values) { return llvm::count(values, 1) == 2; };
-  if (weights.size() == 4 && weights[1] == 3 && weights[2] == 3 && allOne(op.getStrides()) &&
-      allOne(op.getDilations()))
+  if (std::optional<WindowSplit> split = WindowSplit::of(op)) {
     facts.images.assign(result.begin(), result.end() - 1);
+    facts.split = *split;
+  }
   return facts;
 }
 

@@ -12,7 +12,8 @@ Plan winogradPlan(const ProductFacts &facts) {
   Dim tiles = facts.images[0] * facts.images[1].ceilDiv(winograd::results) *
               facts.images[2].ceilDiv(winograd::results);
   return {ProductForm::Winograd,
-          {facts.sizes.batches * winogradPoints, tiles, facts.sizes.columns, facts.channels},
+          {facts.sizes.batches * winogradPoints, tiles, facts.sizes.columns,
+           facts.split.channels(facts.channels)},
           /*operandBytes=*/2,
           facts.sumBytes,
           /*depth=*/2};

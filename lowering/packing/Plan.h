@@ -3,6 +3,7 @@
 #ifndef QNN_LOWERING_PACKING_PLAN_H
 #define QNN_LOWERING_PACKING_PLAN_H
 
+#include "lowering/packing/WindowSplit.h"
 #include "lowering/target/Targets.h"
 
 namespace qnn {
@@ -35,8 +36,9 @@ struct ProductFacts {
   int64_t channels = 0;
   /// Of a convolution with two spatial axes; else 0.
   int64_t windowWidth = 0;
-  /// The result's `[N, H, W]` if the window is 3x3, with strides and dilations of 1.
+  /// The result's `[N, H, W]` if `split` makes the window 3x3, with strides and dilations of 1.
   Shape images = {};
+  WindowSplit split = {};
 };
 
 struct Tile {

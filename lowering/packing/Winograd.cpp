@@ -55,13 +55,19 @@ Value matrixConstant(GraphBuilder &graph, ArrayRef<int32_t> matrix) {
 }
 
 /// An image smaller than a tile still needs a whole one. In a larger one, the last tile moves back.
-Value padForTiles(ProductBuilder &product, ConvOp op) {
+Value padForTiles(ProductBuilder &product, ConvOp op, const WindowSplit &split = {}) {
   Shape shape = shapeOf(op.getResult());
   Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
+  Value codes = product.lhs.values;
+  if (split.pieces > 1) {
+    codes = split.splitInput(product.graph, window.pad(product.graph, codes, product.lhs.zeroPoint),
+                             shape);
+    llvm::fill(window.pads, 0);
+  }
   for (int64_t axis : {1, 2})
     if (!product.plan.keepsTaps || !shape[axis].isStatic())
       window.pads[axis + 1] = window.pads[axis + 1] + shape[axis].roundUp(results) - shape[axis];
-  return window.pad(product.graph, product.lhs.values, product.lhs.zeroPoint);
+  return window.pad(product.graph, codes, product.lhs.zeroPoint);
 }
 
 Value convolveTaps(ProductBuilder &product, ConvOp op) {
@@ -143,7 +149,11 @@ Value convolve(ProductBuilder &product, ConvOp op) {
   if (product.plan.keepsTaps)
     return convolveTaps(product, op);
   GraphBuilder &graph = product.graph;
-  Value weights = transformWeights(graph, Constant(product.rhs.values));
+  WindowSplit split = WindowSplit::of(op).value_or(WindowSplit());
+  Value weights = product.rhs.values;
+  if (split.pieces > 1)
+    weights = split.splitWeights(graph, Constant(weights));
+  weights = transformWeights(graph, Constant(weights));
   if (!weights)
     return {};
   Shape shape = shapeOf(op.getResult());
@@ -151,7 +161,7 @@ Value convolve(ProductBuilder &product, ConvOp op) {
   int64_t width = product.plan.tile.columns();
   Value before = matrixConstant(graph, inputMatrix()),
         after = matrixConstant(graph, outputMatrix());
-  std::array inputs{padForTiles(product, op),
+  std::array inputs{padForTiles(product, op, split),
                     packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2),
                     before,
                     before,
