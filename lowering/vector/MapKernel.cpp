@@ -87,7 +87,6 @@ public:
       chunk = std::min(chunk, 4 * e.lanes);
     Dim length = loop < 0 ? 1 : nest.sizes[loop], chunks = length.ceilDiv(chunk);
     int64_t vectors = llvm::divideCeilSigned(std::min(length.at(256), chunk), e.lanes);
-    Dim units = product(nest.sizesOf(outer)) * chunks;
     if (product(ArrayRef(nest.sizes).take_front(nest.rank)) == 0)
       return {0};
     // Units follow the order of the results in memory, or threads would share its cache lines.
@@ -97,22 +96,33 @@ public:
       return std::abs(stride) * (l == loop ? chunk : 1);
     };
     SmallVector<int> order(outer);
-    order.push_back(loop);
+    if (chunks != 1)
+      order.push_back(loop);
     llvm::stable_sort(order, [&](int x, int y) { return distance(x) > distance(y); });
+    // Finding a unit's place takes longer than a short row, so such a unit takes many rows.
+    constexpr int64_t fewestVectors = 16, mostVectors = 512;
+    SmallVector<int> inUnit;
+    while (!nest.anchor && chunks == 1 && order.size() > 1 && vectors < fewestVectors &&
+           nest.sizes[order.back()].valueOr(mostVectors) * vectors < mostVectors) {
+      int next = order.pop_back_val();
+      vectors *= nest.sizes[next].value();
+      inUnit.insert(inUnit.begin(), next);
+      llvm::erase(outer, next);
+    }
     Shape counts =
         llvm::map_to_vector<4>(order, [&](int l) { return l == loop ? chunks : nest.sizes[l]; });
-    return {forUnits(e, units, perVector * vectors + 8, [&](Value unit) {
+    return {forUnits(e, product(counts), perVector * vectors + 8, [&](Value unit) {
       Point point = e.origin();
       Value begin = b.index(0);
       for (auto [l, position] : llvm::zip(order, b.delinearize(unit, counts))) {
         if (l != loop)
           point = point.with(l, position);
-        else if (chunks != 1)
+        else
           begin = b.mul(position, chunk);
       }
       e.hoist(point, std::accumulate(outer.begin(), outer.end(), Loops{0},
                                      [](Loops set, int l) { return set | only(l); }));
-      emitUnit(point, begin, b.min(b.add(begin, chunk), b.index(length)));
+      emitUnit(point, inUnit, begin, b.min(b.add(begin, chunk), b.index(length)));
     })};
   }
 
@@ -140,7 +150,11 @@ private:
         tileWidth = width;
   }
 
-  void emitUnit(const Point &unit, Value begin, Value end) {
+  void emitUnit(const Point &unit, ArrayRef<int> loops, Value begin, Value end) {
+    if (!loops.empty())
+      return e.loop(b.index(0), b.index(nest.sizes[loops.front()]), [&](Value position) {
+        emitUnit(unit.with(loops.front(), position), loops.drop_front(), begin, end);
+      });
     auto emitRow = [&](const Point &row, int64_t width) {
       e.forVectors(row, begin, end, {}, [&](const Point &point, ValueRange) {
         emitTile(point, width);
