@@ -86,11 +86,18 @@ def narrow_winograd(case):
     case.output(after_product(case, sums))
 
 
+def split_window(case):
+    x_type, w_type = case.in_turn(PAIRINGS)
+    size, stride = case.pick(5, 7), 1 + case.index % 2
+    shape = (case.pick(16, 24, 64), size, size, case.pick(3, 3, 2, 5, 8))
+    weights, zero = _trained(case, shape, w_type)
+    _conv(case, x_type, weights, zero, [case.between(18, 25) for _ in range(2)], stride)
+
+
 def open_image(case):
     """Winograd's form, a schedule or a depthwise window, on an image that may be tiny."""
-    size, channels, groups = case.in_turn(
-        [(3, 32, 1), (5 if case.index % 2 else 1, 12, 1), (3, 20, 1), (3, 64, 1), (3, 24, 24)]
-    )
+    dense = [(3, 32), (1, 12), (3, 21), (3, 64), (3, 20), (5, 12), (7, 3)]
+    size, channels, groups = case.in_turn([*((*layer, 1) for layer in dense), (3, 24, 24)])
     filters = groups if groups > 1 else 288 if channels == 64 else 32
     weights, zero = _trained(case, (filters, size, size, channels // groups), I8)
     sizes = [case.size(case.pick(3, 14), symbolic=1), case.size(case.pick(4, 20), symbolic=0.9)]
@@ -144,6 +151,13 @@ def block_transpose(case):
     together = [4] * (dtype.itemsize == 1 and case.chance(0.5))
     order = [0, 2, 1, 3][: 3 + len(together)]
     case.output(case.transpose(case.input([*shape, *together], dtype), order))
+
+
+def image_planes(case):
+    """Three planes become pixels, in one stretch or several."""
+    dtype = case.in_turn([U8, np.int16, F32])
+    x = case.input([case.size(2), 3, case.between(1, 70), case.between(4, 90)], dtype)
+    case.output(case.transpose(x, [0, 2, 3, 1]))
 
 
 def channel_shuffle(case):

@@ -1,9 +1,9 @@
-"""Cases for the convolutions whose lanes each have their own inputs, and for residual sums."""
+"""Cases for the convolutions whose lanes each have their own inputs."""
 
 import numpy as np
 
 from support.kernel_cases import data
-from support.kernel_cases.data import F32, I8, I32, PAIRINGS, U8
+from support.kernel_cases.data import I8, I32, PAIRINGS, U8
 from support.kernel_cases.products import after_product
 
 
@@ -42,26 +42,11 @@ def shared_registers(case):
     _convolve(case, case.pick(16, 19, 68), width, width, window)
 
 
-def residual_sum(case):
-    """Every pair of codes. Scales in simple ratios make many sums land on ties."""
-
-    def grid(dtype):
-        scale = case.pick(0.1, 0.2, 0.25, *case.random.uniform(0.01, 0.3, 6))
-        return [case.constant(np.float32(scale)), case.operand([], dtype, data.zero_points, True)]
-
-    def real(codes):
-        return case.op("dequantize", [codes, *grid(codes.dtype)], dtype=F32)
-
-    left, right = (
-        case.given(codes.astype(U8).view(case.pick(I8, U8))) for codes in np.mgrid[:256, :256]
-    )
-    if case.index % 2:
-        parameters = [case.constant(np.float32(1)), case.constant(np.int32(0))]
-        operands = [case.op("cast", [left], dtype=I32), *parameters]
-        zero = case.operand([], left.dtype, data.zero_points, True)
-        left = case.op("requantize float_even", [*operands, zero], dtype=left.dtype)
-    total = case.op("add", [real(left), real(right)])
-    if case.chance(0.3):
-        total = case.op("elementwise max", [total, case.constant(np.float32(0))])
-    dtype = case.pick(I8, U8)
-    case.output(case.op("quantize", [total, *grid(dtype)], dtype=dtype))
+def pooled_codes(case):
+    """Channels that fill one register or several, alone or on their way to wider values."""
+    dtype, channels = case.pick(I8, U8), case.in_turn([64, 32, 128, 48, 96, 16])
+    sides = [case.size(9, symbolic=0.2) for _ in range(2)]
+    x = case.input([case.size(2), *sides, channels], dtype, data.extreme)
+    window = {"window": [3, 3], "strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4}
+    y = case.op("pool max", [x], **window)
+    case.output(case.op("cast", [y], dtype=case.pick(np.int16, I32)) if case.chance(0.4) else y)
