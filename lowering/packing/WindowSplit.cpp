@@ -5,7 +5,7 @@
 
 namespace qnn {
 
-using winograd::taps;
+static constexpr int64_t pieceTaps = winograd::taps;
 
 std::optional<WindowSplit> WindowSplit::of(ConvOp op) {
   ArrayRef<int64_t> weights = op.getWeights().getType().getShape();
@@ -13,7 +13,7 @@ std::optional<WindowSplit> WindowSplit::of(ConvOp op) {
       llvm::count(op.getDilations(), 1) != 2)
     return std::nullopt;
   int64_t size = weights[1], stride = op.getStrides().front();
-  if (size == taps && stride == 1)
+  if (size == pieceTaps && stride == 1)
     return WindowSplit();
   if ((size != 5 && size != 7) || stride > 2 || op.getGroups() != 1)
     return std::nullopt;
@@ -27,19 +27,20 @@ int64_t WindowSplit::channels(int64_t own) const {
 Value WindowSplit::splitWeights(GraphBuilder &graph, const Constant &weights) const {
   int64_t size = weights.shape()[1], own = weights.shape().back(), all = channels(own);
   // By piece and cell, the tap that goes there, or -1.
-  SmallVector<int64_t> dealt(pieces * taps, -1);
-  for (int64_t place : llvm::seq(pieces * taps))
-    if (int64_t tap = place / taps * shift + place % taps * stride;
+  SmallVector<int64_t> dealt(pieces * pieceTaps, -1);
+  for (int64_t place : llvm::seq(pieces * pieceTaps))
+    if (int64_t tap = place / pieceTaps * shift + place % pieceTaps * stride;
         tap < size && !llvm::is_contained(dealt, tap))
       dealt[place] = tap;
-  auto type = tensorType({weights.shape().front(), taps, taps, all}, graph.builder.getI16Type());
+  auto type =
+      tensorType({weights.shape().front(), pieceTaps, pieceTaps, all}, graph.builder.getI16Type());
   return graph.constant(makeNumbers(type, [&](int64_t i) -> double {
     int64_t cell = i / all, piece = i % all / own;
     if (piece >= pieces * pieces)
       return 0;
-    int64_t y = dealt[piece / pieces * taps + cell / taps % taps],
-            x = dealt[piece % pieces * taps + cell % taps];
-    int64_t output = cell / (taps * taps);
+    int64_t y = dealt[piece / pieces * pieceTaps + cell / pieceTaps % pieceTaps],
+            x = dealt[piece % pieces * pieceTaps + cell % pieceTaps];
+    int64_t output = cell / (pieceTaps * pieceTaps);
     return y < 0 || x < 0 ? 0
                           : weights.number(((output * size + y) * size + x) * own + i % all % own);
   }));
@@ -49,7 +50,7 @@ Value WindowSplit::splitInput(GraphBuilder &graph, Value padded, ArrayRef<Dim> r
   Shape room = shapeOf(padded), shape(result.drop_back());
   int64_t own = room.back().value();
   for (int axis : {1, 2}) {
-    shape[axis] = shape[axis] + (taps - 1);
+    shape[axis] = shape[axis] + (pieceTaps - 1);
     // The last piece may reach a cell further than the window did. Its weights there are zero.
     room[axis] = room[axis] + (pieces == 2 && stride == 2 ? 1 : 0);
   }
