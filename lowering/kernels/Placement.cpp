@@ -99,11 +99,10 @@ View Placement::locateOperand(OpOperand &use) {
   constexpr int64_t largestUnpacked = 1 << 16;
   Shape packed = shapeOf(product.getInputs()[1]);
   size_t axes = packed.back() == 1 ? 0 : 1;
-  if (use.getOperandNumber() == 1)
-    axes = qnn::product(ArrayRef(packed).take_back(4)).valueOr(0) > largestUnpacked ? 4 : 2;
-  if (use.getOperandNumber() == 1 && (exec::hasForm(product, exec::ProductForm::Screened) ||
-                                      exec::hasForm(product, exec::ProductForm::NarrowGroups)))
+  if (use.getOperandNumber() == 1 && !exec::hasForm(product, exec::ProductForm::Panels))
     axes = packed.size();
+  else if (use.getOperandNumber() == 1)
+    axes = qnn::product(ArrayRef(packed).take_back(4)).valueOr(0) > largestUnpacked ? 4 : 2;
   return view.isContiguous(axes) ? view : materialize(use.get());
 }
 

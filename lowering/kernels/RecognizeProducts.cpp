@@ -137,7 +137,8 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
   int64_t channels = 2 * pairs.valueOr(0), inPixel = shapeOf(op.getInputs()[0]).back().valueOr(0);
   int64_t outputs = result[3].valueOr(0), width = panelWidth(op);
   int64_t count = channels == 0 || inPixel % channels != 0 ? 0 : inPixel / channels;
-  if (count == 0 || outputs < count ||
+  Shape packed = shapeOf(op.getInputs()[1]);
+  if (count == 0 || outputs < count || packed.size() != 6 || packed[4] != width ||
       !llvm::equal(
           maps, keepsTaps ? tapMaps(width, op.getContext())
                           : inputMaps(width, {count, channels, outputs / count}, op.getContext())))
@@ -162,6 +163,11 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
         !constantIs(operand, [&](int64_t i, double value) { return value == matrix[i]; }))
       return "has other matrices than Winograd's";
   }
+  // The kernel's last tile moves back to end with the image, which only a convolution survives.
+  Constant weights(op.getInputs()[1]);
+  bool movesBack = !result[1].isMultipleOf(results) || !result[2].isMultipleOf(results);
+  if (weights && movesBack && !areTransformed(weights))
+    return "has weights that are not the transform of a 3x3 window";
   return "";
 }
 

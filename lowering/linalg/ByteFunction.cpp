@@ -1,5 +1,7 @@
 #include "lowering/linalg/ByteFunction.h"
 
+#include "lowering/linalg/Quantization.h"
+
 #include <cmath>
 
 namespace qnn {
@@ -62,27 +64,6 @@ std::optional<ByteFunction> asByteFunction(Value tensor) {
     return std::nullopt;
   return then(identityOf(op.getInput()),
               [&](double code) { return static_cast<float>((code - *zero) * *scale); });
-}
-
-std::optional<double> plainMultiplier(RequantizeOp op) {
-  std::optional<double> multiplier = Constant(op.getMultiplier()).splat();
-  bool isPlain = op.getRounding() != Rounding::FloatEven && !op.getBias() &&
-                 isZero(op.getInputZeroPoint()) && multiplier &&
-                 FixedPoint(*multiplier).exponent <= 0;
-  return isPlain ? multiplier : std::nullopt;
-}
-
-double rescale(double v, FixedPoint multiplier, Rounding rounding) {
-  int64_t product = static_cast<int64_t>(v) * multiplier.q, shift = -multiplier.exponent;
-  if (rounding == Rounding::FixedSingle)
-    return static_cast<double>((product + (int64_t{1} << (30 + shift))) >> (31 + shift));
-  return std::round(std::ldexp((product + (1 << 30)) >> 31, multiplier.exponent));
-}
-
-std::optional<double> moderateScale(Value scale) {
-  std::optional<double> step = Constant(scale).splat();
-  return step && elementOf(scale).isF32() && *step > 0x1p-40 && *step < 0x1p40 ? step
-                                                                               : std::nullopt;
 }
 
 } // namespace qnn

@@ -3,6 +3,8 @@
 #include "lowering/linalg/Quantization.h"
 #include "mlir/IR/Matchers.h"
 
+#include <cmath>
+
 namespace qnn {
 namespace {
 
@@ -48,8 +50,8 @@ Value requantizeWith(GraphBuilder &graph, RequantizeOp op, ArrayRef<Derived> con
 
 int64_t mantissaOf(FixedPoint m) { return m.q; }
 
-/// With small multipliers, the result depends only on the upper word of
-/// the nudged product. Rounding twice nudges it by 2^30 away from zero.
+/// With small multipliers, the result depends only on the upper word of the nudged product.
+/// Rounding twice nudges it by 2^30 away from zero.
 Value requantizeSmall(GraphBuilder &graph, RequantizeOp op) {
   auto low = static_cast<double>(op.getBounds().first);
   bool clampsNegatives =
@@ -65,6 +67,21 @@ Value requantizeSmall(GraphBuilder &graph, RequantizeOp op) {
 }
 
 } // namespace
+
+std::optional<double> plainMultiplier(RequantizeOp op) {
+  std::optional<double> multiplier = Constant(op.getMultiplier()).splat();
+  bool isPlain = op.getRounding() != Rounding::FloatEven && !op.getBias() &&
+                 isZero(op.getInputZeroPoint()) && multiplier &&
+                 FixedPoint(*multiplier).exponent <= 0;
+  return isPlain ? multiplier : std::nullopt;
+}
+
+double rescale(double v, FixedPoint multiplier, Rounding rounding) {
+  int64_t product = static_cast<int64_t>(v) * multiplier.q, shift = -multiplier.exponent;
+  if (rounding == Rounding::FixedSingle)
+    return static_cast<double>((product + (int64_t{1} << (30 + shift))) >> (31 + shift));
+  return std::round(std::ldexp((product + (1 << 30)) >> 31, multiplier.exponent));
+}
 
 Value requantizeFixedPoint(GraphBuilder &graph, RequantizeOp op) {
   if (hasSmallMultipliers(op))

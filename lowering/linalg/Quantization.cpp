@@ -114,6 +114,12 @@ bool targetHasFma(Operation *op) {
   return target && target->hasFma;
 }
 
+std::optional<double> moderateScale(Value scale) {
+  std::optional<double> step = Constant(scale).splat();
+  return step && elementOf(scale).isF32() && *step > 0x1p-40 && *step < 0x1p40 ? step
+                                                                               : std::nullopt;
+}
+
 void addParameter(GenericBuilder &generic, Value operand, size_t rank) {
   if (elementOf(operand).isInteger(8) && std::fmod(Constant(operand).splat().value_or(0), 128) != 0)
     generic.input(operand, generic.broadcasting(shapeOf(operand), rank));

@@ -1,6 +1,5 @@
 #include "lowering/linalg/Reciprocal.h"
 
-#include "lowering/linalg/ByteFunction.h"
 #include "lowering/linalg/Quantization.h"
 
 #include <cmath>
@@ -10,8 +9,8 @@ namespace qnn {
 /// Both quotients rise with the input and differ by an ulp at most, so only the inputs around each
 /// halfway point can round differently.
 static bool roundsAlike(float scale, float high, float low) {
-  constexpr int reach = 4;
-  for (int code : llvm::seq(ByteFunction::size)) {
+  constexpr int reach = 4, mostSteps = 256;
+  for (int code : llvm::seq(mostSteps)) {
     auto halfway = llvm::bit_cast<int32_t>((static_cast<float>(code) + 0.5F) * scale);
     for (int32_t bits : llvm::seq_inclusive(halfway - reach, halfway + reach)) {
       auto x = llvm::bit_cast<float>(bits);

@@ -54,7 +54,8 @@ Value matrixConstant(GraphBuilder &graph, ArrayRef<int32_t> matrix) {
                                     [&](int64_t i) { return matrix[i]; }));
 }
 
-/// An image smaller than a tile still needs a whole one. In a larger one, the last tile moves back.
+/// The stored form's generic reads whole tiles. With taps, only an image smaller than one needs
+/// that.
 Value padForTiles(ProductBuilder &product, ConvOp op, const WindowSplit &split = {}) {
   Shape shape = shapeOf(op.getResult());
   Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
@@ -119,6 +120,26 @@ bool areSmallEnough(const Constant &packedTaps) {
         return false;
   }
   return largest * largestFactor <= INT16_MAX;
+}
+
+bool areTransformed(const Constant &packed) {
+  int64_t panels = packed.shape().front(), perPoint = packed.size() / (panels * points * points);
+  std::array<int64_t, points * points> block{};
+  // The three equations that the rows of `weightTransform` meet.
+  auto isTransformed = [&](int64_t first, int64_t step) {
+    auto g = [&](int64_t i) { return block[first + i * step]; };
+    return 3 * (g(1) + g(2)) == -4 * (g(0) + g(5)) && 3 * (g(3) + g(4)) == g(0) + 4 * g(5) &&
+           g(2) - g(1) == 2 * (g(3) - g(4));
+  };
+  for (int64_t number : llvm::seq(panels * perPoint)) {
+    int64_t first = number / perPoint * points * points * perPoint + number % perPoint;
+    for (int64_t point : llvm::seq(points * points))
+      block[point] = packed.integer(first + point * perPoint);
+    for (int64_t line : llvm::seq(points))
+      if (!isTransformed(line * points, 1) || !isTransformed(line, points))
+        return false;
+  }
+  return true;
 }
 
 SmallVector<int32_t> inputMatrix() { return matrixOf(points, transformInput<uint32_t>); }

@@ -61,6 +61,9 @@ SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, const Groups &groups, ML
 /// Its body.
 Scalar term(ArrayRef<Scalar> x);
 
+/// Whether each 6x6 block of packed weights is the transform of some taps.
+bool areTransformed(const Constant &packed);
+
 /// Where the taps are kept, the loops are (n, y, x, o), the tap (p, q), and a pair and its half.
 constexpr int tapLoops = 8, tapRowLoop = 4;
 SmallVector<AffineMap, 6> tapMaps(int64_t panelWidth, MLIRContext *context);

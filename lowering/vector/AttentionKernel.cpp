@@ -73,12 +73,7 @@ private:
   }
   void forSlots(Value count, function_ref<void(Value)> body) { e.loop(b.index(0), count, body); }
 
-  void forTiles(function_ref<void(Value)> body) {
-    e.loop(b.index(0), slots, height, {}, [&](Value slot, ValueRange) {
-      body(slot);
-      return SmallVector<Value>();
-    });
-  }
+  void forTiles(function_ref<void(Value)> body) { e.loop(b.index(0), slots, height, body); }
 
   /// Visits [0, count) in pieces of `size`, of which the last may be shorter.
   void forPieces(int64_t count, int64_t size, function_ref<void(Value, int64_t)> body) {

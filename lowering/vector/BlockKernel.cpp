@@ -150,9 +150,9 @@ private:
 
     Value firstPanel = b.mul(group, streams);
     Value endPanel = b.min(b.add(firstPanel, streams), b.index(panels));
-    e.loop(firstPanel, endPanel, vectors, {}, [&](Value panel, ValueRange) {
+    e.loop(firstPanel, endPanel, vectors, [&](Value panel) {
       clear(sums, b.mul(b.mul(b.sub(endTile, firstTile), tileRows), vectors));
-      e.loop(b.index(0), b.index(blocks), stretch, {}, [&](Value firstBlock, ValueRange) {
+      e.loop(b.index(0), b.index(blocks), stretch, [&](Value firstBlock) {
         Value count = b.min(b.index(stretch), b.sub(b.index(blocks), firstBlock));
         forVectors([&](Value own) {
           e.loop(b.index(0), count, [&](Value number) {
@@ -167,14 +167,12 @@ private:
           tile->multiply(start, {firstBlock, count, unpacked},
                          sums.at(b.mul(b.sub(number, firstTile), tileRows), width));
         });
-        return SmallVector<Value>();
       });
       forVectors([&](Value own) {
         finishPanel(b.add(panel, own), endPanel, firstRow,
                     b.min(b.mul(endTile, tileRows), b.index(rows)),
                     [&](Value row) { return sumsOfRow(row).at(own, vectorLanes); });
       });
-      return SmallVector<Value>();
     });
   }
 

@@ -151,10 +151,9 @@ private:
       };
       Value first = words(0), second = words(group.count - 1);
       return llvm::map_to_vector<2>(llvm::seq<int64_t>(2), [&](int64_t half) -> Value {
-        return vector::ShuffleOp::create(
-            b, first, second, llvm::map_to_vector(llvm::seq(vectorLanes), [&](int64_t i) {
-              return i % 2 * vectorLanes + i / 8 * 8 + half * 4 + i % 8 / 2;
-            }));
+        return e.shuffle(first, second, vectorLanes, [&](int64_t i) {
+          return i % 2 * vectorLanes + i / 8 * 8 + half * 4 + i % 8 / 2;
+        });
       });
     }
     Registers registers;

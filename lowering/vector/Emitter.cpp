@@ -303,8 +303,8 @@ SmallVector<Value> Emitter::loop(Value begin, Value end, int64_t step, ValueRang
   return op.getResults();
 }
 
-void Emitter::loop(Value begin, Value end, function_ref<void(Value)> body) {
-  loop(begin, end, 1, {}, [&](Value position, ValueRange) {
+void Emitter::loop(Value begin, Value end, int64_t step, function_ref<void(Value)> body) {
+  loop(begin, end, step, {}, [&](Value position, ValueRange) {
     body(position);
     return SmallVector<Value>();
   });

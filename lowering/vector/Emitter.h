@@ -4,6 +4,7 @@
 #define QNN_LOWERING_VECTOR_EMITTER_H
 
 #include "lowering/kernels/Nest.h"
+#include "lowering/linalg/Scalar.h"
 #include "lowering/target/Targets.h"
 #include "lowering/vector/Indices.h"
 
@@ -93,6 +94,8 @@ public:
   Value counting(int64_t count, Type integer);
   /// Of 16 bytes. A negative index gives 0.
   Value shuffleBytes(Value bytes, Value indices);
+  /// Lane `i` of `count` is lane `source(i)` of `x` and `y`, end to end.
+  Scalar shuffle(Value x, Value y, int64_t count, function_ref<int64_t(int64_t)> source);
   Value slice(Value vector, int64_t begin, int64_t count);
   Value join(ArrayRef<Value> parts);
   /// Adds `dot.depth` products to each lane of one register.
@@ -112,7 +115,8 @@ public:
 
   using LoopBody = function_ref<SmallVector<Value>(Value, ValueRange)>;
   SmallVector<Value> loop(Value begin, Value end, int64_t step, ValueRange carried, LoopBody body);
-  void loop(Value begin, Value end, function_ref<void(Value)> body);
+  void loop(Value begin, Value end, int64_t step, function_ref<void(Value)> body);
+  void loop(Value begin, Value end, function_ref<void(Value)> body) { loop(begin, end, 1, body); }
   void branch(Value condition, function_ref<void()> yes, function_ref<void()> no = nullptr);
   SmallVector<Value> loopWhile(ValueRange carried, function_ref<Value(ValueRange)> condition,
                                function_ref<SmallVector<Value>(ValueRange)> body);

@@ -74,8 +74,7 @@ private:
   Value collect(ArrayRef<Value> parts) {
     int64_t lanes = layout.lanes, each = lanes / layout.depth;
     auto shuffle = [&](Value x, Value y, function_ref<int64_t(int64_t)> source) {
-      return Scalar(
-          b, vector::ShuffleOp::create(b, x, y, llvm::map_to_vector(llvm::seq(lanes), source)));
+      return e.shuffle(x, y, lanes, source);
     };
     if (parts.size() == 1)
       return shuffle(parts[0], parts[0],

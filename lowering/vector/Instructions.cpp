@@ -39,6 +39,10 @@ Value Emitter::shuffleBytes(Value bytes, Value indices) {
   return result;
 }
 
+Scalar Emitter::shuffle(Value x, Value y, int64_t count, function_ref<int64_t(int64_t)> source) {
+  return {b, vector::ShuffleOp::create(b, x, y, llvm::map_to_vector(llvm::seq(count), source))};
+}
+
 Value Emitter::slice(Value vector, int64_t begin, int64_t count) {
   if (count == lengthOf(vector))
     return vector;
@@ -87,10 +91,7 @@ Value Emitter::applySaturatingDot(Value codes, Value weights) {
         .getResult(0);
   Scalar all = Scalar(b, codes).resize(16, /*isUnsigned=*/true) * Scalar(b, weights).resize(16);
   auto everyOther = [&](int64_t first) {
-    return all.make<vector::ShuffleOp>(
-        all, all, llvm::map_to_vector(llvm::seq(words.getNumElements()), [&](int64_t i) {
-          return 2 * i + first;
-        }));
+    return shuffle(all, all, words.getNumElements(), [&](int64_t i) { return 2 * i + first; });
   };
   return everyOther(0) + everyOther(1);
 }

@@ -8,6 +8,11 @@
 
 namespace qnn {
 
+/// How many neighbours along a line of `size` to take at once.
+int64_t tileAlongLine(const Dim &size, int64_t widest);
+/// Calls `body` with `width`, or with 1 where an open line turns out shorter than that.
+void withFittingTile(Emitter &e, const Dim &size, int64_t width, function_ref<void(int64_t)> body);
+
 class LineTiles {
 public:
   /// The emitter has started on the nest's last axis. Lines run along the loop `along`.
@@ -27,7 +32,7 @@ private:
   const Nest &nest;
   int along;
   SmallVector<int> outer;
-  int64_t tileWidth = 1;
+  int64_t tileWidth;
   Range lines, pixels;
 };
 

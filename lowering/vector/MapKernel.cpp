@@ -3,7 +3,7 @@
 
 #include "lowering/kernels/Recognize.h"
 #include "lowering/linalg/Scalar.h"
-#include "lowering/vector/Emitter.h"
+#include "lowering/vector/LineTiles.h"
 
 namespace qnn {
 namespace {
@@ -42,7 +42,8 @@ bool fitsRegisters(const Nest &nest, int loop, int64_t lanes, const Target &targ
                       [&](const Node &node) {
                         return !(node.loops & only(loop)) ||
                                (node.kind != Node::Gather && node.type.isIntOrFloat() &&
-                                lanes * node.type.getIntOrFloatBitWidth() <= target.vectorBits);
+                                lanes * std::max(node.type.getIntOrFloatBitWidth(), 8U) <=
+                                    target.vectorBits);
                       }) &&
          llvm::all_of(nest.accesses, [&](const Access &access) {
            return access.strides[loop] == 0 || access.strides[loop] == 1;
@@ -130,24 +131,16 @@ private:
   /// Neighbouring results share their windows' loads, and their sums hide each other's latency.
   void chooseTile(int loop, int64_t cells) {
     constexpr int64_t mostUnrolled = 200;
-    // The widths of images tend to be multiples of 7 or of 4.
-    int64_t size = nest.sizes[loop].valueOr(28);
     // A float sum waits for its last step, and needs no register for a product.
     int64_t registers = e.target.accumulators * e.target.lanes() /
                         std::min<int64_t>(e.lanes, std::max(e.target.lanes(), 8));
     int64_t most =
         std::max(registers / 3,
                  nest.anchor->sum->type.isF32() ? std::min<int64_t>(registers / 2 + 1, 8) : 0);
-    most = std::min(most, size);
     if (cells <= mostUnrolledCells)
       most = std::min(most, mostUnrolled / std::max<int64_t>(cells, 1));
-    auto cost = [&](int64_t width) {
-      return llvm::divideCeilSigned(size, width) * (2 * width + 1);
-    };
     tiled = loop;
-    for (int64_t width = 2; width <= most; ++width)
-      if (cost(width) < cost(tileWidth))
-        tileWidth = width;
+    tileWidth = tileAlongLine(nest.sizes[loop], most);
   }
 
   void emitUnit(const Point &unit, ArrayRef<int> loops, Value begin, Value end) {
@@ -165,16 +158,11 @@ private:
       return emitRow(unit, 1);
     // The last tile moves back to end with the loop, and repeats a few results.
     const Dim &size = nest.sizes[tiled];
-    auto emitTiles = [&](int64_t width) {
+    withFittingTile(e, size, tileWidth, [&](int64_t width) {
       e.loop(b.index(0), b.index(size.ceilDiv(width)), [&](Value tile) {
         emitRow(unit.with(tiled, b.min(b.mul(tile, width), b.index(size - width))), width);
       });
-    };
-    if (size.isStatic() || tileWidth == 1)
-      return emitTiles(tileWidth);
-    e.branch(
-        b.less(b.index(size), b.index(tileWidth)), [&] { emitTiles(1); },
-        [&] { emitTiles(tileWidth); });
+    });
   }
 
   void emitTile(const Point &point, int64_t width) {

@@ -68,10 +68,8 @@ Value Emitter::load(const Node *node, const Point &point) {
       prefetch(access.buffer, b.add(first, bytesAhead / byteWidth(stored)));
     // Not copies of the last lane: LLVM 22 has been seen to take that shuffle for a broadcast.
     if (count < lanes)
-      result = vector::ShuffleOp::create(b, result, zeros(count, stored),
-                                         llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
-                                           return std::min(lane, count);
-                                         }));
+      result = shuffle(result, zeros(count, stored), lanes,
+                       [&](int64_t lane) { return std::min(lane, count); });
   }
   return node->type == stored ? result
                               : Scalar(b, result).resize(node->type.getIntOrFloatBitWidth());

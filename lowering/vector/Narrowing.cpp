@@ -72,10 +72,9 @@ Scalar pack(Emitter &e, Scalar x, Scalar y, bool isUnsigned) {
   auto narrow = [&](Scalar wide) { return wide.clamp(low, low + values - 1).resize(bits); };
   int64_t count = e.target.vectorBits / x.bits(), each = 64 / bits;
   Scalar first = narrow(x);
-  return first.make<vector::ShuffleOp>(
-      first, narrow(y), llvm::map_to_vector(llvm::seq(2 * count), [&](int64_t i) {
-        return i / each % 2 * count + i / (2 * each) * each + i % each;
-      }));
+  return e.shuffle(first, narrow(y), 2 * count, [&](int64_t i) {
+    return i / each % 2 * count + i / (2 * each) * each + i % each;
+  });
 }
 
 /// Packing works within each 16 bytes. This puts the four registers' results end to end.

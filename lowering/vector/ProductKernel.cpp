@@ -242,6 +242,10 @@ private:
 } // namespace
 
 Work emitProductKernel(Emitter &emitter, Nest &nest) {
+  if (exec::hasForm(nest.anchor->op, exec::ProductForm::Winograd))
+    return emitWinogradKernel(emitter, nest);
+  if (exec::hasForm(nest.anchor->op, exec::ProductForm::NarrowGroups))
+    return emitGroupKernel(emitter, nest);
   if (std::optional<Work> work = emitTileKernel(emitter, nest))
     return *work;
   if (product(nest.sizes) == 0)

@@ -41,11 +41,10 @@ void updateLine(Emitter &e, const Line &to, const Line &from, const Dim &length,
   if (to.step == 1 && (from.step == 0 || from.step == 1))
     whole = length.floorDiv(vectorLanes) * vectorLanes;
   if (whole != 0)
-    e.loop(b.index(0), b.index(whole), vectorLanes, {}, [&](Value i, ValueRange) {
+    e.loop(b.index(0), b.index(whole), vectorLanes, [&](Value i) {
       Scalar next = from.step == 0 ? Scalar(b, e.splat(from.start.load(), vectorLanes))
                                    : (from.start + i).load(vectorLanes);
       (to.start + i).store(update((to.start + i).load(vectorLanes), next));
-      return SmallVector<Value>();
     });
   e.loop(b.index(whole), b.index(length), [&](Value i) {
     Cursor place = to.start.at(i, to.step);

@@ -33,7 +33,7 @@ public:
 
   void sort(const Row &values, bool descending, const Row &order) {
     Value zero = b.index(0);
-    e.loop(zero, length, runLength, {}, [&](Value begin, ValueRange) {
+    e.loop(zero, length, runLength, [&](Value begin) {
       Value count = b.min(b.sub(length, begin), b.index(runLength));
       e.loop(zero, count,
              [&](Value i) { (keys + i).store(keyOf(values[b.add(begin, i)], descending)); });
@@ -44,7 +44,6 @@ public:
         else
           put(b.add(begin, rank), (keys + i).load().resize(64), position);
       });
-      return SmallVector<Value>();
     });
     if (isOneRun)
       return;
@@ -70,7 +69,7 @@ private:
                                        [&](uint64_t i) { return APInt(keyType.getWidth(), i); });
     Scalar lanes(b, arith::ConstantOp::create(
                         b, DenseElementsAttr::get(VectorType::get(vectorLanes, keyType), numbers)));
-    e.loop(b.index(0), count, vectorLanes, {}, [&](Value first, ValueRange) {
+    e.loop(b.index(0), count, vectorLanes, [&](Value first) {
       Value next = b.min(b.add(first, vectorLanes), count);
       Scalar own = (keys + first).load(vectorLanes);
       auto tally = [&](Value begin, Value end, function_ref<Scalar(Scalar, Value)> counts) {
@@ -88,7 +87,6 @@ private:
       Scalar later = tally(next, count, [&](Scalar key, Value) { return key < own; });
       ranks.store(spreadIndex(first) - overtaken + among + later);
       e.loop(first, next, [&](Value i) { visit(i, asIndex((ranks + b.sub(i, first)).load())); });
-      return SmallVector<Value>();
     });
   }
 

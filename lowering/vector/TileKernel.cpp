@@ -102,10 +102,9 @@ private:
       return body(left, right);
     int loop = loops.front();
     int64_t step = loops.size() == 1 ? quads : 1;
-    e.loop(b.index(0), b.index(nest.sizes[loop]), step, {}, [&](Value position, ValueRange) {
+    e.loop(b.index(0), b.index(nest.sizes[loop]), step, [&](Value position) {
       accumulate(loops.drop_front(), b.add(left, b.mul(position, lhs.strides[loop])),
                  b.add(right, b.mul(position, rhs.strides[loop])), body);
-      return SmallVector<Value>();
     });
   }
 

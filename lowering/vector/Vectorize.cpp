@@ -11,9 +11,7 @@ namespace qnn {
 Work emitNest(Emitter &emitter, Nest &nest) {
   auto emit = nest.rowReductions.empty() ? emitMapKernel : emitRowKernel;
   if (nest.anchor && exec::productNote.of(nest.anchor->op))
-    emit = exec::hasForm(nest.anchor->op, exec::ProductForm::Winograd)       ? emitWinogradKernel
-           : exec::hasForm(nest.anchor->op, exec::ProductForm::NarrowGroups) ? emitGroupKernel
-                                                                             : emitProductKernel;
+    emit = emitProductKernel;
   if (nest.supplied)
     emit = emitBlockKernel;
   Work work = emit(emitter, nest);

@@ -31,10 +31,8 @@ static bool multipliesWords(const Node *node, int depth = 0) {
 Value Emitter::everyOtherLane(const Node *node, const Point &point, int64_t parity) {
   auto pick = [&](const Node *all, int64_t repeats) {
     Value source = vector(all, point);
-    return Scalar(b, vector::ShuffleOp::create(
-                         b, source, source,
-                         llvm::map_to_vector(llvm::seq(lanes / 2 * repeats),
-                                             [&](int64_t i) { return i / repeats * 2 + parity; })));
+    return shuffle(source, source, lanes / 2 * repeats,
+                   [&](int64_t i) { return i / repeats * 2 + parity; });
   };
   return remember(keyFor(node, node->loops, point, 2 + static_cast<int>(parity)), [&]() -> Value {
     if (isWidenedWord(node)) {
@@ -61,19 +59,18 @@ Value Emitter::wordOfWide(const Node *node, const Point &point) {
   bool isUpper = shift && getConstantIntValue(shift.getRhs()) == 32;
   if (isUpper)
     wide = wide->operands[0];
-  auto shuffle = [&](Value x, Value y, function_ref<int64_t(int64_t)> source) -> Value {
-    return vector::ShuffleOp::create(
-        b, Scalar(b, x).recast(32), Scalar(b, y).recast(32),
-        llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) { return source(i) + isUpper; }));
+  auto wordsOf = [&](Value x, Value y, function_ref<int64_t(int64_t)> source) -> Value {
+    return shuffle(Scalar(b, x).recast(32), Scalar(b, y).recast(32), lanes,
+                   [&](int64_t i) { return source(i) + isUpper; });
   };
   if (target.hasAvx2() && lanes % 2 == 0 && multipliesWords(wide)) {
     Value even = everyOtherLane(wide, point, 0), odd = everyOtherLane(wide, point, 1);
-    return shuffle(even, odd, [&](int64_t i) { return i % 2 * lanes + i / 2 * 2; });
+    return wordsOf(even, odd, [&](int64_t i) { return i % 2 * lanes + i / 2 * 2; });
   }
   if (!isUpper)
     return {};
   // One shuffle, where LLVM would shift, narrow and join the halves.
-  return shuffle(vector(wide, point), vector(wide, point), [](int64_t i) { return 2 * i; });
+  return wordsOf(vector(wide, point), vector(wide, point), [](int64_t i) { return 2 * i; });
 }
 
 } // namespace qnn

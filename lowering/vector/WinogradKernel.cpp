@@ -140,7 +140,7 @@ private:
         keepsTaps ? corner
                   : corner.with(rowLoop, corner.at[1].base).with(rowLoop + 1, corner.at[2].base);
     auto step = static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(2 * lanes, stretch)));
-    e.loop(b.index(0), b.index(channels), step, {}, [&](Value channel, ValueRange) {
+    e.loop(b.index(0), b.index(channels), step, [&](Value channel) {
       // The last vector moves back to end with the channels.
       if (channels % step != 0)
         channel = b.min(channel, b.index(channels - step));
@@ -153,7 +153,6 @@ private:
         for (int64_t x = 0; x < points; ++x)
           storeScratch(b.add(start, (y * points + x) * inputPlane()), row[x]);
       });
-      return SmallVector<Value>();
     });
   }
 
@@ -163,25 +162,21 @@ private:
     auto stored = VectorType::get(2 * lanes, elementOf(weights.buffer));
     Value first =
         b.add(startOfPanel(e, nest, e.origin(), panel), b.mul(firstChannel, tile.columns()));
-    e.loop(
-        b.index(0), b.index(stretch / 2 * perPair), 2 * lanes, {}, [&](Value position, ValueRange) {
-          auto tap = [&](int64_t y, int64_t x) {
-            Value place = b.add(b.add(first, position), (y * taps + x) * perTap);
-            return Scalar(b, vector::LoadOp::create(b, stored, weights.buffer, place)).resize(16);
-          };
-          auto columns = llvm::map_to_vector<taps>(llvm::seq(taps), [&](int64_t x) {
-            return winograd::transformTaps<Scalar>({tap(0, x), tap(1, x), tap(2, x)});
-          });
-          for (int64_t y : llvm::seq(points)) {
-            auto row =
-                winograd::transformTaps<Scalar>({columns[0][y], columns[1][y], columns[2][y]});
-            for (int64_t x : llvm::seq(points))
-              storeScratch(
-                  b.add(b.mul(position, 2), weightsStart() + (y * points + x) * weightPlane()),
-                  row[x]);
-          }
-          return SmallVector<Value>();
-        });
+    e.loop(b.index(0), b.index(stretch / 2 * perPair), 2 * lanes, [&](Value position) {
+      auto tap = [&](int64_t y, int64_t x) {
+        Value place = b.add(b.add(first, position), (y * taps + x) * perTap);
+        return Scalar(b, vector::LoadOp::create(b, stored, weights.buffer, place)).resize(16);
+      };
+      auto columns = llvm::map_to_vector<taps>(llvm::seq(taps), [&](int64_t x) {
+        return winograd::transformTaps<Scalar>({tap(0, x), tap(1, x), tap(2, x)});
+      });
+      for (int64_t y : llvm::seq(points)) {
+        auto row = winograd::transformTaps<Scalar>({columns[0][y], columns[1][y], columns[2][y]});
+        for (int64_t x : llvm::seq(points))
+          storeScratch(b.add(b.mul(position, 2), weightsStart() + (y * points + x) * weightPlane()),
+                       row[x]);
+      }
+    });
   }
 
   /// Each point fetches its share of the next panel.
@@ -209,12 +204,10 @@ private:
   void multiplyColumns(Value panel, Value tiles, int64_t width) {
     Value parts = b.div(b.add(tiles, tile.rows - 1), b.index(tile.rows));
     if (keepsTaps)
-      e.loop(b.index(sumsStart()), b.index(weightsStart()), 4 * lanes, {},
-             [&](Value place, ValueRange) {
-               storeScratch(place, e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes));
-               return SmallVector<Value>();
-             });
-    e.loop(b.index(0), b.index(channels), stretch, {}, [&](Value channel, ValueRange) {
+      e.loop(b.index(sumsStart()), b.index(weightsStart()), 4 * lanes, [&](Value place) {
+        storeScratch(place, e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes));
+      });
+    e.loop(b.index(0), b.index(channels), stretch, [&](Value channel) {
       if (keepsTaps)
         transformWeights(panel, channel);
       e.loop(b.index(0), b.index(points * points), [&](Value point) {
@@ -230,7 +223,6 @@ private:
                    [&] { multiply(panel, channel, point, part, half, width); });
         });
       });
-      return SmallVector<Value>();
     });
   }
 

@@ -57,11 +57,9 @@ private:
     };
     Value total = e.loop(b.index(0), block.length, gradedAtOnce, b.index(0), findLeast)[0];
     Value pays = b.less(b.mul(block.length, costOfRow), b.mul(total, b.add(block.rows, -1)));
-    e.loop(b.index(0), b.select(pays, b.index(0), block.length), gradedAtOnce, {},
-           [&](Value position, ValueRange) {
-             vector::StoreOp::create(b, lanes.like(0), block.codes, position);
-             return SmallVector<Value>();
-           });
+    e.loop(b.index(0), b.select(pays, b.index(0), block.length), gradedAtOnce, [&](Value position) {
+      vector::StoreOp::create(b, lanes.like(0), block.codes, position);
+    });
     return pays;
   }
 
@@ -76,10 +74,8 @@ private:
       Scalar sums(b, e.applySaturatingDot(codes, codes.like(1)));
       for (int64_t grade : {2, 1, 0}) {
         if (int64_t quads = runOfGrade[grade]; quads > 1)
-          sums = sums + sums.make<vector::ShuffleOp>(
-                            sums, sums,
-                            llvm::map_to_vector(llvm::seq(gradedAtOnce / 2),
-                                                [&](int64_t lane) { return lane ^ quads; }));
+          sums = sums + e.shuffle(sums, sums, gradedAtOnce / 2,
+                                  [&](int64_t lane) { return lane ^ quads; });
         Scalar excess = sums.make<arith::MaxUIOp>(sums, sums.like(mostInLane)) - mostInLane;
         vector::StoreOp::create(b, (excess.recast(32) == 0).recast(8), record,
                                 b.add(step, 8 * grade));

@@ -62,9 +62,8 @@ private:
   /// Ones, or zeros if the base is 0.
   void writeBaseRow() {
     e.storeIndex(base, block.state, b.index(ScreenedBlock::baseFactor));
-    e.loop(b.index(0), block.length, step, {}, [&](Value position, ValueRange) {
+    e.loop(b.index(0), block.length, step, [&](Value position) {
       vector::StoreOp::create(b, asBytes(b.min(base, b.index(1))), block.codes, position);
-      return SmallVector<Value>();
     });
   }
 
@@ -171,10 +170,8 @@ private:
       Scalar masks(b, vector::ExtractOp::create(b, (!(bytes == 0)).recast(step), 0));
       for (int first : {0, 8}) {
         Value mask = asIndex(masks.shiftRightUnsigned(first).resize(8));
-        Value words = vector::ShuffleOp::create(
-            b, bytes, positions, llvm::map_to_vector(llvm::seq(step), [&](int64_t i) {
-              return first + i / 2 + i % 2 * step;
-            }));
+        Value words = e.shuffle(bytes, positions, step,
+                                [&](int64_t i) { return first + i / 2 + i % 2 * step; });
         words = e.shuffleBytes(words, e.load(patterns, b.mul(mask, patternBytes), patternBytes));
         vector::StoreOp::create(b, Scalar(b, words).recast(16), kept, count);
         count = b.add(count, e.loadIndex(counts, mask));
@@ -198,10 +195,8 @@ private:
           [&] { return SmallVector<Value>{words, b.index(codesPerRecord)}; });
       // Each pair of magnitudes is there twice, because only whole lanes load as a broadcast.
       Scalar bytes = Scalar(b, taken[0]).recast(8);
-      Value pairs = vector::ShuffleOp::create(
-          b, bytes, bytes, llvm::map_to_vector(llvm::seq(2 * codesPerRecord), [](int64_t i) {
-            return i / 4 * 4 + i % 2 * 2;
-          }));
+      Value pairs = e.shuffle(bytes, bytes, 2 * codesPerRecord,
+                              [](int64_t i) { return i / 4 * 4 + i % 2 * 2; });
       vector::StoreOp::create(b, pairs, block.records, carried[1]);
       vector::StoreOp::create(b, (words.shiftRightUnsigned(8) * screenedStrip).recast(8),
                               block.records, b.add(carried[1], 2 * codesPerRecord));

@@ -43,7 +43,7 @@ private:
   void spreadWeights(Value first, Value length) {
     auto transposed = llvm::map_to_vector(
         llvm::seq(registerBytes), [](int64_t i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; });
-    e.loop(b.index(0), length, quadDepth, {}, [&](Value position, ValueRange) {
+    e.loop(b.index(0), length, quadDepth, [&](Value position) {
       Value quad = b.mul(b.add(first, position), strip.width);
       for (int64_t group = 0; group < screenedStrip; group += registerBytes) {
         auto parts = llvm::map_to_vector<4>(llvm::seq<int64_t>(4), [&](int64_t part) {
@@ -61,7 +61,6 @@ private:
               b.add(b.mul(position, screenedStrip), depth * screenedStrip + group));
         }
       }
-      return SmallVector<Value>();
     });
   }
 

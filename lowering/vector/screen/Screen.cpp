@@ -94,10 +94,7 @@ void Screen::copy(ArrayRef<int> loops, Value from, Value to) {
                             b.add(to, first));
   };
   int64_t whole = count / cacheLine * cacheLine;
-  e.loop(b.index(0), b.index(whole), cacheLine, {}, [&](Value first, ValueRange) {
-    copyPiece(first, cacheLine);
-    return SmallVector<Value>();
-  });
+  e.loop(b.index(0), b.index(whole), cacheLine, [&](Value first) { copyPiece(first, cacheLine); });
   if (count > whole)
     copyPiece(b.index(whole), count - whole);
 }

@@ -58,10 +58,9 @@ void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels 
                            b.mul(block.length, screenedStrip));
     e.loop(b.index(0), block.rows, 1, ahead, [&](Value row, ValueRange fetched) {
       Value end = b.add(fetched[0], share);
-      e.loop(fetched[0], end, cacheLine, {}, [&](Value position, ValueRange) {
+      e.loop(fetched[0], end, cacheLine, [&](Value position) {
         for (Value start : panelStarts)
           e.prefetch(strip.weights, b.add(start, position));
-        return SmallVector<Value>();
       });
       SmallVector<Value> sums =
           e.choose(b.less(b.index(0), first), [&] { return loadSums(row); }, [&] { return zeros; });

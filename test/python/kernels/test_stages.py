@@ -3,14 +3,16 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import qnn
 from qnn import QnnError
 from qnn._ir.native import PassManager, ir
 from support.kernel_cases import chains, fast_paths, lanewise, scalar, screens
-from support.kernel_cases.case import Program
+from support.kernel_cases.case import Case, Program
 from support.kernel_cases.checking import assert_same, build, generate, parse
+from support.kernel_cases.data import I8, I32, U8
 
 PAGE = (Path(__file__).parents[3] / "docs/passes.md").read_text()
 PASSES = ["canonicalize", "cse", *re.findall(r"^## ([a-z-]+)$", PAGE, re.MULTILINE)]
@@ -79,3 +81,17 @@ def test_packed_ir_keeps_its_target(program):
         qnn.lower(packed, to="vector", target="neon-dot")
     with pytest.raises(QnnError, match="start from the qnn stage"):
         qnn.compile(packed, outputs=[next(iter(program.owners))])
+
+
+def test_winograd_weights_that_no_window_gives_are_refused():
+    case = Case(0)
+    x, weights = case.input([1, 25, 25, 32], U8), case.constant(np.full((32, 3, 3, 32), 2, I8))
+    operands = [x, weights, case.constant(np.uint8(0)), case.constant(np.int8(0))]
+    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
+    case.output(case.op("conv", operands, [1, 23, 23, 32], I32, **window))
+    text = str(qnn.lower(parse(Program([case])), to="linalg", target="avx2"))
+    # The first transformed weight is 2 * 36, behind the blob's alignment.
+    edited, count = re.subn(r'("0x\w{8})4800', r"\g<1>4900", text)
+    assert count == 1
+    with pytest.raises(QnnError, match="not the transform of a 3x3 window"):
+        qnn.lower(ir.Module.parse(edited, ir.Context()), to="vector")
