@@ -2,7 +2,7 @@
 //
 // As written it takes two subtractions, two products, a sum and a division, each with its rounding;
 // or, in TFLite, three products of 64 bits. But two bytes have only 65,536 combinations. So the
-// compiler tries factors near the exact ones, and takes the first that give the model's code for
+// compiler tries planes near the exact one, and takes the first that gives the model's code for
 // every combination.
 
 #ifndef QNN_LOWERING_LINALG_LINEARSUM_H
@@ -12,8 +12,8 @@
 
 namespace qnn {
 
-/// The linalg form of `op`. Null unless it encodes such a sum, perhaps after a ReLU, and there are
-/// such factors.
+/// The linalg form of `op`. Null unless it encodes such a sum, perhaps after a ReLU, and there is
+/// such a plane.
 Value asLinearSum(GraphBuilder &graph, QuantizeOp op);
 Value asLinearSum(GraphBuilder &graph, RequantizeOp op);
 

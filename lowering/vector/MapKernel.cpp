@@ -38,16 +38,15 @@ int chooseVectorLoop(const Nest &nest, int64_t lanes) {
 
 /// Whether so many lanes of each value take one register, as in a max pool of codes.
 bool fitsRegisters(const Nest &nest, int loop, int64_t lanes, const Target &target) {
-  return llvm::all_of(nest.nodes,
-                      [&](const Node &node) {
-                        return !(node.loops & only(loop)) ||
-                               (node.kind != Node::Gather && node.type.isIntOrFloat() &&
-                                lanes * std::max(node.type.getIntOrFloatBitWidth(), 8U) <=
-                                    target.vectorBits);
-                      }) &&
-         llvm::all_of(nest.accesses, [&](const Access &access) {
-           return access.strides[loop] == 0 || access.strides[loop] == 1;
-         });
+  auto fits = [&](const Node &node) {
+    return !(node.loops & only(loop)) ||
+           (node.kind != Node::Gather && node.type.isIntOrFloat() &&
+            lanes * std::max(node.type.getIntOrFloatBitWidth(), 8U) <= target.vectorBits);
+  };
+  auto isInOnePiece = [&](const Access &access) {
+    return access.strides[loop] == 0 || access.strides[loop] == 1;
+  };
+  return llvm::all_of(nest.nodes, fits) && llvm::all_of(nest.accesses, isInOnePiece);
 }
 
 class MapKernel {
@@ -77,7 +76,12 @@ public:
     if (nest.anchor && !outer.empty() &&
         (nest.sizes[outer.back()].isStatic() || (outer.size() > 1 && outer.back() > 1)))
       chooseTile(outer.pop_back_val(), cells);
+    return emitUnits(outer, cells);
+  }
 
+private:
+  Work emitUnits(SmallVector<int> outer, int64_t cells) {
+    int loop = e.vectorLoop;
     // A long vector loop is cut into chunks, so that threads can share it.
     int64_t perVector =
         (nest.cost() + 2 * cells) * (tiled < 0 ? 1 : nest.sizes[tiled].valueOr(typicalSize / 4));
@@ -127,7 +131,6 @@ public:
     })};
   }
 
-private:
   /// Neighbouring results share their windows' loads, and their sums hide each other's latency.
   void chooseTile(int loop, int64_t cells) {
     constexpr int64_t mostUnrolled = 200;

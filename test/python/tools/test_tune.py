@@ -69,16 +69,17 @@ def tuned(source, untuned):
 
 
 def test_a_faster_tile_is_stored_and_used_later(source, untuned, clock, capsys):
-    signature, (vectors, rows, _) = product(untuned).signature, product(untuned).tile
+    signature, (vectors, rows, block) = product(untuned).signature, product(untuned).tile
     assert product(qnn.compile(source, SHAPES)).tile[1] == rows  # now in the cache of compiled code
-    clock(lambda step, tile: 500 if tile[:2] == (vectors, rows - 1) else 1000)
+    faster = (vectors, rows, block // 2)
+    clock(lambda step, tile: 500 if tile == faster else 1000)
 
     assert run_tune(source, "--seconds", "600") == 0
 
     output = capsys.readouterr().out
     assert "-50%" in output and signature in output and "improved 1 of 1" in output
     tuned = qnn.compile(source, SHAPES)
-    assert tuple(product(tuned).tile[:2]) == (vectors, rows - 1)
+    assert tuple(product(tuned).tile) == faster
     np.testing.assert_array_equal(tuned.run(FEEDS)["y"], untuned.run(FEEDS)["y"])
 
 
