@@ -39,7 +39,8 @@ SmallVector<int64_t> sourceAxes(Operation *op, int64_t axis) {
     int64_t own = axis - rank + rankOf(operand);
     return own < 0 || shapeOf(operand)[own] == 1 ? -1 : own;
   });
-  if (isElementwise(op) || isa<ReduceOp>(op))
+  auto reduce = dyn_cast<ReduceOp>(op);
+  if (isElementwise(op) || (reduce && !llvm::is_contained(reduce.getAxes(), axis)))
     return aligned;
   if (isa<ReshapeOp>(op)) {
     Shape from = shapeOf(op->getOperand(0));

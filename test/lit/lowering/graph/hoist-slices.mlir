@@ -32,3 +32,11 @@ func.func @a_column_stays_below_its_product(%x: tensor<8x8xf32>) -> tensor<8x1xf
   %column = qnn.slice %sum {starts = affine_map<() -> (0, 3)>, steps = array<i64: 1, 1>} : (tensor<8x8xf32>) -> tensor<8x1xf32>
   return %column : tensor<8x1xf32>
 }
+
+// CHECK-LABEL: func.func @a_reduced_axis_needs_every_position(
+//       CHECK:   qnn.reduce max %arg0
+func.func @a_reduced_axis_needs_every_position(%x: tensor<63xf32>) -> tensor<1xf32> {
+  %largest = qnn.reduce max %x {axes = array<i64: 0>} : (tensor<63xf32>) -> tensor<1xf32>
+  %only = qnn.slice %largest {starts = affine_map<() -> (0)>, steps = array<i64: 2>} : (tensor<1xf32>) -> tensor<1xf32>
+  return %only : tensor<1xf32>
+}
