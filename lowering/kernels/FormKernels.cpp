@@ -129,12 +129,11 @@ void formKernels(func::FuncOp model, KernelTable &table) {
 
 struct FormKernels : impl::FormKernelsPassBase<FormKernels> {
   void runOnOperation() override {
-    exec::TargetAttr recorded = exec::targetNote.of(getOperation());
     KernelTable table(getOperation());
     for (auto model : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (model.isExternal())
         continue;
-      if (failed(checkLowered(model, recorded ? findTarget(recorded.getValue()) : nullptr)))
+      if (failed(checkLowered(model, recordedTarget(getOperation()))))
         return signalPassFailure();
       formKernels(model, table);
     }

@@ -66,6 +66,8 @@ struct Window {
   SmallVector<AffineExpr> indices(const GenericBuilder &generic, int64_t firstCell) const;
 };
 
+inline Window windowOf(ConvOp op) { return {op.getStrides(), op.getDilations(), op.getPadSizes()}; }
+
 } // namespace qnn
 
 #endif // QNN_LOWERING_LINALG_GENERIC_H

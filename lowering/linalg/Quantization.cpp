@@ -109,8 +109,7 @@ std::optional<Scalar> optionalAt(ArrayRef<Scalar> operands, size_t position) {
 } // namespace
 
 bool targetHasFma(Operation *op) {
-  exec::TargetAttr recorded = exec::targetNote.of(op->getParentOfType<ModuleOp>());
-  const Target *target = recorded ? findTarget(recorded.getValue()) : nullptr;
+  const Target *target = recordedTarget(op->getParentOfType<ModuleOp>());
   return target && target->hasFma;
 }
 

@@ -30,7 +30,7 @@ Value convolve(ProductBuilder &product, const Target &target, ConvOp op) {
                                  layout.depth, taps[1], taps[2], layout.width});
   weights = graph.transpose(weights, {0, 4, 5, 2, 3, 1, 6});
 
-  Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
+  Window window = windowOf(op);
   Value codes = window.pad(graph, product.lhs.values, product.lhs.zeroPoint);
   Shape room = shapeOf(codes);
   room.back() = taps.front();

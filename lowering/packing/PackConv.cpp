@@ -6,8 +6,6 @@
 namespace qnn {
 namespace {
 
-Window windowOf(ConvOp op) { return {op.getStrides(), op.getDilations(), op.getPadSizes()}; }
-
 Value paddingOf(GraphBuilder &graph, const Operand &input) {
   return input.zeroPoint ? input.zeroPoint : graph.scalar(0, elementOf(input.values));
 }

@@ -58,7 +58,7 @@ Value matrixConstant(GraphBuilder &graph, ArrayRef<int32_t> matrix) {
 /// that.
 Value padForTiles(ProductBuilder &product, ConvOp op, const WindowSplit &split = {}) {
   Shape shape = shapeOf(op.getResult());
-  Window window{op.getStrides(), op.getDilations(), op.getPadSizes()};
+  Window window = windowOf(op);
   Value codes = product.lhs.values;
   if (split.pieces > 1) {
     codes = split.splitInput(product.graph, window.pad(product.graph, codes, product.lhs.zeroPoint),

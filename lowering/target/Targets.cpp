@@ -43,6 +43,11 @@ const Target *findTarget(StringRef name) {
   return found == allTargets().end() ? nullptr : found;
 }
 
+const Target *recordedTarget(ModuleOp module) {
+  exec::TargetAttr recorded = exec::targetNote.of(module);
+  return recorded ? findTarget(recorded.getValue()) : nullptr;
+}
+
 const Target *adoptTarget(ModuleOp module, StringRef wanted) {
   exec::TargetAttr recorded = exec::targetNote.of(module);
   StringRef name = recorded ? recorded.getValue() : wanted.empty() ? "x86-64" : wanted;

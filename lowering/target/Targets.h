@@ -79,6 +79,8 @@ struct Target {
 /// Best first within each architecture.
 ArrayRef<Target> allTargets();
 const Target *findTarget(StringRef name);
+/// Null if `module` records none, or an unknown one.
+const Target *recordedTarget(ModuleOp module);
 /// The target of `module`, which from now on records it. That is the one it has, or else `wanted`,
 /// or else the plainest x86 one. Null, after a diagnostic, if `wanted` is unknown or not the
 /// module's.

@@ -192,11 +192,8 @@ private:
 
 } // namespace
 
-std::optional<Work> emitDepthwiseKernel(Emitter &e, Nest &nest) {
-  std::optional<WideDot> form = nest.anchor ? matchWideDot(nest.anchor->op) : std::nullopt;
-  if (!form)
-    return std::nullopt;
-  DepthwiseKernel kernel(e, nest, *form);
+std::optional<Work> emitDepthwiseKernel(Emitter &e, Nest &nest, const WideDot &form) {
+  DepthwiseKernel kernel(e, nest, form);
   return kernel.applies() ? std::optional(kernel.emit()) : std::nullopt;
 }
 

@@ -272,10 +272,10 @@ void Emitter::computeTogether(const Node *node, ArrayRef<Point> points) {
   auto isKnown = [&](const Point &point) {
     return memo.count(keyFor(node, node->loops, point, 0)) != 0;
   };
-  auto compute = [&](const Node *operand) { computeTogether(operand, points); };
-  if (llvm::all_of(points, isKnown) || narrowTogether(node, points, compute))
+  if (llvm::all_of(points, isKnown) || narrowTogether(node, points))
     return;
-  llvm::for_each(node->operands, compute);
+  for (const Node *operand : node->operands)
+    computeTogether(operand, points);
   for (const Point &point : points)
     value(node, point);
 }

@@ -4,6 +4,7 @@
 #define QNN_LOWERING_VECTOR_EMITTER_H
 
 #include "lowering/kernels/Nest.h"
+#include "lowering/kernels/Recognize.h"
 #include "lowering/linalg/Scalar.h"
 #include "lowering/target/Targets.h"
 #include "lowering/vector/Indices.h"
@@ -150,9 +151,7 @@ private:
   /// The even or the odd lanes of `node`.
   Value everyOtherLane(const Node *node, const Point &point, int64_t parity);
   /// Supplies `node` at all points, if it narrows codes in a way that suits the target's packing.
-  /// `compute` computes a node that it needs.
-  bool narrowTogether(const Node *node, ArrayRef<Point> points,
-                      function_ref<void(const Node *)> compute);
+  bool narrowTogether(const Node *node, ArrayRef<Point> points);
   /// Neighbours in memory go in one store.
   void storeAll(const Store &store, ArrayRef<Point> points);
   Value laneMask(const Point &point);
@@ -181,7 +180,7 @@ Work emitMapKernel(Emitter &emitter, Nest &nest);
 /// None unless `nest`, coalesced, is a copy that transposes blocks of a useful size.
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);
 /// None unless `nest`, coalesced, is a depthwise convolution of codes with a small window.
-std::optional<Work> emitDepthwiseKernel(Emitter &e, Nest &nest);
+std::optional<Work> emitDepthwiseKernel(Emitter &e, Nest &nest, const WideDot &form);
 Work emitRowKernel(Emitter &emitter, Nest &nest);
 Work emitProductKernel(Emitter &emitter, Nest &nest);
 /// None unless the target has AMX, and the product fills enough of its tiles.

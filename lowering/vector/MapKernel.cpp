@@ -59,7 +59,7 @@ public:
     nest.coalesce(0);
     if (std::optional<Work> work = emitTransposeKernel(e, nest))
       return *work;
-    if (std::optional<Work> work = emitDepthwiseKernel(e, nest))
+    if (std::optional<Work> work = wideDot ? emitDepthwiseKernel(e, nest, *wideDot) : std::nullopt)
       return *work;
     // A tile of sums has to fit the registers, so those vectors are no wider than the target's.
     int64_t lanes = nest.anchor ? std::max<int64_t>(e.target.lanes(), 8) : vectorLanes;

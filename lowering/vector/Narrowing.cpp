@@ -119,8 +119,7 @@ Value narrowRegisters(Emitter &e, const Narrowing &narrowing, ArrayRef<Value> re
 
 } // namespace
 
-bool Emitter::narrowTogether(const Node *node, ArrayRef<Point> points,
-                             function_ref<void(const Node *)> compute) {
+bool Emitter::narrowTogether(const Node *node, ArrayRef<Point> points) {
   int64_t width = target.lanes();
   std::optional<Narrowing> narrowing = matchNarrowing(*node);
   if (!target.hasAvx2() || !narrowing || !varies(narrowing->wide) || lanes != vectorLanes ||
@@ -132,7 +131,7 @@ bool Emitter::narrowTogether(const Node *node, ArrayRef<Point> points,
       }))
     return false;
 
-  compute(narrowing->wide);
+  computeTogether(narrowing->wide, points);
   SmallVector<Value> registers;
   for (const Point &point : points)
     for (int64_t first = 0; first < lanes; first += width)

@@ -30,6 +30,11 @@ struct Strip {
 void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
                 function_ref<Point(Value)> pointOfRow);
 
+/// Calls `body` with how many columns of `panel` to compute: `width`, or in the last panel only
+/// the registers that `columns` reaches.
+void withUsedWidth(Emitter &e, const Dim &columns, int64_t width, Value panel,
+                   function_ref<void(int64_t)> body);
+
 } // namespace qnn
 
 #endif // QNN_LOWERING_VECTOR_PANELS_H

@@ -67,7 +67,8 @@ public:
         return b.add(b.mul(group, panels), b.div(b.mul(number, panels), b.index(shares)));
       };
       e.loop(firstPanelOf(share), firstPanelOf(b.add(share, 1)), [&](Value panel) {
-        multiplyPanel(panel, count);
+        withUsedWidth(e, outputs, tile.columns(), panel,
+                      [&](int64_t width) { multiplyPanel(panel, count, width); });
         forTiles(
             [&](const Point &corner, Value number) { transformResults(corner, number, panel); });
       });
@@ -190,18 +191,8 @@ private:
       e.prefetch(weights.buffer, b.add(first, ahead));
   }
 
-  void multiplyPanel(Value panel, Value tiles) {
-    int64_t whole = outputs / tile.columns(),
-            rest = Dim(outputs % tile.columns()).roundUp(lanes).value() % tile.columns();
-    if (rest == 0 || whole == 0)
-      return multiplyColumns(panel, tiles, rest ? rest : tile.columns());
-    e.branch(
-        b.less(panel, b.index(whole)), [&] { multiplyColumns(panel, tiles, tile.columns()); },
-        [&] { multiplyColumns(panel, tiles, rest); });
-  }
-
   /// A short last part multiplies what the scratch memory holds, and those results are dropped.
-  void multiplyColumns(Value panel, Value tiles, int64_t width) {
+  void multiplyPanel(Value panel, Value tiles, int64_t width) {
     Value parts = b.div(b.add(tiles, tile.rows - 1), b.index(tile.rows));
     if (keepsTaps)
       e.loop(b.index(sumsStart()), b.index(weightsStart()), 4 * lanes, [&](Value place) {

@@ -120,14 +120,8 @@ void Screen::multiply(Value rows, const Point &batch, Value firstPanel, Value en
            multiplyGrades(e, own, {x[0], width, x[1], x[2]}, columns);
          });
   };
-  const Dim &columns = nest.sizes[nest.rank - 1];
-  int64_t rest = Dim(columns.valueOr(0) % width).roundUp(e.target.lanes()).value() % width;
   auto byFittingGrades = [&] {
-    if (rest == 0 || columns.value() < width)
-      return byGrades(rest ? rest : width);
-    e.branch(
-        b.less(firstPanel, b.index(columns.floorDiv(width))), [&] { byGrades(width); },
-        [&] { byGrades(rest); });
+    withUsedWidth(e, nest.sizes[nest.rank - 1], width, firstPanel, byGrades);
   };
   if (!lists)
     return byFittingGrades();
