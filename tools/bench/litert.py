@@ -27,20 +27,33 @@ SHARED = Path(os.environ.get("QNN_SHARED", Path(__file__).resolve().parents[3] /
 SAMPLES = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8"]
 
 Feeds = dict[str, Any]
+Ports = dict[str, Any]
+
+
+def ports_of(interpreter: Any) -> tuple[Ports, Ports]:
+    """The inputs and the outputs under qnn's names, which are the first signature's if any."""
+    if name := next(iter(interpreter.get_signature_list()), None):
+        runner = interpreter.get_signature_runner(name)
+        return runner.get_input_details(), runner.get_output_details()
+    return (
+        {x["name"]: x for x in interpreter.get_input_details()},
+        {y["name"]: y for y in interpreter.get_output_details()},
+    )
 
 
 def random_feeds(interpreter: Any) -> Feeds:
     rng = np.random.default_rng(0)
     return {
-        x["name"]: rng.integers(-128, 128, x["shape"]).astype(x["dtype"])
-        for x in interpreter.get_input_details()
+        name: rng.integers(-128, 128, x["shape"]).astype(x["dtype"])
+        for name, x in ports_of(interpreter)[0].items()
     }
 
 
 def litert_call(interpreter: Any, feeds: Feeds) -> Callable[[], list[Any]]:
     interpreter.allocate_tensors()
-    inputs = [(x["index"], feeds[x["name"]]) for x in interpreter.get_input_details()]
-    outputs = [y["index"] for y in interpreter.get_output_details()]
+    sources, results = ports_of(interpreter)
+    inputs = [(x["index"], feeds[name]) for name, x in sources.items()]
+    outputs = [y["index"] for y in results.values()]
 
     def call() -> list[Any]:
         for index, array in inputs:
@@ -56,12 +69,12 @@ def time_model(path: Path, target: str, rounds: int, seconds: float) -> list[flo
     default = Interpreter(str(path), num_threads=1)
     feeds = random_feeds(default)
     reference = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
-    expected = litert_call(reference, feeds)()
+    expected = dict(zip(ports_of(reference)[1], litert_call(reference, feeds)(), strict=True))
     calls: list[Callable[[], object]] = [litert_call(default, feeds)]
     for shapes in ({name: array.shape for name, array in feeds.items()}, None):
         model = qnn.compile(path, shapes, target, threads=1)
-        for actual, wanted in zip(model.run(feeds).values(), expected, strict=True):
-            if wanted.dtype.kind != "f" and not np.array_equal(actual, wanted):
+        for name, actual in model.run(feeds).items():
+            if actual.dtype.kind != "f" and not np.array_equal(actual, expected[name]):
                 sys.exit(f"{path.name}: qnn differs from the reference kernels")
         calls.append(functools.partial(model.run, feeds))
     times = [[median_ms(call, seconds) for call in calls] for _ in range(rounds)]
