@@ -87,7 +87,8 @@ def Exec_ProductForm : Exec_Enum<"ProductForm", "how a product is computed", [
   I32EnumAttrCase<"Scheduled", 1, "scheduled">,
   I32EnumAttrCase<"Winograd", 2, "winograd">,
   I32EnumAttrCase<"Screened", 3, "screened">,
-  I32EnumAttrCase<"NarrowGroups", 4, "narrow_groups">
+  I32EnumAttrCase<"NarrowGroups", 4, "narrow_groups">,
+  I32EnumAttrCase<"Dots", 5, "dots">
 ]>;
 
 def Exec_TargetAttr : Exec_Attr<"Target", "target"> {

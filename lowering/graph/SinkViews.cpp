@@ -56,6 +56,8 @@ public:
           sunk = belowTranspose(view);
       } else if (ReshapeOp view = sinkableReshape(operand)) {
         sunk = belowReshape(view);
+      } else if (auto view = operand.getDefiningOp<SliceOp>(); view && isWhole) {
+        sunk = belowTrim(view);
       }
       if (sunk)
         return sunk;
@@ -95,6 +97,31 @@ private:
     return graph.reshape(result, from);
   }
 
+  /// To work on a few elements in vain costs less than to store a product's wide sums.
+  Value belowTrim(SliceOp view) {
+    constexpr int64_t openSize = 64;
+    Shape whole = shapeOf(view.getInput()), kept = shapeOf(view.getResult());
+    auto ignoresTrim = [&](Value operand) {
+      Shape own = withRank(shapeOf(operand), rankOf(view));
+      return operand == view.getResult() || llvm::all_of(llvm::seq(own.size()), [&](size_t axis) {
+               return own[axis] == 1 || whole[axis] == kept[axis];
+             });
+    };
+    auto count = [&](ArrayRef<Dim> shape) {
+      return static_cast<double>(product(shape).at(openSize));
+    };
+    bool mayFuse = isComputed(view.getInput()) || view.getInput().getDefiningOp<SliceOp>();
+    if (!isElementwise(op) || mayFail(op) || (passed == 0 && !view->hasOneUse()) || !mayFuse ||
+        byteWidth(elementOf(view)) < 4 || !llvm::all_of(op->getOperands(), ignoresTrim) ||
+        !llvm::all_of(view.getSteps(), [](int64_t step) { return step == 1; }) ||
+        3 * count(kept) < 2 * count(whole))
+      return {};
+    SmallVector<Value> operands(op->getOperands());
+    llvm::replace(operands, Value(view), Value(view.getInput()));
+    Value result = settle(copy(operands, whole));
+    return graph.remake(view, result, op->getResult(0).getType());
+  }
+
   Value belowTranspose(TransposeOp view) {
     ArrayRef<int64_t> order = view.getPermutation();
     SmallVector<int64_t> inverse = invertPermutationVector(order);
@@ -116,7 +143,12 @@ private:
     Value result = copy(operands, applyPermutation<Dim>(shapeOf(op->getResult(0)), inverse));
     llvm::TypeSwitch<Operation *>(result.getDefiningOp())
         .Case<ConcatOp, GatherOp>([&](auto moved) { moved.setAxis(order[moved.getAxis()]); })
-        .Case([&](ReduceOp moved) { moved.setAxes(reduced); })
+        .Case([&](ReduceOp moved) {
+          moved.setAxes(reduced);
+          // Integers give the same in any order.
+          if (elementOf(result).isInteger())
+            moved.setInterleaved(reduced == ArrayRef<int64_t>(rankOf(result) - 1));
+        })
         .Case([&](PadOp moved) {
           moved.setLowAttr(
               sizesAttr(applyPermutation<Dim>(moved.getLowSizes(), inverse), op->getContext()));
@@ -209,6 +241,28 @@ Value sink(Operation *op) {
   return Sinker(op).run();
 }
 
+/// What follows a view runs in another kernel, so bytes had better be widened there.
+void dequantizeLate(DequantizeOp op) {
+  if (!isElementwise(op) || !elementOf(op.getInput()).isInteger(8) ||
+      llvm::any_of(op->getOperands().drop_front(), [](Value v) { return rankOf(v) > 0; }))
+    return;
+  SmallVector<Operation *> views;
+  Value last = op;
+  while (last.hasOneUse() && isa<ReshapeOp, TransposeOp>(*last.user_begin()))
+    last = views.emplace_back(*last.user_begin())->getResult(0);
+  auto computes = [](Operation *user) { return isElementwise(user) || isa<ReduceOp>(user); };
+  if (views.empty() || views.back()->getBlock() != op->getBlock() ||
+      !llvm::all_of(last.getUsers(), computes))
+    return;
+  OpBuilder builder(views.back());
+  SmallVector<Value> operands(op->getOperands());
+  for (Operation *view : views)
+    operands[0] = GraphBuilder(builder, view->getLoc())
+                      .remake(view, operands[0],
+                              tensorType(shapeOf(view->getResult(0)), elementOf(op.getInput())));
+  last.replaceAllUsesWith(GraphBuilder(builder, op.getLoc()).remake(op, operands, last.getType()));
+}
+
 struct SinkViews : impl::SinkViewsPassBase<SinkViews> {
   void runOnOperation() override {
     if (getOperation().isExternal())
@@ -222,6 +276,10 @@ struct SinkViews : impl::SinkViewsPassBase<SinkViews> {
           if (Value sunk = sink(op))
             op->getResult(0).replaceAllUsesWith(sunk);
     });
+    eraseDeadOps(body);
+    SmallVector<DequantizeOp> wideners;
+    body.walk([&](DequantizeOp op) { wideners.push_back(op); });
+    llvm::for_each(wideners, dequantizeLate);
     eraseDeadOps(body);
     hoistInvariants(body);
   }

@@ -21,7 +21,7 @@ bool multipliesAndAdds(linalg::GenericOp op, bool unsignedLhs) {
 }
 
 /// Rows of neighbouring elements, times `[batch..., panels, cells..., steps, width, depth]`.
-bool readsPanels(linalg::GenericOp op) {
+bool readsPanels(linalg::GenericOp op, const Dim &storedWidth) {
   AffineMap left = op.getIndexingMapsArray()[0], right = op.getIndexingMapsArray()[1];
   unsigned column = op.getNumParallelLoops() - 1, lane = op.getNumLoops() - 1;
   int64_t width = panelWidth(op);
@@ -32,7 +32,7 @@ bool readsPanels(linalg::GenericOp op) {
            (isa<AffineDimExpr>(index) && index != columns && !index.isFunctionOfDim(lane));
   };
   if (packed.size() < 4 || packed.back() != getAffineDimExpr(lane, op.getContext()) ||
-      packed.end()[-2] != columns % width || shapeOf(op.getInputs()[1]).end()[-2] != width ||
+      packed.end()[-2] != columns % width || shapeOf(op.getInputs()[1]).end()[-2] != storedWidth ||
       llvm::count(packed, columns.floorDiv(width)) != 1 ||
       !llvm::all_of(packed.drop_back(2), isPlain))
     return false;
@@ -58,9 +58,20 @@ StringRef dotProblem(linalg::GenericOp op, const Dim &depth, const Target *targe
 }
 
 StringRef panelsProblem(linalg::GenericOp op, const Target *target) {
-  if (op.getNumDpsInputs() != 2 || !readsPanels(op))
+  if (op.getNumDpsInputs() != 2 || !readsPanels(op, panelWidth(op)))
     return "does not read rows and packed panels as wide as its tile";
   return dotProblem(op, reductionSizes(op).back(), target);
+}
+
+StringRef dotsProblem(linalg::GenericOp op, const Target *target) {
+  Dim columns = shapeOf(op.getResult(0)).back(), depth = reductionSizes(op).back();
+  if (op.getNumDpsInputs() != 2 || panelWidth(op) != vectorLanes || !readsPanels(op, columns) ||
+      elementOf(op.getInputs()[0]) == elementOf(op.getResult(0)))
+    return "does not read rows of codes and one panel as wide as its result";
+  if (target && (target->dot.rows != 1 || !depth.isMultipleOf(target->lanes()) ||
+                 columns.valueOr(INT64_MAX) > mostDotColumns(*target)))
+    return "is packed for another instruction than the target's";
+  return dotProblem(op, target ? depth.floorDiv(target->lanes()) : depth, target);
 }
 
 StringRef narrowGroupsProblem(linalg::GenericOp op, const Target *target) {
@@ -90,7 +101,7 @@ StringRef narrowGroupsProblem(linalg::GenericOp op, const Target *target) {
 }
 
 StringRef screenedProblem(linalg::GenericOp op, const Target *target) {
-  if (op.getNumDpsInputs() != 2 || !readsPanels(op))
+  if (op.getNumDpsInputs() != 2 || !readsPanels(op, panelWidth(op)))
     return "does not read rows and packed panels as wide as its tile";
   Shape summed = reductionSizes(op), packed = shapeOf(op.getInputs()[1]);
   int64_t length = product(summed).valueOr(0);
@@ -324,6 +335,8 @@ StringRef productProblem(linalg::GenericOp op, const Target *target) {
     return screenedProblem(op, target);
   case exec::ProductForm::NarrowGroups:
     return narrowGroupsProblem(op, target);
+  case exec::ProductForm::Dots:
+    return dotsProblem(op, target);
   case exec::ProductForm::Winograd:
     return winogradProblem(op, target);
   }

@@ -54,6 +54,20 @@ std::optional<ByteFunction> integerFunction(Value tensor, int depth) {
 
 } // namespace
 
+std::optional<StaticEncoding> StaticEncoding::of(QuantizeOp op) {
+  std::optional<double> scale = moderateScale(op.getScale()),
+                        zero = Constant(op.getZeroPoint()).splat();
+  Value real = op.getInput();
+  if (!scale || !zero || !elementOf(real).isF32() || !elementOf(op).isInteger(8))
+    return std::nullopt;
+  std::pair<int64_t, int64_t> bounds = integerRange(elementOf(op));
+  if (Value positive = reluInput(real); positive && real.hasOneUse()) {
+    bounds.first = static_cast<int64_t>(*zero);
+    real = positive;
+  }
+  return StaticEncoding{real, *scale, *zero, bounds};
+}
+
 std::optional<ByteFunction> asByteFunction(Value tensor) {
   auto op = tensor.getDefiningOp<DequantizeOp>();
   if (!op)

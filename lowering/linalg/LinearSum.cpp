@@ -28,9 +28,6 @@ struct Combination {
   float code;
 };
 
-/// For numbers below 2^22.
-float nearestEven(float x) { return x + 0x1.8p23F - 0x1.8p23F; }
-
 /// One of the two addends, in steps of the result, with the line that fits it best.
 struct Term {
   Term(const ByteFunction &function, double gain, bool comesLast) : function(function) {
@@ -75,18 +72,15 @@ std::optional<Plane> fitPlane(ArrayRef<Term> terms, const Encoding &encoding, do
                            std::fma(one.inputs[1], plane.factors[1], plane.offset));
     return std::clamp(nearestEven(steps), low, high) == one.code;
   };
-  auto moved = [](double exact, double unit, int attempt) {
-    return static_cast<float>(exact + unit * (attempt % 2 ? -1 - attempt / 2 : attempt / 2));
-  };
   constexpr int tries = 9;
   for (int attempt : llvm::seq(tries * tries * tries)) {
     double offset = zero;
     for (auto [term, factor, choice] : llvm::zip(
              terms, plane.factors, std::array{attempt / tries / tries, attempt / tries % tries})) {
-      factor = moved(term.slope, std::ldexp(1, std::ilogb(term.slope) - 23), choice);
+      factor = nudged(term.slope, std::ldexp(1, std::ilogb(term.slope) - 23), choice);
       offset += term.meanSteps - factor * term.meanInput();
     }
-    plane.offset = moved(offset, std::max(0x1p-18, std::abs(offset) * 0x1p-24), attempt % tries);
+    plane.offset = nudged(offset, std::max(0x1p-18, std::abs(offset) * 0x1p-24), attempt % tries);
     if (llvm::all_of(nearTies, holds) && llvm::all_of(all, holds))
       return plane;
   }
@@ -150,21 +144,15 @@ Value encodeLinearly(GraphBuilder &graph, Value sum, const Encoding &encoding, V
 } // namespace
 
 Value asLinearSum(GraphBuilder &graph, QuantizeOp op) {
-  std::optional<double> scale = moderateScale(op.getScale()),
-                        zero = Constant(op.getZeroPoint()).splat();
-  Value sum = op.getInput();
-  if (!scale || !zero || !elementOf(sum).isF32() || !elementOf(op).isInteger(8))
+  std::optional<StaticEncoding> own = StaticEncoding::of(op);
+  if (!own)
     return {};
-  std::pair<int64_t, int64_t> bounds = integerRange(elementOf(op));
-  if (Value positive = reluInput(sum); positive && sum.hasOneUse()) {
-    bounds.first = static_cast<int64_t>(*zero);
-    sum = positive;
-  }
   // Adding two floats as doubles and rounding again gives their sum as floats.
   auto wholeSteps = [&](double total) -> double {
-    return nearestEven(static_cast<float>(total) / static_cast<float>(*scale));
+    return nearestEven(static_cast<float>(total) / static_cast<float>(own->scale));
   };
-  return encodeLinearly(graph, sum, {1 / *scale, wholeSteps, op.getZeroPoint(), bounds}, op);
+  return encodeLinearly(graph, own->real,
+                        {1 / own->scale, wholeSteps, op.getZeroPoint(), own->bounds}, op);
 }
 
 Value asLinearSum(GraphBuilder &graph, RequantizeOp op) {

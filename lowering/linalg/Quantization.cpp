@@ -1,5 +1,6 @@
 #include "lowering/linalg/Quantization.h"
 
+#include "lowering/linalg/LinearMap.h"
 #include "lowering/linalg/LinearSum.h"
 #include "lowering/linalg/Reciprocal.h"
 #include "lowering/target/Targets.h"
@@ -150,6 +151,8 @@ Scalar roundSmallToCode(Scalar steps, Scalar zeroPoint, std::pair<int64_t, int64
 Value toLinalg(GraphBuilder &graph, QuantizeOp op) {
   if (Value sum = asLinearSum(graph, op))
     return sum;
+  if (Value line = asLinearMap(graph, op))
+    return line;
   Type real = elementOf(op.getScale()), codes = elementOf(op.getResult());
   Type f32 = graph.builder.getF32Type();
   double largest = magnitudeBound(op.getInput());

@@ -15,13 +15,12 @@ bool addsInWords(const Plan &plan) {
 }
 
 /// An open image is taken to be twice the typical size before its layers shrink it.
-int64_t sideOf(const ProductFacts &facts, int axis) {
-  return facts.images[axis].at(2 * typicalSize);
-}
+int64_t likely(const Dim &size) { return size.at(2 * typicalSize); }
 
-int64_t winogradTiles(const ProductFacts &facts) {
-  return llvm::divideCeilSigned(sideOf(facts, 1), winograd::results) *
-         llvm::divideCeilSigned(sideOf(facts, 2), winograd::results);
+/// An open batch is taken to be 1.
+int64_t winogradTiles(const ThreeByThree &view) {
+  return view.images.at(1) * llvm::divideCeilSigned(likely(view.height), winograd::results) *
+         llvm::divideCeilSigned(likely(view.width), winograd::results);
 }
 
 bool usesTiles(const Plan &plan, const Target &target) {
@@ -40,8 +39,8 @@ int64_t bestVectors(const Plan &plan, const Target &target) {
     // A symbolic width wastes half a panel on average. If it equals the rows it is a sequence,
     // often a short one. Otherwise it is likely a decoder's cache, which is long.
     int64_t width = vectors * vectorLanes;
-    int64_t likely = sizes.columns == sizes.rows ? typicalSize / 2 : 4 * typicalSize;
-    int64_t padded = sizes.columns.roundUp(width).valueOr(likely + width / 2);
+    int64_t guess = sizes.columns == sizes.rows ? typicalSize / 2 : 4 * typicalSize;
+    int64_t padded = sizes.columns.roundUp(width).valueOr(guess + width / 2);
     double cost = static_cast<double>(padded) * slowdown[vectors - 1] *
                   (panelBytes * vectors > 2 * cachedBytes ? 1.2 : 1);
     if (cost < lowest)
@@ -75,6 +74,8 @@ int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
 } // namespace
 
 int64_t mostVectors(const Plan &plan, const Target &target) {
+  if (plan.form == exec::ProductForm::Dots)
+    return 1;
   int64_t columns = target.columns;
   // Each float sum waits for its last step, so a lone row needs four registers or more to be busy.
   if (plan.operandBytes == 4 && plan.sizes.batches == 1 && plan.sizes.rows.at(1) <= 2)
@@ -87,6 +88,9 @@ int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors) {
   // Each row also needs a general register for its address.
   constexpr int64_t addressRegisters = 8;
   int64_t columns = std::clamp<int64_t>(typical(plan.sizes.columns), 1, vectors * vectorLanes);
+  // The weights of each column take a register too.
+  if (plan.form == exec::ProductForm::Dots)
+    return std::clamp<int64_t>((target.accumulators + 2) / columns - 1, 1, addressRegisters);
   int64_t registers = llvm::divideCeilSigned(columns * plan.sumBytes * 8, target.vectorBits);
   // There may be a 16-bit sum beside each 32-bit one.
   return std::clamp<int64_t>(target.accumulators / (addsInWords(plan) ? 2 : 1) / registers, 1,
@@ -121,6 +125,19 @@ bool groupsShareRegisters(const ProductFacts &facts, const Target &target) {
          facts.sizes.columns == facts.channels &&
          facts.sizes.batches.value() * facts.channels >= target.lanes() &&
          narrow_groups::Layout{target.lanes(), target.dot.depth, facts.channels}.isValid();
+}
+
+bool dotsPay(const ProductFacts &facts, const Plan &dots, const Target &target) {
+  int64_t columns = facts.sizes.columns.valueOr(INT64_MAX), length = facts.sizes.length.valueOr(0);
+  if (target.dot.rows != 1 || facts.sizes.batches != 1 || facts.isBatched || facts.run == 0 ||
+      columns == 0 || columns > mostDotColumns(target))
+    return false;
+  // Adding up a register's lanes costs as much as so many steps.
+  constexpr int64_t folding = 3;
+  auto steps = [&](int64_t depth) {
+    return length / facts.run * llvm::divideCeilSigned(facts.run, depth);
+  };
+  return 5 * columns * (steps(dots.depth) + folding) < 4 * steps(target.dot.depth);
 }
 
 bool screeningPays(const ProductFacts &facts, const Plan &plan) {
@@ -172,33 +189,33 @@ double scheduleBudget(const Plan &rival) {
 bool storesTransformed(const ProductFacts &facts) {
   // They are eight times as large, and stream past once for every few tiles.
   constexpr int64_t mostPairs = int64_t{128} * 128, pairsPerTile = 512, fewestTiles = 16;
-  int64_t tiles = winogradTiles(facts);
-  return tiles >= fewestTiles && (facts.sizes.batches * facts.sizes.columns).value() *
-                                         facts.split.channels(facts.channels) <=
-                                     std::min(mostPairs, pairsPerTile * tiles);
+  int64_t tiles = winogradTiles(*facts.threeByThree);
+  return tiles >= fewestTiles &&
+         (facts.sizes.batches * facts.sizes.columns).value() * facts.threeByThree->channels <=
+             std::min(mostPairs, pairsPerTile * tiles);
 }
 
 bool winogradPays(const ProductFacts &facts, const Target &target) {
   using winograd::results;
-  if (target.hasTiles || target.wideDot.depth != 2 || facts.images.empty())
+  if (target.hasTiles || target.wideDot.depth != 2 || !facts.threeByThree)
     return false;
-  int64_t height = sideOf(facts, 1), width = sideOf(facts, 2), tiles = winogradTiles(facts);
-  int64_t outputs = facts.sizes.columns.value(), channels = facts.split.channels(facts.channels);
+  auto [images, height, width, channels, isSplit] = *facts.threeByThree;
+  int64_t tiles = winogradTiles(*facts.threeByThree), outputs = facts.sizes.columns.value();
   int64_t fewest = std::min(outputs, channels);
-  bool isStored = storesTransformed(facts), hasGroups = facts.sizes.batches != 1,
-       isSplit = facts.split.pieces > 1;
-  if (std::min(height, width) < results || channels % (isStored ? 2 : vectorLanes) != 0 ||
-      ((hasGroups || isSplit) && !isStored) || (hasGroups && outputs % vectorLanes != 0))
+  bool isStored = storesTransformed(facts), hasGroups = facts.sizes.batches != 1;
+  if (tiles <= 0 || std::min(likely(height), likely(width)) < results ||
+      channels % (isStored ? 2 : vectorLanes) != 0 || ((hasGroups || isSplit) && !isStored) ||
+      (hasGroups && outputs % vectorLanes != 0))
     return false;
+  int64_t pixels = likely(facts.sizes.rows) / std::max<int64_t>(likely(images) / images.at(1), 1);
   // With VNNI, the transforms of a narrow or split layer cost all that its products save.
   if (target.dot.operandBits == 8)
-    return fewest >= 2 * vectorLanes && !isSplit && tiles >= 36 && isStored &&
-           12 * tiles <= height * width;
+    return isStored ? fewest >= 2 * vectorLanes && !isSplit && tiles >= 36 && 12 * tiles <= pixels
+                    : fewest >= 4 * vectorLanes && 11 * (tiles + 1) <= pixels;
   // Without it a tile costs as much as seven pixels of the direct sum, or more in a layer that is
   // split, sparse or narrow, and transforming the weights as much as three tiles.
-  int64_t pixels = isSplit || skippingPays(facts, target) ? 11 : fewest < 2 * vectorLanes ? 9 : 7;
-  int64_t images = facts.images[0].valueOr(1);
-  return fewest >= target.lanes() && pixels * (images * tiles + 3) <= images * height * width;
+  int64_t perTile = isSplit || skippingPays(facts, target) ? 11 : fewest < 2 * vectorLanes ? 9 : 7;
+  return fewest >= target.lanes() && perTile * (tiles + 3) <= pixels;
 }
 
 } // namespace qnn::cost

@@ -16,6 +16,8 @@ Tile bestTile(const Plan &plan, const Target &target);
 int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t depth);
 /// Whether they can lie side by side in the lanes instead.
 bool groupsShareRegisters(const ProductFacts &facts, const Target &target);
+/// Whether so few columns meet so long a sum that the lanes had better run along it.
+bool dotsPay(const ProductFacts &facts, const Plan &dots, const Target &target);
 bool winogradPays(const ProductFacts &facts, const Target &target);
 /// Whether Winograd's weights are few enough, for the tiles that use them, to be stored
 /// transformed.

@@ -167,11 +167,10 @@ ProductFacts factsOf(ConvOp op) {
   ProductFacts facts{{groups, product(ArrayRef(result).drop_back()), result.back().floorDiv(groups),
                       product(ArrayRef(weights).drop_front())}};
   facts.channels = weights.back().value();
+  bool runsOn = groups == 1 && !op.getDilations().empty() && op.getDilations().back() == 1;
+  facts.run = facts.channels * (runsOn ? weights.end()[-2].value() : 1);
   facts.windowWidth = weights.size() == 4 ? weights[2].value() : 0;
-  if (std::optional<WindowSplit> split = WindowSplit::of(op)) {
-    facts.images.assign(result.begin(), result.end() - 1);
-    facts.split = *split;
-  }
+  facts.threeByThree = winograd::viewOf(op);
   return facts;
 }
 

@@ -46,6 +46,7 @@ Value packMatMul(GraphBuilder &graph, const Target &target, MatMulOp op) {
   Shape result = shapeOf(op.getResult()), right = withRank(shapeOf(op.getRhs()), rankOf(op));
   ProductFacts facts{{1, result.end()[-2], result.back(), right.end()[-2]}};
   facts.isBatched = rankOf(op.getRhs()) > 2;
+  facts.run = facts.sizes.length.valueOr(0);
   // Batches that share their right-hand side are just more rows.
   for (auto [own, size] : llvm::zip(ArrayRef(right).drop_back(2), result)) {
     Dim &count = own == size ? facts.sizes.batches : facts.sizes.rows;

@@ -9,11 +9,10 @@ using exec::ProductForm;
 constexpr int64_t winogradPoints = winograd::points * winograd::points;
 
 Plan winogradPlan(const ProductFacts &facts) {
-  Dim tiles = facts.images[0] * facts.images[1].ceilDiv(winograd::results) *
-              facts.images[2].ceilDiv(winograd::results);
+  auto [images, height, width, channels, isSplit] = *facts.threeByThree;
+  Dim tiles = images * height.ceilDiv(winograd::results) * width.ceilDiv(winograd::results);
   return {ProductForm::Winograd,
-          {facts.sizes.batches * winogradPoints, tiles, facts.sizes.columns,
-           facts.split.channels(facts.channels)},
+          {facts.sizes.batches * winogradPoints, tiles, facts.sizes.columns, channels},
           /*operandBytes=*/2,
           facts.sumBytes,
           /*depth=*/2};
@@ -34,6 +33,12 @@ Plan directPlan(const ProductFacts &facts, const Target &target, ProductForm for
                   facts.sizes.columns * merged, facts.sizes.length * merged};
   }
   return plan;
+}
+
+/// A whole register of neighbours along the sum meets each column.
+Plan dotsPlan(const ProductFacts &facts, const Target &target) {
+  return {ProductForm::Dots, facts.sizes, target.dot.operandBits / 8, facts.sumBytes,
+          int64_t{target.lanes()} * target.dot.depth};
 }
 
 std::string signatureOf(const Plan &plan, MLIRContext *context) {
@@ -80,6 +85,8 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
   if (facts.isQuantized && cost::groupsShareRegisters(facts, target))
     candidates.push_back({ProductForm::NarrowGroups, facts.sizes, target.dot.operandBits / 8,
                           facts.sumBytes, target.dot.depth});
+  if (Plan dots = dotsPlan(facts, target); readsWeights && cost::dotsPay(facts, dots, target))
+    candidates.push_back(dots);
   Plan panels = directPlan(facts, target, ProductForm::Panels);
   bool skipsZeros = readsWeights && cost::skippingPays(facts, target);
   if (readsWeights && target.saturatingDot && !facts.isBatched) {

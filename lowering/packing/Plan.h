@@ -3,7 +3,6 @@
 #ifndef QNN_LOWERING_PACKING_PLAN_H
 #define QNN_LOWERING_PACKING_PLAN_H
 
-#include "lowering/packing/WindowSplit.h"
 #include "lowering/target/Targets.h"
 
 namespace qnn {
@@ -16,9 +15,22 @@ constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
 /// zeros, its sum must be a multiple of `listedAtOnce`.
 constexpr int64_t screenedStrip = 64, longestScreenedSum = 1 << 15, listedAtOnce = 16;
 
+/// Dot products keep a register for each column, and then gather the sums in one.
+inline int64_t mostDotColumns(const Target &target) { return std::min(target.lanes(), 8); }
+
 /// A batch of matmuls. The groups of a convolution count as its batches.
 struct ProductSizes {
   Dim batches, rows, columns, length;
+};
+
+/// A convolution as one with a 3x3 window, and strides and dilations of 1.
+struct ThreeByThree {
+  /// Of its result.
+  Dim images, height, width;
+  /// The inputs of each group.
+  int64_t channels;
+  /// Whether its own window is larger.
+  bool isSplit;
 };
 
 /// All that planning may know of a qnn.conv or qnn.matmul.
@@ -34,11 +46,12 @@ struct ProductFacts {
   bool isBatched = false;
   /// The input channels of each group of a convolution; 0 for a matmul.
   int64_t channels = 0;
+  /// How many neighbours along the sum lie end to end on the left.
+  int64_t run = 0;
   /// Of a convolution with two spatial axes; else 0.
   int64_t windowWidth = 0;
-  /// The result's `[N, H, W]` if `split` makes the window 3x3, with strides and dilations of 1.
-  Shape images = {};
-  WindowSplit split = {};
+  /// If the convolution can be seen as one.
+  std::optional<ThreeByThree> threeByThree = std::nullopt;
 };
 
 struct Tile {

@@ -147,16 +147,18 @@ Value ProductBuilder::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftI
   Shape rightShape = shapeOf(right), batch(rightShape.begin(), rightShape.end() - cells - 2);
   GenericBuilder generic(graph, shape, cells + 2);
   SmallVector<AffineExpr> indices = generic.broadcasting(batch, batchEnd);
-  const Tile &tile = plan.tile;
+  // Dot products have one panel, no wider than they are.
+  bool isDots = plan.form == exec::ProductForm::Dots;
+  int64_t width = isDots ? plan.sizes.columns.value() : plan.tile.columns();
   auto rank = static_cast<int64_t>(shape.size());
   AffineExpr column = generic.loop(rank - 1), lane = generic.loop(rank + cells + 1);
-  indices.push_back(column.floorDiv(tile.columns()));
+  indices.push_back(column.floorDiv(plan.tile.columns()));
   for (int64_t loop : llvm::seq(rank, rank + cells + 1))
     indices.push_back(generic.loop(loop));
-  indices.append({column % tile.columns(), lane});
+  indices.append({column % plan.tile.columns(), lane});
   SmallVector<AffineExpr> fromLeft =
       leftIndices(generic, rank, generic.loop(rank + cells) * plan.depth + lane);
-  Value packed = packPanels(graph, right, cells, columnsFirst, tile.columns(), plan.depth);
+  Value packed = packPanels(graph, right, cells, columnsFirst, width, plan.depth);
   if (plan.form == exec::ProductForm::Scheduled)
     return multiplyScheduled(shape, left, fromLeft, packed);
   Value sums = generic.input(left, fromLeft)

@@ -7,15 +7,14 @@ namespace qnn {
 
 static constexpr int64_t pieceTaps = winograd::taps;
 
-std::optional<WindowSplit> WindowSplit::of(ConvOp op) {
-  ArrayRef<int64_t> weights = op.getWeights().getType().getShape();
-  if (weights.size() != 4 || weights[1] != weights[2] || !llvm::all_equal(op.getStrides()) ||
-      llvm::count(op.getDilations(), 1) != 2)
+std::optional<WindowSplit> WindowSplit::of(const ImageStack &stack, bool hasGroups) {
+  Shape weights = stack.weightsShape();
+  if (weights[1] != weights[2] || !llvm::all_equal(stack.strides()))
     return std::nullopt;
-  int64_t size = weights[1], stride = op.getStrides().front();
+  int64_t size = weights[1].value(), stride = stack.strides().front();
   if (size == pieceTaps && stride == 1)
     return WindowSplit();
-  if ((size != 5 && size != 7) || stride > 2 || op.getGroups() != 1)
+  if ((size != 5 && size != 7) || stride > 2 || hasGroups)
     return std::nullopt;
   return WindowSplit{size / 2, 2 / stride, stride};
 }

@@ -7,7 +7,7 @@
 #ifndef QNN_LOWERING_PACKING_WINDOWSPLIT_H
 #define QNN_LOWERING_PACKING_WINDOWSPLIT_H
 
-#include "lowering/graph/GraphBuilder.h"
+#include "lowering/packing/ImageStack.h"
 
 namespace qnn {
 
@@ -16,7 +16,7 @@ struct WindowSplit {
   int64_t pieces = 1, shift = 0, stride = 1;
 
   /// None unless the window is square, and 3x3 as it stands or worth splitting.
-  static std::optional<WindowSplit> of(ConvOp op);
+  static std::optional<WindowSplit> of(const ImageStack &stack, bool hasGroups);
 
   /// Of the 3x3 window. Where the split gives an odd number, one more has zero weights.
   int64_t channels(int64_t own) const;

@@ -1,5 +1,7 @@
 #include "lowering/packing/Winograd.h"
 
+#include "lowering/packing/WindowSplit.h"
+
 namespace qnn::winograd {
 namespace {
 
@@ -54,41 +56,83 @@ Value matrixConstant(GraphBuilder &graph, ArrayRef<int32_t> matrix) {
                                     [&](int64_t i) { return matrix[i]; }));
 }
 
-/// The stored form's generic reads whole tiles. With taps, only an image smaller than one needs
-/// that.
-Value padForTiles(ProductBuilder &product, ConvOp op, const WindowSplit &split = {}) {
-  Shape shape = shapeOf(op.getResult());
-  Window window = windowOf(op);
-  Value codes = product.lhs.values;
-  if (split.pieces > 1) {
-    codes = split.splitInput(product.graph, window.pad(product.graph, codes, product.lhs.zeroPoint),
-                             shape);
-    llvm::fill(window.pads, 0);
+/// A convolution's steps to a plain one with a 3x3 window.
+struct Recasting {
+  static std::optional<Recasting> of(ConvOp op) {
+    std::optional<ImageStack> stack = ImageStack::of(op);
+    std::optional<WindowSplit> split =
+        stack ? WindowSplit::of(*stack, op.getGroups() > 1) : std::nullopt;
+    return split ? std::optional(Recasting{*stack, *split}) : std::nullopt;
   }
-  for (int64_t axis : {1, 2})
-    if (!product.plan.keepsTaps || !shape[axis].isStatic())
-      window.pads[axis + 1] = window.pads[axis + 1] + shape[axis].roundUp(results) - shape[axis];
-  return window.pad(product.graph, codes, product.lhs.zeroPoint);
-}
 
-Value convolveTaps(ProductBuilder &product, ConvOp op) {
+  Value weights(ProductBuilder &product) const {
+    Value stacked = stack.stackWeights(product.graph, product.rhs.values);
+    return split.pieces > 1 ? split.splitWeights(product.graph, Constant(stacked)) : stacked;
+  }
+
+  /// The stored form's generic reads whole tiles. With taps, only an image smaller than one needs
+  /// that.
+  Value input(ProductBuilder &product) const {
+    GraphBuilder &graph = product.graph;
+    Shape shape = stack.resultShape(), spare;
+    for (const Dim &side : ArrayRef(shape).slice(1, 2))
+      spare.push_back(product.plan.keepsTaps && side.isStatic() ? 0 : side.roundUp(results) - side);
+    auto [codes, zeroPoint] = product.lhs;
+    if (split.pieces == 1)
+      return stack.stackInput(graph, codes, zeroPoint, spare);
+    codes = split.splitInput(graph, stack.stackInput(graph, codes, zeroPoint, {0, 0}), shape);
+    return Window{{1, 1}, {1, 1}, {0, 0, spare[0], spare[1]}}.pad(graph, codes, zeroPoint);
+  }
+
+  ImageStack stack;
+  WindowSplit split;
+};
+
+Value convolveTaps(ProductBuilder &product, const Recasting &plain) {
   GraphBuilder &graph = product.graph;
   int64_t width = product.plan.tile.columns();
-  bool fitsBytes =
-      Constant(product.rhs.values).all([](double tap) { return tap >= -128 && tap < 128; });
-  Value weights = graph.cast(product.rhs.values, graph.builder.getIntegerType(fitsBytes ? 8 : 16));
+  Value weights = plain.weights(product);
+  bool fitsBytes = Constant(weights).all([](double tap) { return tap >= -128 && tap < 128; });
+  weights = graph.cast(weights, graph.builder.getIntegerType(fitsBytes ? 8 : 16));
   weights = packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2);
   if (!areSmallEnough(Constant(weights)))
     return {};
-  SmallVector<AffineMap, 6> maps = tapMaps(width, op.getContext());
-  Value codes = padForTiles(product, op);
-  Value sums = GenericBuilder(graph, shapeOf(op.getResult()), tapLoops - rankOf(op))
+  SmallVector<AffineMap, 6> maps = tapMaps(width, graph.builder.getContext());
+  Value codes = plain.input(product);
+  Value sums = GenericBuilder(graph, plain.stack.resultShape(), tapLoops - tapRowLoop)
                    .input(codes, maps[0].getResults())
                    .input(weights, maps[1].getResults())
                    .reduce(graph.scalar(0, graph.builder.getI32Type()),
                            [&](ArrayRef<Scalar> x) { return multiplyAdd(x, elementOf(codes)); });
   product.notePlan(sums);
   return sums;
+}
+
+Value convolveTransformed(ProductBuilder &product, const Recasting &plain, int64_t groupCount) {
+  GraphBuilder &graph = product.graph;
+  Value weights = transformWeights(graph, Constant(plain.weights(product)));
+  if (!weights)
+    return {};
+  Shape shape = plain.stack.resultShape();
+  Type i32 = graph.builder.getI32Type();
+  int64_t width = product.plan.tile.columns();
+  Value before = matrixConstant(graph, inputMatrix()),
+        after = matrixConstant(graph, outputMatrix());
+  std::array inputs{plain.input(product),
+                    packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2),
+                    before,
+                    before,
+                    after,
+                    after};
+  GenericBuilder generic(graph, shape, loops - static_cast<int64_t>(shape.size()));
+  Groups groups{groupCount, product.plan.sizes.length.value(), product.plan.sizes.columns.value()};
+  for (auto [input, map] : llvm::zip(inputs, inputMaps(width, groups, graph.builder.getContext())))
+    generic.input(input, map.getResults());
+  Value scaled = generic.reduce(graph.scalar(0, i32), term);
+  product.notePlan(scaled);
+  return GenericBuilder(graph, shape).input(scaled).map(i32, [](ArrayRef<Scalar> x) {
+    return (x[0] * inverseOfNine) >> 6;
+  });
 }
 
 } // namespace
@@ -166,38 +210,23 @@ Scalar term(ArrayRef<Scalar> x) {
   return x[6] + x[0].resize(32, true) * x[1].resize(32) * x[2] * x[3] * x[4] * x[5];
 }
 
+std::optional<ThreeByThree> viewOf(ConvOp op) {
+  std::optional<Recasting> plain = Recasting::of(op);
+  if (!plain)
+    return std::nullopt;
+  Shape shape = plain->stack.resultShape();
+  int64_t channels = plain->split.channels(plain->stack.weightsShape().back().value());
+  return ThreeByThree{shape[0], shape[1], shape[2], channels, plain->split.pieces > 1};
+}
+
 Value convolve(ProductBuilder &product, ConvOp op) {
-  if (product.plan.keepsTaps)
-    return convolveTaps(product, op);
-  GraphBuilder &graph = product.graph;
-  WindowSplit split = WindowSplit::of(op).value_or(WindowSplit());
-  Value weights = product.rhs.values;
-  if (split.pieces > 1)
-    weights = split.splitWeights(graph, Constant(weights));
-  weights = transformWeights(graph, Constant(weights));
-  if (!weights)
+  std::optional<Recasting> plain = Recasting::of(op);
+  if (!plain)
     return {};
-  Shape shape = shapeOf(op.getResult());
-  Type i32 = graph.builder.getI32Type();
-  int64_t width = product.plan.tile.columns();
-  Value before = matrixConstant(graph, inputMatrix()),
-        after = matrixConstant(graph, outputMatrix());
-  std::array inputs{padForTiles(product, op, split),
-                    packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2),
-                    before,
-                    before,
-                    after,
-                    after};
-  GenericBuilder generic(graph, shape, loops - rankOf(op));
-  Groups groups{static_cast<int64_t>(op.getGroups()), product.plan.sizes.length.value(),
-                product.plan.sizes.columns.value()};
-  for (auto [input, map] : llvm::zip(inputs, inputMaps(width, groups, op.getContext())))
-    generic.input(input, map.getResults());
-  Value scaled = generic.reduce(graph.scalar(0, i32), term);
-  product.notePlan(scaled);
-  return GenericBuilder(graph, shape).input(scaled).map(i32, [](ArrayRef<Scalar> x) {
-    return (x[0] * inverseOfNine) >> 6;
-  });
+  Value sums = product.plan.keepsTaps
+                   ? convolveTaps(product, *plain)
+                   : convolveTransformed(product, *plain, static_cast<int64_t>(op.getGroups()));
+  return sums ? plain->stack.unstack(product.graph, sums) : sums;
 }
 
 } // namespace qnn::winograd

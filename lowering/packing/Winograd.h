@@ -70,6 +70,9 @@ SmallVector<AffineMap, 6> tapMaps(int64_t panelWidth, MLIRContext *context);
 /// Whether packed taps prove that the transformed ones fit 16 bits, and the results 26.
 bool areSmallEnough(const Constant &packedTaps);
 
+/// None unless an ImageStack and a WindowSplit make `op` one.
+std::optional<ThreeByThree> viewOf(ConvOp op);
+
 /// The plain sums of a product of unsigned codes and constant, centered weights. Null if the
 /// weights are too large to prove it exact.
 Value convolve(ProductBuilder &product, ConvOp op);

@@ -99,6 +99,12 @@ public:
   Scalar shuffle(Value x, Value y, int64_t count, function_ref<int64_t(int64_t)> source);
   Value slice(Value vector, int64_t begin, int64_t count);
   Value join(ArrayRef<Value> parts);
+  /// The columns of a power of two of `rows`, end to end in as many vectors.
+  SmallVector<Value> transpose(ArrayRef<Value> rows);
+  /// The columns of any few rows, in one vector.
+  Value interleave(ArrayRef<Value> rows);
+  /// Lane `i` of the result combines all the lanes of `vectors[i]`, in no fixed order.
+  Value foldEach(ArrayRef<Value> vectors, function_ref<Value(Value, Value)> combine);
   /// Adds `dot.depth` products to each lane of one register.
   Value applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs);
   /// Two products of bytes in each 16-bit lane, which a QuadSchedule keeps from saturating.
@@ -154,12 +160,16 @@ private:
   bool narrowTogether(const Node *node, ArrayRef<Point> points);
   /// Neighbours in memory go in one store.
   void storeAll(const Store &store, ArrayRef<Point> points);
+  /// Makes one store for all `points`, if their lanes take turns in memory.
+  bool storeInterleaved(const Store &store, ArrayRef<Point> points);
   Value laneMask(const Point &point);
   /// The position of a lane, which is that of the last one inside the domain if it is outside.
   Value lanePosition(const Point &point, int64_t lane);
   /// Whether a kernel that does little else reads each element of a whole tensor once.
   bool isStreamed(const Access &access) const;
   Value load(const Node *node, const Point &point);
+  /// Every `stride`th element from `first` on, picked from whole vectors.
+  Value loadEvery(Value buffer, Value first, int64_t stride);
   /// If `node` is a gather that `lookUp` can do, puts its table in registers.
   void loadTable(const Node &node);
   Value lookUp(const Node *node, const Point &point);
@@ -173,15 +183,22 @@ private:
   DenseMap<const Node *, SmallVector<Value>> tables;
 };
 
+/// Whether elements so far apart are sorted faster by shuffles than one by one.
+bool isShuffled(const Dim &stride, Type element);
+
 /// Chooses among the kernels below.
 Work emitNest(Emitter &emitter, Nest &nest);
 Work emitChainKernel(Emitter &emitter, Block &chain);
 Work emitMapKernel(Emitter &emitter, Nest &nest);
 /// None unless `nest`, coalesced, is a copy that transposes blocks of a useful size.
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest);
+/// None unless `nest`, coalesced, is elementwise, and reads along another loop than it writes.
+std::optional<Work> emitCrossingKernel(Emitter &e, Nest &nest);
 /// None unless `nest`, coalesced, is a depthwise convolution of codes with a small window.
 std::optional<Work> emitDepthwiseKernel(Emitter &e, Nest &nest, const WideDot &form);
 Work emitRowKernel(Emitter &emitter, Nest &nest);
+/// None unless `nest`, coalesced, reduces many rows of a few elements.
+std::optional<Work> emitShortRowKernel(Emitter &e, Nest &nest);
 Work emitProductKernel(Emitter &emitter, Nest &nest);
 /// None unless the target has AMX, and the product fills enough of its tiles.
 std::optional<Work> emitTileKernel(Emitter &emitter, Nest &nest);

@@ -58,6 +58,71 @@ Value Emitter::join(ArrayRef<Value> parts) {
   return vector::ShuffleOp::create(b, low, high, llvm::to_vector(llvm::seq(2 * lengthOf(low))));
 }
 
+/// Interleaving row `i` with row `i + n / 2`, log2(n) times over, transposes n rows. This does so
+/// within each `span` of lanes, and moves `grain` of them as one.
+static SmallVector<Value> transposeSpans(Emitter &e, SmallVector<Value> rows, int64_t span,
+                                         int64_t grain) {
+  int64_t count = lengthOf(rows.front());
+  size_t half = rows.size() / 2;
+  for (size_t round = 1; round < rows.size(); round *= 2) {
+    SmallVector<Value> next;
+    for (size_t row = 0; row < half; ++row)
+      for (int64_t first : {int64_t{0}, span / 2})
+        next.push_back(e.shuffle(rows[row], rows[row + half], count, [&](int64_t i) {
+          int64_t piece = i % span / grain;
+          return piece % 2 * count + i / span * span + first + piece / 2 * grain + i % grain;
+        }));
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+SmallVector<Value> Emitter::transpose(ArrayRef<Value> rows) {
+  // Shuffles within 128 bits are the fast ones, so a square crosses them as few times as it can.
+  int64_t count = lengthOf(rows.front()), span = 128 / Scalar(b, rows.front()).bits();
+  if (count <= span || count != static_cast<int64_t>(rows.size()))
+    return transposeSpans(*this, SmallVector<Value>(rows), count, 1);
+  SmallVector<SmallVector<Value>> bands;
+  for (int64_t first = 0; first < count; first += span)
+    bands.push_back(transposeSpans(*this, SmallVector<Value>(rows.slice(first, span)), span, 1));
+  SmallVector<Value> columns(count);
+  for (int64_t inSpan : llvm::seq(span)) {
+    auto pieces = llvm::map_to_vector(bands, [&](ArrayRef<Value> band) { return band[inSpan]; });
+    for (auto [number, column] : llvm::enumerate(transposeSpans(*this, pieces, count, span)))
+      columns[number * span + inSpan] = column;
+  }
+  return columns;
+}
+
+Value Emitter::interleave(ArrayRef<Value> rows) {
+  auto height = static_cast<int64_t>(rows.size());
+  int64_t count = lengthOf(rows.front());
+  SmallVector<Value> padded(rows);
+  padded.resize(llvm::bit_ceil(rows.size()), rows.back());
+  size_t half = padded.size() / 2;
+  return shuffle(join(ArrayRef(padded).take_front(half)), join(ArrayRef(padded).drop_front(half)),
+                 height * count, [&](int64_t i) { return i % height * count + i / height; });
+}
+
+Value Emitter::foldEach(ArrayRef<Value> vectors, function_ref<Value(Value, Value)> combine) {
+  int64_t count = lengthOf(vectors.front());
+  SmallVector<Value> left(vectors);
+  for (int64_t bit = 1; bit < count; bit *= 2) {
+    SmallVector<Value> next;
+    for (size_t first = 0; first < left.size(); first += 2) {
+      Value x = left[first], y = left[std::min(first + 1, left.size() - 1)];
+      // Lanes with the bit take from `y`, and the others from `x`.
+      auto part = [&](int64_t flip) {
+        return shuffle(x, y, count, [&](int64_t i) { return (i & bit ? count : 0) + (i ^ flip); });
+      };
+      Value own = part(0);
+      next.push_back(combine(own, part(bit)));
+    }
+    left = std::move(next);
+  }
+  return left.front();
+}
+
 Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs) {
   if (!portable && !dot.intrinsic.empty()) {
     SmallVector<Value> operands{sums, lhs, rhs};

@@ -8,6 +8,18 @@
 namespace qnn {
 namespace {
 
+/// The short loop whose results fill the gaps between those of `loop`, or -1.
+int loopBetween(const Nest &nest, int loop) {
+  if (nest.anchor || nest.stores.size() != 1 || loop < 0)
+    return -1;
+  const Access &to = *nest.stores.front().access;
+  for (int inner : nest.liveLoops(0, nest.rank))
+    if (to.strides[inner] == 1 && to.strides[loop] == nest.sizes[inner] &&
+        isShuffled(to.strides[loop], elementOf(to.buffer)))
+      return inner;
+  return -1;
+}
+
 /// The loop along which vectors waste the fewest lanes and touch memory in the fewest pieces.
 int chooseVectorLoop(const Nest &nest, int64_t lanes) {
   // A strided access takes its lanes one by one.
@@ -17,11 +29,16 @@ int chooseVectorLoop(const Nest &nest, int64_t lanes) {
   double lowest = std::numeric_limits<double>::infinity();
   for (int loop : nest.liveLoops(0, nest.rank)) {
     double cost = static_cast<double>(nest.cost()) + 2 * cells;
-    for (const Access &access : nest.accesses)
-      if (access.buffer && access.strides[loop] != 0 && access.strides[loop] != 1)
-        cost += stridedCost * (access.loops() >> nest.rank ? cells : 1);
+    for (const Node &node : nest.nodes) {
+      Dim stride = node.access && node.access->buffer ? node.access->strides[loop] : 0;
+      if (stride != 0 && stride != 1)
+        cost +=
+            (isShuffled(stride, elementOf(node.access->buffer)) ? stridedCost / 2 : stridedCost) *
+            (node.access->loops() >> nest.rank ? cells : 1);
+    }
     for (const Store &store : nest.stores)
-      cost += store.access->strides[loop] == 1 ? 0 : stridedCost / 2;
+      if (store.access->strides[loop] != 1)
+        cost += stridedCost * (loopBetween(nest, loop) < 0 ? 1.5 : 0.5);
     for (const Node &node : nest.nodes)
       if (node.kind == Node::Gather &&
           llvm::any_of(node.operands, [&](Node *x) { return x->loops & only(loop); }))
@@ -57,6 +74,8 @@ public:
 
   Work emit() {
     nest.coalesce(0);
+    if (std::optional<Work> work = emitCrossingKernel(e, nest))
+      return *work;
     if (std::optional<Work> work = emitTransposeKernel(e, nest))
       return *work;
     if (std::optional<Work> work = wideDot ? emitDepthwiseKernel(e, nest, *wideDot) : std::nullopt)
@@ -76,6 +95,11 @@ public:
     if (nest.anchor && !outer.empty() &&
         (nest.sizes[outer.back()].isStatic() || (outer.size() > 1 && outer.back() > 1)))
       chooseTile(outer.pop_back_val(), cells);
+    if (int between = loopBetween(nest, loop); between >= 0) {
+      llvm::erase(outer, between);
+      tiled = between;
+      tileWidth = nest.sizes[between].value();
+    }
     return emitUnits(outer, cells);
   }
 
@@ -88,7 +112,8 @@ private:
     int64_t chunk =
         e.lanes * llvm::PowerOf2Ceil(std::max<int64_t>(4096 / std::max<int64_t>(perVector, 1), 16));
     // Scattered results share their cache lines with other units, which should follow soon.
-    if (loop >= 0 && !nest.stores.empty() && nest.stores.front().access->strides[loop] != 1)
+    if (loop >= 0 && !nest.stores.empty() && nest.stores.front().access->strides[loop] != 1 &&
+        loopBetween(nest, loop) < 0)
       chunk = std::min(chunk, 4 * e.lanes);
     Dim length = loop < 0 ? 1 : nest.sizes[loop], chunks = length.ceilDiv(chunk);
     int64_t vectors = llvm::divideCeilSigned(std::min(length.at(256), chunk), e.lanes);
@@ -157,8 +182,10 @@ private:
         return SmallVector<Value>();
       });
     };
-    if (tiled < 0)
-      return emitRow(unit, 1);
+    if (tiled < 0) {
+      begin = emitRuns(unit, begin, end);
+      return begin ? emitRow(unit, 1) : void();
+    }
     // The last tile moves back to end with the loop, and repeats a few results.
     const Dim &size = nest.sizes[tiled];
     withFittingTile(e, size, tileWidth, [&](int64_t width) {
@@ -166,6 +193,31 @@ private:
         emitRow(unit.with(tiled, b.min(b.mul(tile, width), b.index(size - width))), width);
       });
     });
+  }
+
+  /// Codes are narrowed fastest four registers at a time. Returns where the rest begins, or null if
+  /// there never is one.
+  Value emitRuns(const Point &row, Value begin, Value end) {
+    constexpr int64_t mostOps = 24;
+    auto narrows = [](const Store &store) {
+      return store.value->type.isInteger(8) && isa_and_nonnull<arith::TruncIOp>(store.value->op);
+    };
+    if (nest.anchor || e.vectorLoop < 0 || !e.target.hasAvx2() || nest.cost() > mostOps ||
+        llvm::none_of(nest.stores, narrows))
+      return begin;
+    const Dim &size = nest.sizes[e.vectorLoop];
+    int64_t run = 4 * int64_t{e.target.lanes()};
+    if (run > 2 * e.lanes && !size.isMultipleOf(run) && size.isMultipleOf(run / 2))
+      run /= 2;
+    if (size.valueOr(run) < run)
+      return begin;
+    Value wholeEnd = b.mul(b.div(end, b.index(run)), run);
+    e.loop(begin, wholeEnd, run, [&](Value position) {
+      e.emitResults(llvm::map_to_vector(llvm::seq(run / e.lanes), [&](int64_t number) {
+        return row.with(e.vectorLoop, position, number * e.lanes);
+      }));
+    });
+    return size.isMultipleOf(run) ? nullptr : wholeEnd;
   }
 
   void emitTile(const Point &point, int64_t width) {

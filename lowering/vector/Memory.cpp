@@ -5,6 +5,12 @@
 
 namespace qnn {
 
+bool isShuffled(const Dim &stride, Type element) {
+  constexpr int64_t mostBytes = 16, longestStride = 8;
+  int64_t step = stride.valueOr(0);
+  return step > 1 && step <= longestStride && step * byteWidth(element) <= mostBytes;
+}
+
 Value Emitter::laneMask(const Point &point) {
   Value count = point.count ? b.index(point.count) : point.dynamicCount;
   return b.less(counting(lanes, b.getI32Type()),
@@ -49,6 +55,8 @@ Value Emitter::load(const Node *node, const Point &point) {
   Value result;
   if (stride == 0 && !scattered) {
     result = memref::LoadOp::create(b, access.buffer, first);
+  } else if (!scattered && !point.isPartial() && lanes > 1 && isShuffled(stride, stored)) {
+    result = loadEvery(access.buffer, first, stride.value());
   } else if (stride != 1 || scattered) {
     // Separate loads beat the gather instructions of most CPUs.
     result = zeros(lanes, stored);
@@ -73,6 +81,21 @@ Value Emitter::load(const Node *node, const Point &point) {
   }
   return node->type == stored ? result
                               : Scalar(b, result).resize(node->type.getIntOrFloatBitWidth());
+}
+
+Value Emitter::loadEvery(Value buffer, Value first, int64_t stride) {
+  // The last vector moves back to end with the last lane's element.
+  int64_t lastStart = (lanes - 1) * (stride - 1),
+          lastPart = llvm::divideCeilSigned(lastStart, lanes);
+  auto parts = llvm::map_to_vector(llvm::seq(lastPart + 1), [&](int64_t number) {
+    return load(buffer, b.add(first, std::min(number * lanes, lastStart)), lanes);
+  });
+  parts.resize(llvm::bit_ceil(parts.size()), parts.back());
+  Value all = join(parts);
+  return shuffle(all, all, lanes, [&](int64_t lane) {
+    int64_t position = lane * stride;
+    return position < lastPart * lanes ? position : lastPart * lanes + position - lastStart;
+  });
 }
 
 Value Emitter::load(Value buffer, Value position, int64_t count) {
@@ -101,8 +124,38 @@ Value Emitter::pointerTo(Value buffer, Value position) {
                                   arith::IndexCastOp::create(b, b.getI64Type(), place), nullptr);
 }
 
+bool Emitter::storeInterleaved(const Store &result, ArrayRef<Point> points) {
+  const Access &access = *result.access;
+  const Point &first = points.front();
+  if (vectorLoop < 0 || access.strides[vectorLoop] != static_cast<int64_t>(points.size()) ||
+      result.value->type != elementOf(access.buffer) ||
+      !isShuffled(access.strides[vectorLoop], result.value->type))
+    return false;
+  for (auto [number, point] : llvm::enumerate(points)) {
+    Dim distance;
+    for (auto [own, start, stride] : llvm::zip(point.at, first.at, access.strides)) {
+      if (own.base != start.base)
+        return false;
+      distance = distance + stride * (own.offset - start.offset);
+    }
+    if (point.isPartial() || distance != static_cast<int64_t>(number))
+      return false;
+  }
+  auto rows = llvm::map_to_vector(points, [&](const Point &p) { return vector(result.value, p); });
+  vector::StoreOp::create(b, interleave(rows), access.buffer, address(access, first));
+  return true;
+}
+
 void Emitter::storeAll(const Store &result, ArrayRef<Point> points) {
   const Access &access = *result.access;
+  // A result for each row is the same at all of its points.
+  if (llvm::all_of(points, [&](const Point &point) {
+        return keyFor(&access, access.loops(), point, 0) ==
+               keyFor(&access, access.loops(), points.front(), 0);
+      }))
+    points = points.take_front();
+  if (points.empty() || storeInterleaved(result, points))
+    return;
   Type type = result.value->type;
   int64_t most = (target.vectorBits > 256 ? 64 : 16) / lanes;
   bool mayJoin = type.isInteger(8) && vectorLoop >= 0 && access.strides[vectorLoop] == 1;

@@ -36,7 +36,7 @@ void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
       Scalar sum(b, e.load(sums, b.add(b.add(row, inStrip), offset), vectorLanes));
       if (strip.hasBase)
         sum = sum + Scalar(b, e.load(sums, b.add(inStrip, offset), vectorLanes));
-      e.supply(nest.anchor->sum, points.back(), sum);
+      e.supply(strip.node ? strip.node : nest.anchor->sum, points.back(), sum);
     }
     e.emitResults(points);
   };

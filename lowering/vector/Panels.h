@@ -24,6 +24,8 @@ struct Strip {
   Value start = nullptr;
   /// Whether the first row of `sums` is to be added to each.
   bool hasBase = false;
+  /// Whose values they are, if not those of the product itself.
+  const Node *node = nullptr;
 };
 
 /// Applies the ops that follow the product to `height` rows of a strip.

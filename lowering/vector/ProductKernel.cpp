@@ -18,6 +18,7 @@ public:
     e.start(nest, column, vectorLanes);
     shortHeight = b.div(b.index(rows), b.index(tiles()));
     tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles()));
+    findBias();
     if (!registers.isScreened()) {
       // The last vector of a row may reach beyond it.
       sums = e.variable(nest.anchor->sum->type, heights.back() * stripWidth() + vectorLanes);
@@ -31,6 +32,34 @@ public:
   }
 
 private:
+  /// If the sums only have a term for each column added, they can start from it instead of zero.
+  void findBias() {
+    total = nest.anchor->sum;
+    auto uses = [&](const Node &node) {
+      return &node != nest.anchor->next && llvm::is_contained(node.operands, total);
+    };
+    auto stores = [&](const Store &store) { return store.value == total; };
+    if (!registers.canStartFromBias() || groupLoop >= 0 || !columns.isMultipleOf(panelWidth) ||
+        llvm::count_if(nest.nodes, uses) != 1 || llvm::any_of(nest.stores, stores))
+      return;
+    const Node &add = *llvm::find_if(nest.nodes, uses);
+    const Node *term = add.operands.back();
+    if (isa_and_nonnull<arith::AddIOp>(add.op) && term->kind == Node::Load &&
+        term->loops == only(column))
+      std::tie(total, bias) = std::pair(&add, term);
+  }
+
+  /// The registers that each row's sums start from; none for zeros.
+  SmallVector<Value> startOfSums(Value firstColumn) {
+    SmallVector<Value> start;
+    for (int64_t first = 0; bias && first < panelWidth; first += vectorLanes) {
+      Value terms = e.vector(bias, batch.with(column, firstColumn, first));
+      for (int64_t lane = 0; lane < vectorLanes; lane += registers.lanes())
+        start.push_back(e.slice(terms, lane, registers.lanes()));
+    }
+    return start;
+  }
+
   /// Threads take contiguous ranges of units. In an even number of blocks, with blocks outermost,
   /// two threads keep to their own rows from one layer to the next. But rows that would fit one
   /// block go strip by strip if they are few or one thread has them all, to read the weights once.
@@ -117,6 +146,7 @@ private:
     Value firstPanel = b.mul(strip, panelsPerStrip), firstColumn = b.mul(strip, stripWidth());
     Value endPanel = b.min(b.add(firstPanel, panelsPerStrip), b.index(panels()));
     Strip finished{sums, firstColumn, stripWidth(), columns};
+    finished.node = total;
     auto finish = [&] {
       finishRows(e, nest, finished, height, [&](Value row) { return pointOfRow(firstRow, row); });
     };
@@ -134,6 +164,7 @@ private:
     if (panelsPerStrip == 1)
       startPanel(strip);
     forTiles([&] {
+      prefetchResults(firstColumn);
       if (staysInRegisters)
         return emitRegisterTile(firstColumn);
       if (screen) {
@@ -146,6 +177,22 @@ private:
       }
       finish();
     });
+  }
+
+  /// Large results and residuals are not in the cache, and can come while the tile multiplies.
+  void prefetchResults(Value firstColumn) {
+    constexpr int64_t cachedBytes = 2 << 20;
+    for (const Access &access : nest.accesses) {
+      if (!access.buffer || registers.reads(access) || access.strides[column] != 1 ||
+          rowLoops.empty() || access.strides[rowLoops.back()] == 0)
+        continue;
+      int64_t bytes = byteWidth(elementOf(access.buffer));
+      if ((rows * columns).at(typicalSize) * bytes < cachedBytes || columns == stripWidth())
+        continue;
+      for (const Point &row : rowsOf(batch, heights.back(), heights.front()))
+        for (int64_t first = 0; first < stripWidth(); first += cacheLine / bytes)
+          e.prefetch(access.buffer, e.address(access, row.with(column, firstColumn, first)));
+    }
   }
 
   void emitPanels(Value firstPanel, Value endPanel) {
@@ -168,13 +215,13 @@ private:
   void emitRegisterTile(Value firstColumn) {
     size_t sideBySide = registers.lanes() / 2, perVector = vectorLanes / registers.lanes();
     SmallVector<Point, 8> starts = rowsOf(batch, tile.rows, tile.rows), points;
-    SmallVector<Value> tileSums = registers.multiply(starts, tileInBlock);
+    SmallVector<Value> tileSums = registers.multiply(starts, tileInBlock, startOfSums(firstColumn));
     int64_t width = std::min(panelWidth, columns.valueOr(INT64_MAX));
     for (auto [number, row] : llvm::enumerate(starts)) {
       for (int64_t first = 0; first < width; first += vectorLanes) {
         points.push_back(row.with(column, firstColumn, first));
         points.back().count = width - first < vectorLanes ? width - first : 0;
-        e.supply(nest.anchor->sum, points.back(),
+        e.supply(total, points.back(),
                  e.join(ArrayRef(tileSums).slice(
                      (number * tile.vectors + first / vectorLanes) * perVector, perVector)));
       }
@@ -188,7 +235,9 @@ private:
       forHeights(heights, [&](int64_t count) {
         // If the instruction takes rows in pairs, the last may repeat the one before.
         SmallVector<Point, 8> starts = rowsOf(group, count, count + 1 - registers.rowMultiple());
-        for (auto [number, sum] : llvm::enumerate(registers.multiply(starts, tileInBlock))) {
+        SmallVector<Value> tileSums =
+            registers.multiply(starts, tileInBlock, startOfSums(b.mul(panel, panelWidth)));
+        for (auto [number, sum] : llvm::enumerate(tileSums)) {
           auto [row, first] =
               std::div(static_cast<int64_t>(number) * registers.lanes(), tile.columns());
           if (first < panelWidth)
@@ -232,6 +281,8 @@ private:
   RegisterTile &registers;
   int column;
   int64_t tilesPerBlock;
+  /// What the registers end up with, and the term that they start from, if any.
+  const Node *total = nullptr, *bias = nullptr;
   std::optional<Screen> screen;
   Value sums, shortHeight, tallTiles, screenedBlock;
   /// The unit's batch, and within it the group of the panel.

@@ -23,6 +23,8 @@ RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
       depth(nest.sizes.back().value()), rowsAtOnce(usesDot ? e.target.dot.rows : 1),
       registerLanes(e.target.vectorBits / sumType.getIntOrFloatBitWidth()) {
   usedWidth = std::min(width, nest.sizes[nest.rank - 1].roundUp(registerLanes).valueOr(width));
+  if (plan.getForm() == exec::ProductForm::Dots)
+    dotColumns = nest.sizes[nest.rank - 1].value();
   int lane = static_cast<int>(nest.sizes.size()) - 1;
   nest.coalesce(only(nest.rank - 1) | only(lane));
   summed = nest.liveLoops(nest.rank, lane);
@@ -35,7 +37,7 @@ Dim RegisterTile::steps() const {
 }
 
 int64_t RegisterTile::panelBytes() const {
-  return std::max<int64_t>(steps().valueOr(64), 1) * usedWidth * depth *
+  return std::max<int64_t>(steps().valueOr(64), 1) * (dotColumns ? dotColumns : usedWidth) * depth *
          byteWidth(elementOf(rhs.buffer));
 }
 
@@ -71,16 +73,20 @@ Value RegisterTile::firstPrefetch(Value number) {
   return b.add(panelStart, b.mul(share, panelSteps));
 }
 
-SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
+SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number,
+                                          ArrayRef<Value> bias) {
   rowStarts = llvm::map_to_vector(rows, [&](const Point &row) { return e.address(lhs, row); });
-  size_t perRow = usedWidth / registerLanes, count = rows.size() * perRow;
+  size_t perRow = usedWidth / registerLanes, count = rows.size() * sumsPerRow();
   Value zeros =
       arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType)));
-  SmallVector<Value> registers(count, zeros);
+  auto registers = llvm::map_to_vector(
+      llvm::seq(count), [&](size_t i) { return bias.empty() ? zeros : bias[i % perRow]; });
   if (prefetchStep)
     registers.push_back(firstPrefetch(number));
   registers =
       scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
+  if (dotColumns)
+    registers = foldDots(ArrayRef(registers).take_front(count));
 
   SmallVector<Value> byRow;
   for (size_t row = 0; row < rows.size(); ++row) {
@@ -94,6 +100,20 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number) {
                                 b, own[2 * i], own[2 * i + 1],
                                 ArrayRef<int64_t>{first, first + 1, first + 4, first + 5}));
     byRow.append((width - usedWidth) / registerLanes, zeros);
+  }
+  return byRow;
+}
+
+/// One register for each row, with its columns in the first lanes.
+SmallVector<Value> RegisterTile::foldDots(ArrayRef<Value> registers) {
+  SmallVector<Value> byRow;
+  size_t together = registerLanes / dotColumns * dotColumns;
+  for (size_t first = 0; first < registers.size(); first += together) {
+    ArrayRef<Value> part = registers.drop_front(first).take_front(together);
+    Value totals = e.foldEach(part, [&](Value x, Value y) { return Scalar(b, x) + Scalar(b, y); });
+    for (int64_t lane = 0; lane < static_cast<int64_t>(part.size()); lane += dotColumns)
+      byRow.push_back(e.shuffle(totals, totals, registerLanes,
+                                [&](int64_t column) { return (lane + column) % registerLanes; }));
   }
   return byRow;
 }
@@ -174,6 +194,8 @@ SmallVector<Value> RegisterTile::followSchedule(SmallVector<Value> registers) {
 /// The `depth` elements of one row, or of two, repeated to fill a register.
 Value RegisterTile::loadRows(ArrayRef<Value> starts, Value offset) {
   Type element = elementOf(lhs.buffer);
+  if (dotColumns)
+    return e.load(lhs.buffer, b.add(starts[0], offset), depth);
   if (depth == 1)
     return e.splat(memref::LoadOp::create(b, lhs.buffer, b.add(starts[0], offset)), registerLanes);
   auto parts = llvm::map_to_vector(starts, [&](Value start) -> Value {
@@ -189,13 +211,13 @@ Value RegisterTile::loadRows(ArrayRef<Value> starts, Value offset) {
 }
 
 Value RegisterTile::loadColumn(Value start, int64_t number) {
-  int64_t elements = registerLanes * depth / rowsAtOnce;
+  int64_t elements = dotColumns ? depth : registerLanes * depth / rowsAtOnce;
   return vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)), rhs.buffer,
                                 b.add(start, number * elements));
 }
 
 SmallVector<Value> RegisterTile::loadColumns(Value start) {
-  return llvm::map_to_vector(llvm::seq(usedWidth / registerLanes * rowsAtOnce),
+  return llvm::map_to_vector(llvm::seq(sumsPerRow() * rowsAtOnce),
                              [&](int64_t number) { return loadColumn(start, number); });
 }
 
@@ -210,7 +232,7 @@ void RegisterTile::prefetch(SmallVector<Value> &registers, int64_t steps) {
 SmallVector<Value> RegisterTile::multiplyStep(Value left, Value right,
                                               SmallVector<Value> registers) {
   // The side with fewer registers is held, while the other goes by.
-  size_t height = rowStarts.size() / rowsAtOnce, perRow = usedWidth / registerLanes * rowsAtOnce;
+  size_t height = rowStarts.size() / rowsAtOnce, perRow = sumsPerRow() * rowsAtOnce;
   bool holdsRows = !usesDot && height < perRow;
   SmallVector<Value> rows(height), columns(perRow);
   if (!holdsRows)

@@ -14,6 +14,8 @@ public:
 
   Work emit() {
     nest.coalesce(only(last));
+    if (std::optional<Work> work = emitShortRowKernel(e, nest))
+      return *work;
     e.start(nest, last, vectorLanes);
     planSweeps();
     SmallVector<int> outer = nest.liveLoops(0, last);

@@ -10,29 +10,6 @@ static int64_t blockSize(const Dim &size, int64_t most) {
   return static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(size.valueOr(1), most)));
 }
 
-/// Interleaving row `i` with row `i + n / 2`, log2(n) times over, transposes n rows.
-static SmallVector<Value> transposeRows(Emitter &e, SmallVector<Value> rows, int64_t lanes) {
-  size_t half = rows.size() / 2;
-  for (size_t round = 1; round < rows.size(); round *= 2) {
-    SmallVector<Value> next;
-    for (size_t row = 0; row < half; ++row)
-      for (int64_t first : {int64_t{0}, lanes / 2})
-        next.push_back(e.shuffle(rows[row], rows[row + half], lanes,
-                                 [&](int64_t i) { return first + i / 2 + i % 2 * lanes; }));
-    rows = std::move(next);
-  }
-  return rows;
-}
-
-/// The columns of any few rows, end to end.
-static Value interleaveRows(Emitter &e, SmallVector<Value> rows, int64_t lanes) {
-  auto count = static_cast<int64_t>(rows.size());
-  rows.resize(llvm::bit_ceil(rows.size()), rows.back());
-  size_t half = rows.size() / 2;
-  return e.shuffle(e.join(ArrayRef(rows).take_front(half)), e.join(ArrayRef(rows).drop_front(half)),
-                   count * lanes, [&](int64_t i) { return i % count * lanes + i / count; });
-}
-
 std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
   if (nest.stores.size() != 1 || !nest.checks.empty() || !nest.ranges.empty() ||
       product(nest.sizes) == 0)
@@ -86,11 +63,11 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
     });
     if (rows == 3) {
       Value pixels = b.createOrFold<vector::BitCastOp>(
-          VectorType::get(rows * lanes * group, element), interleaveRows(e, block, lanes));
+          VectorType::get(rows * lanes * group, element), e.interleave(block));
       vector::StoreOp::create(b, pixels, to.buffer, e.address(to, corner));
       return;
     }
-    block = transposeRows(e, block, lanes);
+    block = e.transpose(block);
     for (int64_t column = 0; column < lanes; column += columnsPerStore) {
       Value all = b.createOrFold<vector::BitCastOp>(stored, block[column * rows / lanes]);
       vector::StoreOp::create(

@@ -1,6 +1,7 @@
 // A task takes a block of 4x4 tiles all the way, through scratch memory that stays in cache:
 // it transforms their inputs, and for each panel runs 36 small matmuls and transforms the results.
-// If the weights come as taps, it transforms those too, for a stretch of channels at a time.
+// If the weights come as taps, it transforms those too, for a stretch of channels and a row of
+// points at a time.
 
 #include "lowering/packing/Winograd.h"
 #include "lowering/vector/Panels.h"
@@ -26,6 +27,9 @@ void transformGrid(function_ref<Scalar(int64_t, int64_t)> cell, Transform transf
     use(y, transform(six([&](int64_t x) { return columns[x][y]; })));
 }
 
+/// A row of points of so many channels' weights stays in the first-level cache.
+int64_t longestStretch(int64_t columns) { return columns > 2 * vectorLanes ? 32 : 64; }
+
 class WinogradKernel {
 public:
   WinogradKernel(Emitter &emitter, Nest &nest)
@@ -36,7 +40,7 @@ public:
         grid{nest.sizes[0], nest.sizes[1].ceilDiv(results), nest.sizes[2].ceilDiv(results)},
         lanes(emitter.target.lanes()), tile(tileOf(nest)),
         keepsTaps(nest.anchor->inputs.size() == 2),
-        stretch(keepsTaps ? std::gcd(channels, std::max(vectorLanes, 2 * lanes)) : channels) {}
+        stretch(keepsTaps ? std::gcd(channels, longestStretch(tile.columns())) : channels) {}
 
   Work emit() {
     nest.coalesce(~Loops{0});
@@ -73,8 +77,7 @@ public:
             [&](const Point &corner, Value number) { transformResults(corner, number, panel); });
       });
     });
-    return {blocks * groups * shares,
-            weightsStart() + (keepsTaps ? points * points * weightPlane() : 0)};
+    return {blocks * groups * shares, weightsStart() + (keepsTaps ? points * weightPlane() : 0)};
   }
 
 private:
@@ -84,7 +87,8 @@ private:
 
   /// The block that pads the tiles least. With stored weights, two threads count them in pairs.
   void chooseBlock() {
-    constexpr int64_t cachedBytes = int64_t{480} * 1024;
+    // Each block transforms kept taps again, which costs more than inputs that leave the cache.
+    int64_t cachedBytes = int64_t{keepsTaps ? 960 : 480} * 1024;
     int64_t most = std::min(cachedBytes / (points * points * (2 * channels + 4 * tile.columns())),
                             tile.blockRows);
     double lowest = std::numeric_limits<double>::infinity(), perBlock = keepsTaps ? 2 : 0.6;
@@ -157,26 +161,23 @@ private:
     });
   }
 
-  /// Writes a stretch of the panel's weights to scratch memory.
-  void transformWeights(Value panel, Value firstChannel) {
+  /// Writes one row of points, for a stretch of the panel's weights, to scratch memory.
+  void transformWeights(Value panel, Value firstChannel, int64_t y) {
     int64_t perPair = 2 * tile.columns(), perTap = channels * tile.columns();
     auto stored = VectorType::get(2 * lanes, elementOf(weights.buffer));
     Value first =
         b.add(startOfPanel(e, nest, e.origin(), panel), b.mul(firstChannel, tile.columns()));
     e.loop(b.index(0), b.index(stretch / 2 * perPair), 2 * lanes, [&](Value position) {
-      auto tap = [&](int64_t y, int64_t x) {
-        Value place = b.add(b.add(first, position), (y * taps + x) * perTap);
-        return Scalar(b, vector::LoadOp::create(b, stored, weights.buffer, place)).resize(16);
+      auto column = [&](int64_t x) {
+        auto tap = [&](int64_t row) {
+          Value place = b.add(b.add(first, position), (row * taps + x) * perTap);
+          return Scalar(b, vector::LoadOp::create(b, stored, weights.buffer, place)).resize(16);
+        };
+        return winograd::transformTaps<Scalar>({tap(0), tap(1), tap(2)})[y];
       };
-      auto columns = llvm::map_to_vector<taps>(llvm::seq(taps), [&](int64_t x) {
-        return winograd::transformTaps<Scalar>({tap(0, x), tap(1, x), tap(2, x)});
-      });
-      for (int64_t y : llvm::seq(points)) {
-        auto row = winograd::transformTaps<Scalar>({columns[0][y], columns[1][y], columns[2][y]});
-        for (int64_t x : llvm::seq(points))
-          storeScratch(b.add(b.mul(position, 2), weightsStart() + (y * points + x) * weightPlane()),
-                       row[x]);
-      }
+      auto row = winograd::transformTaps<Scalar>({column(0), column(1), column(2)});
+      for (int64_t x : llvm::seq(points))
+        storeScratch(b.add(b.mul(position, 2), weightsStart() + x * weightPlane()), row[x]);
     });
   }
 
@@ -194,16 +195,14 @@ private:
   /// A short last part multiplies what the scratch memory holds, and those results are dropped.
   void multiplyPanel(Value panel, Value tiles, int64_t width) {
     Value parts = b.div(b.add(tiles, tile.rows - 1), b.index(tile.rows));
-    if (keepsTaps)
-      e.loop(b.index(sumsStart()), b.index(weightsStart()), 4 * lanes, [&](Value place) {
-        storeScratch(place, e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes));
-      });
     e.loop(b.index(0), b.index(channels), stretch, [&](Value channel) {
-      if (keepsTaps)
-        transformWeights(panel, channel);
       e.loop(b.index(0), b.index(points * points), [&](Value point) {
-        if (keepsTaps)
+        if (keepsTaps) {
+          for (int64_t y : llvm::seq(points))
+            e.branch(Scalar(b, point) == Scalar(b, b.index(y * points)),
+                     [&] { transformWeights(panel, channel, y); });
           prefetchTaps(panel, channel, point);
+        }
         e.loop(b.index(0), parts, [&](Value part) {
           auto whole = [&] { multiply(panel, channel, point, part, tile.rows, width); };
           // The late layers of an open image may have so few tiles that the last part counts.
@@ -223,9 +222,10 @@ private:
     auto words = VectorType::get(2 * lanes, b.getI16Type());
     Value firstRow = b.mul(part, tile.rows),
           left = b.add(inputsAt(firstRow, channel), b.mul(point, inputPlane()));
-    Value right = keepsTaps
-                      ? b.add(b.mul(point, weightPlane()), weightsStart())
-                      : b.add(startOfPanel(e, nest, e.origin(), panel), b.mul(point, perPoint));
+    Value right =
+        keepsTaps
+            ? b.add(b.mul(b.delinearize(point, {0, points})[1], weightPlane()), weightsStart())
+            : b.add(startOfPanel(e, nest, e.origin(), panel), b.mul(point, perPoint));
     // The parts of a block share the fetching of the next point's weights.
     int64_t share =
         std::min<int64_t>(llvm::divideCeilSigned(2 * tile.columns() * tile.rows, blockTiles), 32);
@@ -254,17 +254,15 @@ private:
     auto placeOf = [&](int64_t i) {
       return b.add(start, (i / perRow * tile.columns() + i % perRow * lanes) * 4);
     };
-    SmallVector<Value> sums =
-        llvm::map_to_vector(llvm::seq(height * perRow), [&](int64_t i) -> Value {
-          if (keepsTaps)
-            return loadScratch(placeOf(i), lanes, b.getI32Type());
-          return e.splat(arith::ConstantIntOp::create(b, 0, 32), lanes);
-        });
-    if (keepsTaps)
-      for (int64_t pair : llvm::seq(stretch / 2))
-        sums = step(b.index(pair), sums);
-    else
-      sums = e.loop(b.index(0), b.index(stretch / 2), 1, sums, step);
+    SmallVector<Value> sums(height * perRow, e.zeros(lanes, b.getI32Type()));
+    auto earlier = [&] {
+      return llvm::map_to_vector(llvm::seq(height * perRow), [&](int64_t i) -> Value {
+        return loadScratch(placeOf(i), lanes, b.getI32Type());
+      });
+    };
+    if (stretch < channels)
+      sums = e.choose(b.less(b.index(0), channel), earlier, [&] { return sums; });
+    sums = e.loop(b.index(0), b.index(stretch / 2), 1, sums, step);
     for (auto [i, sum] : llvm::enumerate(sums))
       storeScratch(placeOf(static_cast<int64_t>(i)), sum);
   }

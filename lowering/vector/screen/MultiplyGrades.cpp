@@ -29,10 +29,9 @@ SmallVector<Value> addRun(Emitter &e, size_t grade, Value codes, Value weights,
   return sums;
 }
 
-} // namespace
-
-void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
-                    int64_t columns) {
+/// If it `fetchesInPassing`, each run fetches the weights that lie a stretch ahead of its own.
+void multiplyRuns(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+                  int64_t columns, bool fetchesInPassing) {
   IndexBuilder &b = e.b;
   auto addPiece = [&](Value piece, Value first, SmallVector<Value> sums) {
     Value record = e.view(block.records, b.mul(piece, gradedBytes), b.getI8Type());
@@ -47,9 +46,13 @@ void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels 
             b.mul(arith::IndexCastOp::create(b, b.getIndexType(),
                                              mask.make<math::CountTrailingZerosOp>(mask)),
                   quadDepth);
-        SmallVector<Value> updated = addRun(
-            e, grade, e.view(record, b.add(position, gradedCodesAt), b.getI32Type()),
-            e.view(stretch, b.mul(position, screenedStrip), b.getI8Type()), carried.drop_back());
+        Value weights = e.view(stretch, b.mul(position, screenedStrip), b.getI8Type());
+        int64_t bytes = fetchesInPassing ? runOfGrade[grade] * quadDepth * screenedStrip : 0;
+        for (int64_t line = 0; line < bytes; line += cacheLine)
+          e.prefetch(weights, b.index(longestStretch * screenedStrip + line));
+        SmallVector<Value> updated =
+            addRun(e, grade, e.view(record, b.add(position, gradedCodesAt), b.getI32Type()),
+                   weights, carried.drop_back());
         updated.push_back(mask & (mask - 1));
         return updated;
       });
@@ -57,7 +60,19 @@ void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels 
     }
     return sums;
   };
-  multiplyPieces(e, block, strip, columns, [](Value, Value) {}, addPiece);
+  multiplyPieces(e, block, strip, columns, !fetchesInPassing, [](Value, Value) {}, addPiece);
+}
+
+} // namespace
+
+void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+                    int64_t columns) {
+  // A few rows would each have a share to fetch that is too large to wait for at once.
+  constexpr int64_t fewRows = 8;
+  e.branch(
+      e.b.less(block.rows, e.b.index(fewRows)),
+      [&] { multiplyRuns(e, block, strip, columns, /*fetchesInPassing=*/true); },
+      [&] { multiplyRuns(e, block, strip, columns, /*fetchesInPassing=*/false); });
 }
 
 } // namespace qnn

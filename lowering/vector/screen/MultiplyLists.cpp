@@ -22,7 +22,7 @@ public:
 
   void emit() {
     multiplyPieces(
-        e, block, strip, screenedStrip,
+        e, block, strip, screenedStrip, /*prefetches=*/true,
         [&](Value first, Value length) { spreadWeights(first, length); },
         [&](Value piece, Value, SmallVector<Value> sums) {
           auto bound = [&](int64_t number) {

@@ -29,7 +29,7 @@ SmallVector<Value> StripOfPanels::panelStarts(IndexBuilder &b, const ScreenedBlo
 }
 
 void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
-                    int64_t columns, function_ref<void(Value, Value)> prepare,
+                    int64_t columns, bool prefetches, function_ref<void(Value, Value)> prepare,
                     function_ref<SmallVector<Value>(Value, Value, SmallVector<Value>)> addPiece) {
   IndexBuilder &b = e.b;
   int64_t lanes = e.target.lanes();
@@ -58,10 +58,11 @@ void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels 
                            b.mul(block.length, screenedStrip));
     e.loop(b.index(0), block.rows, 1, ahead, [&](Value row, ValueRange fetched) {
       Value end = b.add(fetched[0], share);
-      e.loop(fetched[0], end, cacheLine, [&](Value position) {
-        for (Value start : panelStarts)
-          e.prefetch(strip.weights, b.add(start, position));
-      });
+      if (prefetches)
+        e.loop(fetched[0], end, cacheLine, [&](Value position) {
+          for (Value start : panelStarts)
+            e.prefetch(strip.weights, b.add(start, position));
+        });
       SmallVector<Value> sums =
           e.choose(b.less(b.index(0), first), [&] { return loadSums(row); }, [&] { return zeros; });
       storeSums(row, addPiece(b.add(firstPiece, row), first, sums));

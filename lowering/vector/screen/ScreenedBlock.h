@@ -66,8 +66,9 @@ struct StripOfPanels {
 
 /// Takes each row through each stretch. `prepare` gets a stretch's first position and its length.
 /// `addPiece` gets a piece's number and that position, and adds to the sums of `columns` columns.
+/// Unless it `prefetches`, fetching the weights that come next is left to `addPiece`.
 void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
-                    int64_t columns, function_ref<void(Value, Value)> prepare,
+                    int64_t columns, bool prefetches, function_ref<void(Value, Value)> prepare,
                     function_ref<SmallVector<Value>(Value, Value, SmallVector<Value>)> addPiece);
 /// The strip is one panel.
 void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,

@@ -46,6 +46,26 @@ def test_reductions_over_symbolic_axes():
     )
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_positions_of_extreme_codes(dtype):
+    """Few values, at both ends of the range, so that there are ties."""
+    limits, random = np.iinfo(dtype), np.random.default_rng(0)
+    codes = random.choice(np.array([limits.min, limits.min + 1, limits.max], dtype), (40, 5, 21))
+    given = Given(codes, dtype)
+    scales = (0.5, -0.5, 0)
+    real = [Op("DequantizeLinear", given, np.float32(scale), dtype(3)) for scale in scales]
+    values = [codes, *((codes - 3.0) * scale for scale in scales)]
+    cases, expected = [], []
+    for (x, value), kind, axis in itertools.product(
+        zip([given, *real], values, strict=True), ("Max", "Min"), (1, 2)
+    ):
+        find = np.argmax if kind == "Max" else np.argmin
+        cases += [Op(f"Arg{kind}", x, axis=axis, keepdims=0, select_last_index=n) for n in (0, 1)]
+        expected += [find(value, axis), value.shape[axis] - 1 - find(np.flip(value, axis), axis)]
+    for actual, wanted in zip(run(cases), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
 def test_nan_counts_as_the_extreme():
     x = Given([1, np.nan, 3, np.nan], np.float32)
     cases = [Op("ArgMax", x), Op("ArgMin", x, select_last_index=1), Op("TopK", x, [1], outputs=2)]

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from qnn._frontends.graph.arithmetic import equal, reduce, where
-from qnn._frontends.graph.dtypes import I64, is_float, is_integer
+from qnn._frontends.graph.dtypes import F32, I8, I32, I64, U8, is_float, is_integer
 from qnn._frontends.graph.movement import gather
 from qnn._frontends.graph.tensor import Tensor
 from qnn._ir.dims import Size, product
 from qnn._support.errors import QnnError
+
+_POSITION_BITS = 23
 
 
 def along(vector: Tensor, axis: int, rank: int) -> Tensor:
@@ -21,14 +25,32 @@ def positions(x: Tensor, axis: int) -> Tensor:
     return along(x.builder.iota(x.shape[axis]), axis, x.rank)
 
 
+def _codes_in_order_of(x: Tensor) -> Tensor | None:
+    """Bytes that are equal where the elements of `x` are, and larger where they are larger."""
+    if x.op.name == "dequantize" and x.dtype == F32 and len(x.op.operands) == 3:
+        codes, scale, zero_point = x.op.operands
+        if scale.rank or zero_point.rank or scale.value is None:
+            return None
+        x = codes if 2.0**-100 < scale.value < 2.0**100 else x
+    return x if x.dtype in (I8, U8) else None
+
+
 def arg_extreme(combiner: str, x: Tensor, axis: int, last: bool = False) -> Tensor:
     """The position of the `max` or `min` along an axis, which stays. NaN wins, as in numpy."""
-    axis = x.axis(axis)
+    axis, known_at_most = x.axis(axis), x.builder.sizes.known_at_most
+    codes = _codes_in_order_of(x)
+    if codes is not None and known_at_most(x.shape[axis], 1 << _POSITION_BITS):
+        # One reduction will do, with each position in the low bits behind its code.
+        mask = (1 << _POSITION_BITS) - 1
+        flip = 0 if last == (combiner == "max") else mask
+        keys = (codes.cast(I32) << _POSITION_BITS) | (positions(x, axis).cast(I32) ^ flip)
+        return ((reduce(combiner, keys, [axis]) & mask) ^ flip).cast(I64)
     is_best = equal(x, reduce(combiner, x, [axis]))
     if is_float(x.dtype):
         is_best = is_best | ~equal(x, x)
-    candidates = where(is_best, positions(x, axis), -1 if last else x.shape[axis])
-    return reduce("max" if last else "min", candidates, [axis])
+    places = positions(x, axis).cast(I32 if known_at_most(x.shape[axis], 2**31 - 1) else I64)
+    candidates = where(is_best, places, -1 if last else np.iinfo(places.dtype).max)
+    return reduce("max" if last else "min", candidates, [axis]).cast(I64)
 
 
 def flat_index(coordinates: Sequence[Tensor], shape: Sequence[Size], trusted: int = 0) -> Tensor:

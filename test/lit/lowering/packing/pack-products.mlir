@@ -85,9 +85,9 @@ func.func @sum_too_large_for_winograd(%x: tensor<1x24x24x128xui8>, %xz: tensor<u
 !open = tensor<1x?x?x8xui8, affine_map<()[s0, s1] -> (1, s0, s1, 8)>>
 !sums = tensor<1x?x?x16xi32, affine_map<()[s0, s1] -> (1, s0, s1, 16)>>
 func.func @open_image(%x: !open, %xz: tensor<ui8>) -> !sums {
-  %w = qnn.constant dense<2> : tensor<16x3x3x8xi8>
+  %w = qnn.constant dense<2> : tensor<16x3x5x8xi8>
   %wz = qnn.constant dense<0> : tensor<i8>
-  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 2, 2>, pads = array<i64: 2, 2, 2, 2>}
-      : (!open, tensor<16x3x3x8xi8>, tensor<ui8>, tensor<i8>) -> !sums
+  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = array<i64: 1, 2, 1, 2>}
+      : (!open, tensor<16x3x5x8xi8>, tensor<ui8>, tensor<i8>) -> !sums
   return %y : !sums
 }

@@ -35,9 +35,10 @@ func.func @scheduled(%x: tensor<1x64xui8>) -> tensor<1x16xi32> {
 
 // Weights that leave no room for a schedule. Products of any size share the subroutine that grades,
 // and those of one width the one that multiplies. Its loops take 4, 2 and 1 quads, and 2 halves.
+// They stand twice, and for a few rows they prefetch as they go.
 //   CHECK-LABEL: qnn_exec.subroutine @grade_codes
 //         CHECK: qnn_exec.subroutine @multiply_grades_by_48
-// CHECK-COUNT-54:  "llvm.x86.avx2.pmadd.ub.sw"
+// CHECK-COUNT-108:  "llvm.x86.avx2.pmadd.ub.sw"
 //     CHECK-NOT:   pmadd.ub.sw
 //         CHECK: qnn_exec.routine
 //         CHECK:   qnn_exec.call @grade_codes

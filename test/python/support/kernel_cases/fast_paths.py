@@ -3,7 +3,7 @@
 import numpy as np
 
 from support.kernel_cases import data
-from support.kernel_cases.data import F32, I8, I32, PAIRINGS, U8, types
+from support.kernel_cases.data import F32, I8, I32, PAIRINGS, U8
 from support.kernel_cases.products import after_product
 
 
@@ -30,6 +30,21 @@ def _conv(case, x_type, weights, zero, sizes, stride):
     case.output(after_product(case, sums))
 
 
+def _keep_size(case, x, weights, zero, dilations=(1, 1)):
+    """A convolution whose result has the sides of `x`, in as many groups as `weights` imply."""
+    filters, *window, channels = weights.shape
+    attributes = {
+        "strides": [1] * len(window),
+        "dilations": list(dilations),
+        "pads": [size // 2 * dilation for size, dilation in zip(window, dilations, strict=True)]
+        * 2,
+        "groups": x.shape[-1] // channels,
+    }
+    operands = [x, weights, case.operand([], x.dtype, data.zero_points), zero]
+    sums = case.op("conv", operands, [*x.shape[:-1], filters], I32, **attributes)
+    case.output(after_product(case, sums))
+
+
 def scheduled(case):
     x_type, w_type = case.in_turn(PAIRINGS)
     columns = case.size(70, symbolic=0)
@@ -52,10 +67,7 @@ def narrow_groups(case):
     weights, zero = _trained(case, (groups * width, size, size, case.pick(width, 8)), w_type)
     sides = [case.size(12, symbolic=0.2) for _ in range(2)]
     x = case.input([case.size(2), *sides, groups * weights.shape[3]], x_type, data.extreme)
-    operands = [x, weights, case.operand([], x_type, data.zero_points), zero]
-    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [size // 2] * 4, "groups": groups}
-    sums = case.op("conv", operands, [*x.shape[:3], groups * width], I32, **window)
-    case.output(after_product(case, sums))
+    _keep_size(case, x, weights, zero)
 
 
 def winograd(case):
@@ -80,9 +92,37 @@ def narrow_winograd(case):
     weights, zero = _trained(case, shape, w_type)
     sides = [case.between(23, 29) for _ in range(2)]
     x = case.input([case.size(2), *sides, groups * shape[3]], x_type, data.extreme)
+    _keep_size(case, x, weights, zero)
+
+
+def kept_taps(case):
+    """Too many weights to store transformed, in one stretch of channels or several."""
+    x_type, w_type = case.in_turn(PAIRINGS)
+    shape = (case.pick(272, 280, 300), 3, 3, case.pick(64, 80, 96, 128))
+    sides = [case.pick(15, 16, 20) for _ in range(2)]
+    _conv(case, x_type, *_trained(case, shape, w_type), sides, 1)
+
+
+def dilated(case):
+    x_type, w_type = case.in_turn(PAIRINGS)
+    dilations, groups = case.pick((2, 2), (2, 2), (3, 3), (1, 2), (4, 1)), case.pick(1, 1, 2)
+    shape = (groups * case.pick(32, 48), 3, 3, case.pick(32, 34, 48))
+    sides = [case.size(n * 16, n * 14, symbolic=0.2) for n in dilations]
+    x = case.input([case.size(2), *sides, groups * shape[3]], x_type, data.extreme)
+    _keep_size(case, x, *_trained(case, shape, w_type), dilations)
+
+
+def video(case):
+    x_type, w_type = case.in_turn(PAIRINGS)
+    frames, stride, dilation = case.pick((3, 1, 1), (3, 2, 1), (1, 1, 1), (1, 2, 1), (2, 1, 2))
+    shape = (case.pick(32, 40), frames, 3, 3, case.pick(32, 36))
+    weights, zero = _trained(case, shape, w_type)
+    length, sides = case.size(7, 5), [case.pick(12, 15, 16) for _ in range(2)]
+    x = case.input([case.size(2), length, *sides, shape[4]], x_type, data.extreme)
+    window = {"strides": [stride, 1, 1], "dilations": [dilation, 1, 1], "pads": [1] * 6}
+    length = (length + 1 - (frames - 1) * dilation) // stride + 1
     operands = [x, weights, case.operand([], x_type, data.zero_points), zero]
-    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4, "groups": groups}
-    sums = case.op("conv", operands, [*x.shape[:3], shape[0]], I32, **window)
+    sums = case.op("conv", operands, [x.shape[0], length, *sides, shape[0]], I32, **window)
     case.output(after_product(case, sums))
 
 
@@ -102,10 +142,7 @@ def open_image(case):
     weights, zero = _trained(case, (filters, size, size, channels // groups), I8)
     sizes = [case.size(case.pick(3, 14), symbolic=1), case.size(case.pick(4, 20), symbolic=0.9)]
     x = case.input([case.size(2), *sizes, channels], U8, data.extreme)
-    operands = [x, weights, case.operand([], U8, data.zero_points), zero]
-    window = {"strides": [1, 1], "dilations": [1, 1], "pads": [size // 2] * 4, "groups": groups}
-    sums = case.op("conv", operands, [*x.shape[:3], filters], I32, **window)
-    case.output(after_product(case, sums))
+    _keep_size(case, x, weights, zero)
 
 
 def tiled(case):
@@ -143,33 +180,6 @@ def largest_winograd_sum(case):
     operands = [x, case.constant(weights), case.constant(np.uint8(0)), case.constant(np.int8(0))]
     window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
     case.output(case.op("conv", operands, [1, side, side, 32], I32, **window))
-
-
-def block_transpose(case):
-    dtype = case.in_turn([F32, U8, *types("i16 i64 i8")])
-    shape = [case.size(3), *(case.pick(2, 4, 7, 8, 12, 16, 29, 48) for _ in range(2))]
-    together = [4] * (dtype.itemsize == 1 and case.chance(0.5))
-    order = [0, 2, 1, 3][: 3 + len(together)]
-    case.output(case.transpose(case.input([*shape, *together], dtype), order))
-
-
-def image_planes(case):
-    """Three planes become pixels, in one stretch or several."""
-    dtype = case.in_turn([U8, np.int16, F32])
-    x = case.input([case.size(2), 3, case.between(1, 70), case.between(4, 90)], dtype)
-    case.output(case.transpose(x, [0, 2, 3, 1]))
-
-
-def channel_shuffle(case):
-    batch, height, width = case.size(3), case.size(9), case.size(9)
-    groups, channels = case.between(2, 4), case.size(40, symbolic=0)
-    x = case.input([batch, height, width, groups * channels], case.pick(U8, F32))
-    x = case.op(
-        "reshape", [case.transpose(x, [0, 3, 1, 2])], [batch, groups, channels, height, width]
-    )
-    shape = [batch, groups * channels, height, width]
-    x = case.op("reshape", [case.transpose(x, [0, 2, 1, 3, 4])], shape)
-    case.output(case.transpose(x, case.pick([0, 2, 3, 1], [0, 1, 2, 3])))
 
 
 def tabulated(case):

@@ -42,6 +42,24 @@ def shared_registers(case):
     _convolve(case, case.pick(16, 19, 68), width, width, window)
 
 
+def few_columns(case):
+    """The lanes run along the sum."""
+    if case.index % 3:
+        window = case.pick([3, 3], [3, 3], [1, 1], [5, 5], [7], [2, 1, 3])
+        inputs = case.pick(64, 96, case.between(70, 150))
+        return _convolve(case, 1, inputs, case.pick(1, 2, 3, 4, case.between(1, 8)), window)
+    x_type, w_type = case.in_turn(PAIRINGS)
+    rows, length, columns = case.size(40), case.between(100, 400), case.between(1, 5)
+    weights = case.operand([length, columns], w_type, data.extreme, constant=True)
+    zeros = [
+        case.operand([], x_type, data.zero_points),
+        case.operand([], w_type, data.zero_points, constant=True),
+    ]
+    x = case.input([rows, length], x_type, data.extreme)
+    sums = case.op("matmul", [x, weights, *zeros], [rows, columns], I32)
+    return case.output(after_product(case, sums))
+
+
 def pooled_codes(case):
     """Channels that fill one register or several, alone or on their way to wider values."""
     dtype, channels = case.pick(I8, U8), case.in_turn([64, 32, 128, 48, 96, 16])

@@ -34,6 +34,28 @@ def residual_sum(case):
     case.output(case.op("quantize", [total, *grid(dtype)], dtype=dtype))
 
 
+def normalized_codes(case):
+    """Every code in each channel, scaled and shifted. Simple factors make many land on ties."""
+    dtype, channels = case.pick(I8, U8), case.pick(1, 5, 32, 64, 80, 200)
+    codes = np.repeat(np.arange(256).astype(U8).view(dtype)[:, None], channels, 1)
+
+    def grid(dtype):
+        scale = case.pick(0.1, 0.25, *case.random.uniform(0.01, 0.3, 6))
+        return [case.constant(np.float32(scale)), case.operand([], dtype, data.zero_points, True)]
+
+    x = case.op("dequantize", [case.given(codes), *grid(dtype)], dtype=F32)
+    for name in case.pick(["mul", "add"], ["mul", "add"], ["add"], ["add", "mul", "add"]):
+        factors = case.random.normal(size=case.pick([channels], [channels], []))
+        if case.index % 4 == 3:
+            factors = case.pick(np.rint(4 * factors) / 4, factors * 1e4, factors * np.inf)
+        operands = [x, case.constant(np.asarray(factors, F32))]
+        x = case.op(name, operands[:: case.pick(1, -1)], x.shape)
+    if case.chance(0.4):
+        x = case.op("elementwise max", [x, case.constant(np.float32(0))])
+    dtype = case.pick(I8, U8)
+    case.output(case.op("quantize", [x, *grid(dtype)], dtype=dtype))
+
+
 def fixed_point_sum(case):
     """Every pair of codes, through TFLite's ADD."""
     rounding, none = case.pick("fixed_double", "fixed_single"), case.constant(np.int32(0))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qnn._frontends import graph as g
+from qnn._frontends.graph.positions import arg_extreme
 from qnn._frontends.tflite.fixed_point import check_multiplier, high_product, split_multiplier
 from qnn._frontends.tflite.node import NO_LIMITS, Node
 from qnn._frontends.tflite.registry import BOOLEAN, FLOAT, NUMBER, PLAIN, REAL, tflite_op
@@ -171,9 +172,6 @@ def position_of_extremum(node: Node) -> g.Tensor:
     if node.output.dtype not in (g.I32, g.I64):
         raise QnnError(f"the positions must be int32 or int64, got {node.output.dtype}")
     node.builder.sizes.require_at_most(1, x.shape[axis], "the axis is not empty")
-    positions = node.builder.iota(x.shape[axis]).cast(g.I32).unsqueeze(range(1, x.rank - axis))
     if x.dtype == g.F32:
         x = g.where(g.equal(x, x), x, -np.inf if combiner == "max" else np.inf)
-    matches = g.equal(x, g.reduce(combiner, x, [axis]))
-    first = g.reduce("min", g.where(matches, positions, 2**31 - 1), [axis], keepdims=False)
-    return first.cast(node.output.dtype)
+    return arg_extreme(combiner, x, axis).squeeze([axis]).cast(node.output.dtype)
