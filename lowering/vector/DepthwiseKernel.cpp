@@ -34,7 +34,7 @@ public:
         dot(takesBytes() ? e.target.dot : e.target.wideDot) {}
 
   bool applies() const {
-    constexpr int64_t mostCells = 64;
+    constexpr int64_t mostCells = 100;
     Loops ofResults = only(nest.rank) - 1;
     auto isRow = [&](const Node *node) {
       return node->kind == Node::Load && node->access->strides[channel] == 1;

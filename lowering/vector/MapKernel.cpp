@@ -91,9 +91,11 @@ public:
     llvm::erase(outer, loop);
     summed = nest.liveLoops(nest.rank, static_cast<int>(nest.sizes.size()));
     int64_t cells = product(nest.sizesOf(summed)).valueOr(64);
-    // Of symbolic sizes, only an image's width is likely to fill a tile.
+    // Of symbolic sizes, only an image's width or a window's axis is likely to fill a tile.
+    bool hasWindow = nest.anchor && nest.anchor->inputs.size() == 2;
     if (nest.anchor && !outer.empty() &&
-        (nest.sizes[outer.back()].isStatic() || (outer.size() > 1 && outer.back() > 1)))
+        (nest.sizes[outer.back()].isStatic() || (outer.size() > 1 && outer.back() > 1) ||
+         (hasWindow && outer.back() == 1)))
       chooseTile(outer.pop_back_val(), cells);
     if (int between = loopBetween(nest, loop); between >= 0) {
       llvm::erase(outer, between);

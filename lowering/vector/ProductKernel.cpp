@@ -16,8 +16,8 @@ public:
 
   Work emit() {
     e.start(nest, column, vectorLanes);
-    shortHeight = b.div(b.index(rows), b.index(tiles()));
-    tallTiles = b.sub(b.index(rows), b.mul(shortHeight, tiles()));
+    shortHeight = b.div(b.index(run), b.index(tilesPerRun()));
+    tallTiles = b.sub(b.index(run), b.mul(shortHeight, tilesPerRun()));
     findBias();
     if (!registers.isScreened()) {
       // The last vector of a row may reach beyond it.
@@ -110,7 +110,12 @@ private:
   std::pair<Value, Value> placeOf(Value number) {
     if (hasOneHeight)
       return {b.min(b.mul(number, tile.rows), b.index(rows - tile.rows)), b.index(tile.rows)};
-    return {b.add(b.mul(number, shortHeight), b.min(number, tallTiles)),
+    Value start = b.index(0);
+    if (runs != 1) {
+      SmallVector<Value> at = b.delinearize(number, {runs, tilesPerRun()});
+      std::tie(start, number) = std::pair(b.mul(at[0], run), at[1]);
+    }
+    return {b.add(start, b.add(b.mul(number, shortHeight), b.min(number, tallTiles))),
             b.select(b.less(number, tallTiles), b.add(shortHeight, 1), shortHeight)};
   }
 
@@ -126,11 +131,18 @@ private:
     e.loop(firstTile, endTile, [&](Value number) {
       tileInBlock = b.sub(number, firstTile);
       std::tie(firstRow, height) = placeOf(number);
+      corner = e.place(batch, rowLoops, firstRow);
       body();
     });
   }
 
-  Point pointOfRow(Value first, Value row) { return e.place(batch, rowLoops, b.add(first, row)); }
+  Point pointOfRow(Value row) { return e.place(batch, rowLoops, b.add(firstRow, row)); }
+
+  Point pointInTile(Value row) {
+    if (!staysInLine)
+      return pointOfRow(row);
+    return corner.with(rowLoops.back(), b.add(corner.at[rowLoops.back()].base, row));
+  }
 
   /// The units of a block follow each other, so it is screened once for all that a call takes.
   void screenBlock(Value block) {
@@ -138,7 +150,7 @@ private:
     memref::StoreOp::create(b, block, screenedBlock, b.index(0));
     e.branch(!(last == Scalar(b, block)), [&] {
       std::tie(firstRow, height) = placeOfBlock();
-      screen->take(height, [&](Value row) { return pointOfRow(firstRow, row); });
+      screen->take(height, [&](Value row) { return pointOfRow(row); });
     });
   }
 
@@ -147,16 +159,13 @@ private:
     Value endPanel = b.min(b.add(firstPanel, panelsPerStrip), b.index(panels()));
     Strip finished{sums, firstColumn, stripWidth(), columns};
     finished.node = total;
-    auto finish = [&] {
-      finishRows(e, nest, finished, height, [&](Value row) { return pointOfRow(firstRow, row); });
-    };
     if (screen) {
       std::tie(firstRow, height) = placeOfBlock();
       screen->multiply(height, batch, firstPanel, endPanel);
       if (screen->takesAll()) {
         finished.start = b.index(screenedStrip);
         finished.hasBase = true;
-        return finish();
+        return finishRows(e, nest, finished, height, [&](Value row) { return pointOfRow(row); });
       }
     }
     Value firstOfBlock = firstRow;
@@ -175,7 +184,7 @@ private:
       } else {
         emitPanels(firstPanel, endPanel);
       }
-      finish();
+      finishRows(e, nest, finished, height, [&](Value row) { return pointInTile(row); });
     });
   }
 
@@ -189,7 +198,7 @@ private:
       int64_t bytes = byteWidth(elementOf(access.buffer));
       if ((rows * columns).at(typicalSize) * bytes < cachedBytes || columns == stripWidth())
         continue;
-      for (const Point &row : rowsOf(batch, heights.back(), heights.front()))
+      for (const Point &row : rowsOf(heights.back(), heights.front()))
         for (int64_t first = 0; first < stripWidth(); first += cacheLine / bytes)
           e.prefetch(access.buffer, e.address(access, row.with(column, firstColumn, first)));
     }
@@ -208,13 +217,13 @@ private:
     SmallVector<Value> at{nullptr, panel};
     if (groupLoop >= 0)
       at = b.delinearize(panel, {0, nest.sizes[column].ceilDiv(panelWidth)});
-    group = batch.with(groupLoop, at[0]);
-    registers.startPanel(group, at[1]);
+    group = at[0];
+    registers.startPanel(batch.with(groupLoop, group), at[1]);
   }
 
   void emitRegisterTile(Value firstColumn) {
     size_t sideBySide = registers.lanes() / 2, perVector = vectorLanes / registers.lanes();
-    SmallVector<Point, 8> starts = rowsOf(batch, tile.rows, tile.rows), points;
+    SmallVector<Point, 8> starts = rowsOf(tile.rows, tile.rows), points;
     SmallVector<Value> tileSums = registers.multiply(starts, tileInBlock, startOfSums(firstColumn));
     int64_t width = std::min(panelWidth, columns.valueOr(INT64_MAX));
     for (auto [number, row] : llvm::enumerate(starts)) {
@@ -234,7 +243,9 @@ private:
     auto emitSums = [&] {
       forHeights(heights, [&](int64_t count) {
         // If the instruction takes rows in pairs, the last may repeat the one before.
-        SmallVector<Point, 8> starts = rowsOf(group, count, count + 1 - registers.rowMultiple());
+        SmallVector<Point, 8> starts = rowsOf(count, count + 1 - registers.rowMultiple());
+        for (Point &start : starts)
+          start = start.with(groupLoop, group);
         SmallVector<Value> tileSums =
             registers.multiply(starts, tileInBlock, startOfSums(b.mul(panel, panelWidth)));
         for (auto [number, sum] : llvm::enumerate(tileSums)) {
@@ -264,14 +275,13 @@ private:
   }
 
   /// The tile has at least `certain` of `count` rows. Its last stands in for any that it lacks.
-  SmallVector<Point, 8> rowsOf(const Point &start, int64_t count, int64_t certain) {
-    Point first = e.place(start, rowLoops, firstRow);
+  SmallVector<Point, 8> rowsOf(int64_t count, int64_t certain) {
     return llvm::map_to_vector<8>(llvm::seq(count), [&](int64_t row) {
       if (row >= certain)
-        return e.place(start, rowLoops, b.add(firstRow, b.min(b.index(row), b.add(height, -1))));
+        return pointInTile(b.min(b.index(row), b.add(height, -1)));
       if (staysInLine || rowLoops.size() == 1)
-        return first.moved(rowLoops.back(), row);
-      return row == 0 ? first : e.place(start, rowLoops, b.add(firstRow, row));
+        return corner.moved(rowLoops.back(), row);
+      return row == 0 ? corner : pointOfRow(b.index(row));
     });
   }
 
@@ -285,9 +295,9 @@ private:
   const Node *total = nullptr, *bias = nullptr;
   std::optional<Screen> screen;
   Value sums, shortHeight, tallTiles, screenedBlock;
-  /// The unit's batch, and within it the group of the panel.
-  Point batch, group;
-  Value firstTile, endTile, tileInBlock, firstRow, height;
+  /// The unit's batch, and the first row of the tile.
+  Point batch, corner;
+  Value group, firstTile, endTile, tileInBlock, firstRow, height;
 };
 
 } // namespace

@@ -6,12 +6,20 @@ Tiling::Tiling(const Nest &nest, const RegisterTile &registers)
     : tile(tileOf(nest)), columns(nest.sizes[nest.rank - 1]), panelWidth(tile.columns()) {
   for (int loop : nest.liveLoops(0, nest.rank - 1))
     (registers.isBatch(loop) ? batchLoops : rowLoops).push_back(loop);
-  rows = product(nest.sizesOf(rowLoops));
+  run = rows = product(nest.sizesOf(rowLoops));
   joinGroups(nest, registers);
   planRegisterEpilogue(nest, registers);
   planStrips(registers);
   planHeights(registers);
   staysInLine = hasOneHeight && dividesLines(nest, tile.rows);
+  // Finding a row of an open image takes divisions, which show beside a short sum.
+  constexpr int64_t longestSum = 128;
+  if (rowLoops.size() > 1 && !nest.sizes[rowLoops.back()].isStatic() && !hasOneHeight &&
+      !registers.isScreened() && registers.steps().valueOr(INT64_MAX) <= longestSum) {
+    runs = product(nest.sizesOf(ArrayRef(rowLoops).drop_back()));
+    run = nest.sizes[rowLoops.back()];
+    staysInLine = true;
+  }
 
   // That pays where it leaves many of few registers idle.
   constexpr int64_t mostPanels = 4;

@@ -10,7 +10,8 @@ namespace qnn {
 struct Tiling {
   Tiling(const Nest &nest, const RegisterTile &registers);
 
-  Dim tiles() const { return rows.ceilDiv(tile.rows); }
+  Dim tilesPerRun() const { return run.ceilDiv(tile.rows); }
+  Dim tiles() const { return runs * tilesPerRun(); }
   Dim panels() const { return columns.ceilDiv(panelWidth); }
   int64_t stripWidth() const { return panelsPerStrip * panelWidth; }
 
@@ -19,6 +20,8 @@ struct Tiling {
   /// The loop over a convolution's groups, if their panels count as those of one product.
   int groupLoop = -1;
   Dim rows, columns;
+  /// Rows are cut into tiles a run at a time: all as one, or each line of an image alone.
+  Dim runs = 1, run;
   /// Less than the tile's width if that is wider than such a group.
   int64_t panelWidth;
   /// The columns that the last panel computes, if it has a narrower tile of its own.
