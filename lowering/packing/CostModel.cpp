@@ -169,10 +169,11 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
 }
 
 SparseCycles sparseCycles(const Target &target) {
-  // Measured on Zen 3. Those of wider registers and of VNNI are counted from their instructions.
+  // Measured on Zen 3, where an instruction of the same speed stood in for VNNI's. Those of wider
+  // registers are counted from their instructions.
   bool isWide = target.vectorBits > 256;
   return {
-      target.lanes() * (target.dot.operandBits == 8 ? 16 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
+      target.lanes() * (target.dot.operandBits == 8 ? 20 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
 }
 
 bool beatsAnySchedule(const Plan &screened) {

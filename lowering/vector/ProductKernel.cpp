@@ -160,15 +160,12 @@ private:
     Strip finished{sums, firstColumn, stripWidth(), columns};
     finished.node = total;
     if (screen) {
+      multiplyScreened(firstPanel, endPanel);
+      finished.start = b.index(screenedStrip);
+      finished.hasBase = screen->takesAll();
       std::tie(firstRow, height) = placeOfBlock();
-      screen->multiply(height, batch, firstPanel, endPanel);
-      if (screen->takesAll()) {
-        finished.start = b.index(screenedStrip);
-        finished.hasBase = true;
-        return finishRows(e, nest, finished, height, [&](Value row) { return pointOfRow(row); });
-      }
+      return finishRows(e, nest, finished, height, [&](Value row) { return pointOfRow(row); });
     }
-    Value firstOfBlock = firstRow;
     registers.planPrefetch(b.sub(endTile, firstTile), panelsPerStrip);
     if (panelsPerStrip == 1)
       startPanel(strip);
@@ -176,15 +173,26 @@ private:
       prefetchResults(firstColumn);
       if (staysInRegisters)
         return emitRegisterTile(firstColumn);
-      if (screen) {
-        Scalar isListed(b, screen->isListed());
-        e.branch(!isListed, [&] { emitPanels(firstPanel, endPanel); });
-        Value inBlock = b.add(b.sub(firstRow, firstOfBlock), 1);
-        finished.start = b.select(isListed, b.mul(inBlock, screenedStrip), b.index(0));
-      } else {
-        emitPanels(firstPanel, endPanel);
-      }
+      emitPanels(firstPanel, endPanel);
       finishRows(e, nest, finished, height, [&](Value row) { return pointInTile(row); });
+    });
+  }
+
+  /// Leaves the strip's sums for the whole block in the screen's memory.
+  void multiplyScreened(Value firstPanel, Value endPanel) {
+    auto [firstOfBlock, blockHeight] = placeOfBlock();
+    screen->multiply(blockHeight, batch, firstPanel, endPanel);
+    if (screen->takesAll())
+      return;
+    e.branch(!Scalar(b, screen->isListed()), [&, firstOfBlock = firstOfBlock] {
+      registers.planPrefetch(b.sub(endTile, firstTile), 1);
+      e.loop(firstPanel, endPanel, [&](Value panel) {
+        startPanel(panel);
+        forTiles([&] {
+          Value start = b.mul(b.add(b.sub(firstRow, firstOfBlock), 1), screenedStrip);
+          emitPanel(panel, b.add(start, b.mul(b.sub(panel, firstPanel), panelWidth)));
+        });
+      });
     });
   }
 
@@ -239,7 +247,7 @@ private:
     }
   }
 
-  void emitPanel(Value panel, Value columnInStrip) {
+  void emitPanel(Value panel, Value firstSum) {
     auto emitSums = [&] {
       forHeights(heights, [&](int64_t count) {
         // If the instruction takes rows in pairs, the last may repeat the one before.
@@ -252,7 +260,7 @@ private:
           auto [row, first] =
               std::div(static_cast<int64_t>(number) * registers.lanes(), tile.columns());
           if (first < panelWidth)
-            vector::StoreOp::create(b, sum, sums, b.add(columnInStrip, row * stripWidth() + first));
+            vector::StoreOp::create(b, sum, sums, b.add(firstSum, row * stripWidth() + first));
         }
       });
     };

@@ -11,20 +11,23 @@ public:
         patterns(block.working), counts(e.view(block.working, b.index(countsAt), b.getI8Type())),
         kept(e.view(block.working, b.index(keptAt), b.getI16Type())) {}
 
-  void emit(Value columns, Value capacity) {
-    e.storeIndex(b.index(0), block.state, b.index(ScreenedBlock::isListed));
+  void weigh(Value columns) {
     // With VNNI, the kernel has no use for a base.
     base = e.target.saturatingDot ? commonestCode() : b.index(0);
-    e.branch(listingPays(columns), [&] {
-      makePatterns();
-      writeBaseRow();
-      e.storeIndex(b.index(0), block.state, b.index(ScreenedBlock::firstEnd));
-      Value end = forPieces(b.index(0), b.index(1), [&](const Piece &piece, Value cursor) {
-        return listPiece(piece, cursor, capacity);
-      });
-      e.storeIndex(b.select(b.less(capacity, end), b.index(0), b.index(1)), block.state,
-                   b.index(ScreenedBlock::isListed));
+    e.storeIndex(base, block.state, b.index(ScreenedBlock::baseFactor));
+    setListed(listingPays(columns));
+  }
+
+  void list(Value capacity) {
+    base = e.target.saturatingDot ? e.loadIndex(block.state, b.index(ScreenedBlock::baseFactor))
+                                  : b.index(0);
+    makePatterns();
+    writeBaseRow();
+    e.storeIndex(b.index(0), block.state, b.index(ScreenedBlock::firstEnd));
+    Value end = forPieces(b.index(0), b.index(1), [&](const Piece &piece, Value cursor) {
+      return listPiece(piece, cursor, capacity);
     });
+    setListed(!Scalar(b, b.less(capacity, end)));
   }
 
 private:
@@ -43,13 +46,16 @@ private:
   Scalar asBytes(Value index) {
     return {b, e.splat(arith::IndexCastUIOp::create(b, b.getI8Type(), index), step)};
   }
-  Value odd(Value index) { return arith::OrIOp::create(b, index, b.index(1)); }
+  void setListed(Value condition) {
+    e.storeIndex(b.select(condition, b.index(1), b.index(0)), block.state,
+                 b.index(ScreenedBlock::isListed));
+  }
 
   /// By the majority vote of a sample. Without a majority, listing does not pay anyway.
   Value commonestCode() {
     constexpr int64_t sampled = 128;
     Value size = b.mul(b.add(block.rows, -1), rowLength);
-    Value distance = odd(b.div(size, b.index(sampled)));
+    Value distance = arith::OrIOp::create(b, b.div(size, b.index(sampled)), b.index(1));
     auto vote = [&](Value number, ValueRange carried) {
       Value code = e.loadIndex(block.codes, b.add(rowLength, b.mul(number, distance)));
       Scalar leader(b, b.select(b.less(b.index(0), carried[1]), carried[0], code));
@@ -61,7 +67,6 @@ private:
 
   /// Ones, or zeros if the base is 0.
   void writeBaseRow() {
-    e.storeIndex(base, block.state, b.index(ScreenedBlock::baseFactor));
     e.loop(b.index(0), block.length, step, [&](Value position) {
       vector::StoreOp::create(b, asBytes(b.min(base, b.index(1))), block.codes, position);
     });
@@ -96,9 +101,7 @@ private:
   }
 
   Value listingPays(Value columns) {
-    constexpr int64_t sampledRows = 6;
-    // An odd distance is less likely to stay on the border of an image.
-    Value distance = odd(b.div(block.rows, b.index(sampledRows + 1)));
+    Value distance = sampleDistance(b, block.rows);
     Value strips = b.div(b.add(columns, screenedStrip - 1), b.index(screenedStrip));
     cost::SparseCycles cycles = cost::sparseCycles(e.target);
     Value gain = forPieces(b.index(1), distance, [&](const Piece &piece, Value earlier) {
@@ -226,8 +229,18 @@ private:
 
 } // namespace
 
-void listCodes(Emitter &e, const ScreenedBlock &block, Value columns, Value capacity) {
-  CodeLister(e, block).emit(columns, capacity);
+Value sampleDistance(IndexBuilder &b, Value rows) {
+  constexpr int64_t sampledRows = 6;
+  // An odd distance is less likely to stay on the border of an image.
+  return arith::OrIOp::create(b, b.div(rows, b.index(sampledRows + 1)), b.index(1));
+}
+
+void weighListing(Emitter &e, const ScreenedBlock &block, Value columns) {
+  CodeLister(e, block).weigh(columns);
+}
+
+void listCodes(Emitter &e, const ScreenedBlock &block, Value capacity) {
+  CodeLister(e, block).list(capacity);
 }
 
 } // namespace qnn

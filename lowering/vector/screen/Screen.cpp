@@ -64,17 +64,28 @@ void Screen::call(const Twine &name, Value rows, ValueRange more,
 }
 
 void Screen::take(Value rows, function_ref<Point(Value)> pointOfRow) {
-  e.loop(b.index(0), rows, [&](Value row) {
-    copy(summed, e.address(lhs, pointOfRow(row)), b.mul(b.add(row, 1), rowLength));
-  });
+  auto copyEvery = [&](Value distance) {
+    e.loop(b.index(0), b.div(rows, distance), [&](Value number) {
+      Value row = b.mul(number, distance);
+      copy(summed, e.address(lhs, pointOfRow(row)), b.mul(b.add(row, 1), rowLength));
+    });
+  };
+  // Register tiles read the rows in place, so those are copied only once they are to be listed.
+  copyEvery(grades ? b.index(1) : sampleDistance(b, b.add(rows, 1)));
   auto grade = [&] {
     call("grade_codes", rows, {},
          [&](const ScreenedBlock &own, ValueRange) { gradeCodes(e, own); });
   };
   if (!lists)
     return grade();
-  call("list_codes", rows, {b.index(nest.sizes[nest.rank - 1]), b.index(capacity)},
-       [&](const ScreenedBlock &own, ValueRange x) { listCodes(e, own, x[0], x[1]); });
+  call("weigh_listing", rows, b.index(nest.sizes[nest.rank - 1]),
+       [&](const ScreenedBlock &own, ValueRange x) { weighListing(e, own, x[0]); });
+  e.branch(isListed(), [&] {
+    if (!grades)
+      copyEvery(b.index(1));
+    call("list_codes", rows, b.index(capacity),
+         [&](const ScreenedBlock &own, ValueRange x) { listCodes(e, own, x[0]); });
+  });
   if (grades)
     e.branch(!Scalar(b, isListed()), grade);
 }

@@ -48,9 +48,13 @@ Value sumOf(Scalar lanes);
 
 /// The base is about the least code at each position.
 void gradeCodes(Emitter &e, const ScreenedBlock &block);
-/// The base is the commonest code. The block is not listed if a sample says that a dense product
-/// with `columns` columns is faster, or if the records outgrow `capacity` bytes.
-void listCodes(Emitter &e, const ScreenedBlock &block, Value columns, Value capacity);
+/// From the second of a block's `rows` on, every so many are its sample.
+Value sampleDistance(IndexBuilder &b, Value rows);
+/// Sets `isListed`, unless the sample says that a dense product with `columns` columns is faster.
+/// The base is the commonest code. With VNNI it is 0, and no other row is read.
+void weighListing(Emitter &e, const ScreenedBlock &block, Value columns);
+/// Clears `isListed` if the records outgrow `capacity` bytes.
+void listCodes(Emitter &e, const ScreenedBlock &block, Value capacity);
 
 struct StripOfPanels {
   /// Bytes, as `[panels, quads, width, quadDepth]`.
