@@ -105,7 +105,9 @@ def SinkViewsPass : Qnn_Pass<"qnn-sink-views"> {
   let summary = "Moves transposes and reshapes below the ops that do not mind them";
   let description = [{
     The transposes around neighbouring convolutions meet and cancel, which leaves a network in
-    channels-last order, and elementwise ops end up next to the product they can fuse with.
+    channels-last order, and elementwise ops end up next to the product they can fuse with. So they
+    do past a slice that only trims the product's result. Bytes are dequantized below the views that
+    remain.
   }];
 }
 

@@ -6,13 +6,12 @@ namespace {
 
 using exec::ProductForm;
 
-constexpr int64_t winogradPoints = winograd::points * winograd::points;
-
 Plan winogradPlan(const ProductFacts &facts) {
   auto [images, height, width, channels, isSplit] = *facts.threeByThree;
   Dim tiles = images * height.ceilDiv(winograd::results) * width.ceilDiv(winograd::results);
   return {ProductForm::Winograd,
-          {facts.sizes.batches * winogradPoints, tiles, facts.sizes.columns, channels},
+          {facts.sizes.batches * winograd::points * winograd::points, tiles, facts.sizes.columns,
+           channels},
           /*operandBytes=*/2,
           facts.sumBytes,
           /*depth=*/2};
@@ -48,7 +47,8 @@ std::string signatureOf(const Plan &plan, MLIRContext *context) {
 }
 
 /// A record is clamped to what the target can do.
-Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
+Tile tileFor(const ProductFacts &facts, const Plan &plan, const Target &target,
+             ArrayRef<int64_t> record) {
   // Its kernel fits the tiles to the lines of the image.
   if (plan.form == ProductForm::NarrowGroups)
     return {1, 1, 1};
@@ -63,7 +63,7 @@ Tile tileFor(const Plan &plan, const Target &target, ArrayRef<int64_t> record) {
   if (plan.form == ProductForm::Screened || plan.skipsZeros)
     tile.blockRows = std::min(tile.blockRows, cost::mostScreenedRows(plan));
   // Each group has whole panels.
-  while (plan.form == ProductForm::Winograd && plan.sizes.batches != winogradPoints &&
+  while (plan.form == ProductForm::Winograd && facts.sizes.batches != 1 &&
          !plan.sizes.columns.isMultipleOf(tile.columns()))
     --tile.vectors;
   return tile;
@@ -113,8 +113,8 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
       declined = declined ? declined : signature;
       continue;
     }
-    plan.tile =
-        tileFor(plan, target, record && !declines ? record.asArrayRef() : ArrayRef<int64_t>());
+    plan.tile = tileFor(facts, plan, target,
+                        record && !declines ? record.asArrayRef() : ArrayRef<int64_t>());
     plan.signature = declined ? declined : signature;
     plan.isDeclined = static_cast<bool>(declined);
     plans.push_back(plan);

@@ -3,7 +3,7 @@
 // follow, so those are compiled once however many tile heights there are.
 
 #include "lowering/linalg/Scalar.h"
-#include "lowering/vector/Tiling.h"
+#include "lowering/vector/RowTiles.h"
 
 namespace qnn {
 namespace {
@@ -12,12 +12,11 @@ class ProductKernel : Tiling {
 public:
   ProductKernel(Emitter &emitter, Nest &nest, RegisterTile &registers)
       : Tiling(nest, registers), e(emitter), b(emitter.b), nest(nest), registers(registers),
-        column(nest.rank - 1), tilesPerBlock(llvm::divideCeilSigned(tile.blockRows, tile.rows)) {}
+        rowTiles(emitter, *this), column(nest.rank - 1),
+        tilesPerBlock(llvm::divideCeilSigned(tile.blockRows, tile.rows)) {}
 
   Work emit() {
     e.start(nest, column, vectorLanes);
-    shortHeight = b.div(b.index(run), b.index(tilesPerRun()));
-    tallTiles = b.sub(b.index(run), b.mul(shortHeight, tilesPerRun()));
     findBias();
     if (!registers.isScreened()) {
       // The last vector of a row may reach beyond it.
@@ -50,10 +49,10 @@ private:
   }
 
   /// The registers that each row's sums start from; none for zeros.
-  SmallVector<Value> startOfSums(Value firstColumn) {
+  SmallVector<Value> startOfSums(const PlacedTile &placed, Value firstColumn) {
     SmallVector<Value> start;
     for (int64_t first = 0; bias && first < panelWidth; first += vectorLanes) {
-      Value terms = e.vector(bias, batch.with(column, firstColumn, first));
+      Value terms = e.vector(bias, placed.corner.with(column, firstColumn, first));
       for (int64_t lane = 0; lane < vectorLanes; lane += registers.lanes())
         start.push_back(e.slice(terms, lane, registers.lanes()));
     }
@@ -95,133 +94,100 @@ private:
         next = b.select(byStrip, b.index(2), next);
       }
       auto firstTileOf = [&](Value number) { return b.div(b.mul(number, end), b.index(blocks)); };
-      firstTile = firstTileOf(block);
-      endTile = firstTileOf(next);
+      Value firstTile = firstTileOf(block), endTile = firstTileOf(next);
       e.branch(b.less(firstTile, endTile), [&] {
-        batch = e.place(e.origin(), batchLoops, batchNumber);
-        if (screen)
-          screenBlock(b.add(b.mul(batchNumber, blocks), block));
-        emitTask(strip);
+        TileBlock own{e.place(e.origin(), batchLoops, batchNumber), firstTile, endTile};
+        if (!screen)
+          return emitStrip(own, strip);
+        screenBlock(*screen, own, b.add(b.mul(batchNumber, blocks), block));
+        emitScreenedStrip(*screen, own, strip);
       });
     });
   }
 
-  /// The first row and the height of a tile.
-  std::pair<Value, Value> placeOf(Value number) {
-    if (hasOneHeight)
-      return {b.min(b.mul(number, tile.rows), b.index(rows - tile.rows)), b.index(tile.rows)};
-    Value start = b.index(0);
-    if (runs != 1) {
-      SmallVector<Value> at = b.delinearize(number, {runs, tilesPerRun()});
-      std::tie(start, number) = std::pair(b.mul(at[0], run), at[1]);
-    }
-    return {b.add(start, b.add(b.mul(number, shortHeight), b.min(number, tallTiles))),
-            b.select(b.less(number, tallTiles), b.add(shortHeight, 1), shortHeight)};
+  std::pair<Value, Value> panelsOf(Value strip) {
+    Value first = b.mul(strip, panelsPerStrip);
+    return {first, b.min(b.add(first, panelsPerStrip), b.index(panels()))};
   }
 
-  /// The first row and the height of the block.
-  std::pair<Value, Value> placeOfBlock() {
-    Value first = placeOf(firstTile).first;
-    auto [last, lastHeight] = placeOf(b.add(endTile, -1));
-    return {first, b.sub(b.add(last, lastHeight), first)};
-  }
-
-  /// Calls `body` for each tile of the block, with its place in the members below.
-  void forTiles(function_ref<void()> body) {
-    e.loop(firstTile, endTile, [&](Value number) {
-      tileInBlock = b.sub(number, firstTile);
-      std::tie(firstRow, height) = placeOf(number);
-      corner = e.place(batch, rowLoops, firstRow);
-      body();
+  void emitStrip(const TileBlock &block, Value strip) {
+    Value firstPanel, endPanel;
+    std::tie(firstPanel, endPanel) = panelsOf(strip);
+    Strip finished{sums, b.mul(strip, stripWidth()), stripWidth(), columns};
+    finished.node = total;
+    registers.planPrefetch(b.sub(block.endTile, block.firstTile), panelsPerStrip);
+    if (panelsPerStrip == 1)
+      startPanel(block.batch, strip);
+    rowTiles.forTiles(block, [&](const PlacedTile &placed) {
+      prefetchResults(placed, finished.firstColumn);
+      if (staysInRegisters)
+        return emitRegisterTile(placed, finished.firstColumn);
+      if (panelsPerStrip == 1)
+        emitPanel(placed, strip, b.index(0));
+      else
+        e.loop(firstPanel, endPanel, [&](Value panel) {
+          startPanel(block.batch, panel);
+          emitPanel(placed, panel, b.mul(b.sub(panel, firstPanel), panelWidth));
+        });
+      finishRows(e, nest, finished, placed.rows.height,
+                 [&](Value row) { return rowTiles.pointOfRow(placed, row); });
     });
-  }
-
-  Point pointOfRow(Value row) { return e.place(batch, rowLoops, b.add(firstRow, row)); }
-
-  Point pointInTile(Value row) {
-    if (!staysInLine)
-      return pointOfRow(row);
-    return corner.with(rowLoops.back(), b.add(corner.at[rowLoops.back()].base, row));
   }
 
   /// The units of a block follow each other, so it is screened once for all that a call takes.
-  void screenBlock(Value block) {
+  void screenBlock(Screen &own, const TileBlock &block, Value number) {
     Scalar last(b, memref::LoadOp::create(b, screenedBlock, b.index(0)));
-    memref::StoreOp::create(b, block, screenedBlock, b.index(0));
-    e.branch(!(last == Scalar(b, block)), [&] {
-      std::tie(firstRow, height) = placeOfBlock();
-      screen->take(height, [&](Value row) { return pointOfRow(row); });
+    memref::StoreOp::create(b, number, screenedBlock, b.index(0));
+    e.branch(!(last == Scalar(b, number)), [&] {
+      RowRange range = rowTiles.rowsOf(block);
+      own.take(range.height,
+               [&](Value row) { return rowTiles.pointOfRow(block.batch, range, row); });
     });
   }
 
-  void emitTask(Value strip) {
-    Value firstPanel = b.mul(strip, panelsPerStrip), firstColumn = b.mul(strip, stripWidth());
-    Value endPanel = b.min(b.add(firstPanel, panelsPerStrip), b.index(panels()));
-    Strip finished{sums, firstColumn, stripWidth(), columns};
-    finished.node = total;
-    if (screen) {
-      multiplyScreened(firstPanel, endPanel);
-      finished.start = b.index(screenedStrip);
-      finished.hasBase = screen->takesAll();
-      std::tie(firstRow, height) = placeOfBlock();
-      return finishRows(e, nest, finished, height, [&](Value row) { return pointOfRow(row); });
-    }
-    registers.planPrefetch(b.sub(endTile, firstTile), panelsPerStrip);
-    if (panelsPerStrip == 1)
-      startPanel(strip);
-    forTiles([&] {
-      prefetchResults(firstColumn);
-      if (staysInRegisters)
-        return emitRegisterTile(firstColumn);
-      emitPanels(firstPanel, endPanel);
-      finishRows(e, nest, finished, height, [&](Value row) { return pointInTile(row); });
-    });
-  }
-
-  /// Leaves the strip's sums for the whole block in the screen's memory.
-  void multiplyScreened(Value firstPanel, Value endPanel) {
-    auto [firstOfBlock, blockHeight] = placeOfBlock();
-    screen->multiply(blockHeight, batch, firstPanel, endPanel);
-    if (screen->takesAll())
-      return;
-    e.branch(!Scalar(b, screen->isListed()), [&, firstOfBlock = firstOfBlock] {
-      registers.planPrefetch(b.sub(endTile, firstTile), 1);
+  /// The sums of the whole block gather in the screen's memory, behind its base row.
+  void emitScreenedStrip(Screen &own, const TileBlock &block, Value strip) {
+    Value firstPanel, endPanel;
+    std::tie(firstPanel, endPanel) = panelsOf(strip);
+    RowRange range = rowTiles.rowsOf(block);
+    own.multiply(range.height, block.batch, firstPanel, endPanel);
+    auto multiplyDensely = [&] {
+      registers.planPrefetch(b.sub(block.endTile, block.firstTile), 1);
       e.loop(firstPanel, endPanel, [&](Value panel) {
-        startPanel(panel);
-        forTiles([&] {
-          Value start = b.mul(b.add(b.sub(firstRow, firstOfBlock), 1), screenedStrip);
-          emitPanel(panel, b.add(start, b.mul(b.sub(panel, firstPanel), panelWidth)));
+        startPanel(block.batch, panel);
+        rowTiles.forTiles(block, [&](const PlacedTile &placed) {
+          Value start = b.mul(b.add(b.sub(placed.rows.first, range.first), 1), screenedStrip);
+          emitPanel(placed, panel, b.add(start, b.mul(b.sub(panel, firstPanel), panelWidth)));
         });
       });
-    });
+    };
+    if (!own.takesAll())
+      e.branch(!Scalar(b, own.isListed()), multiplyDensely);
+    Strip finished{sums,    b.mul(strip, stripWidth()), stripWidth(),
+                   columns, b.index(screenedStrip),     own.takesAll()};
+    finishRows(e, nest, finished, range.height,
+               [&](Value row) { return rowTiles.pointOfRow(block.batch, range, row); });
   }
 
   /// Large results and residuals are not in the cache, and can come while the tile multiplies.
-  void prefetchResults(Value firstColumn) {
+  void prefetchResults(const PlacedTile &placed, Value firstColumn) {
     constexpr int64_t cachedBytes = 2 << 20;
+    if (rowLoops.empty() || columns.valueOr(INT64_MAX) <= stripWidth())
+      return;
     for (const Access &access : nest.accesses) {
       if (!access.buffer || registers.reads(access) || access.strides[column] != 1 ||
-          rowLoops.empty() || access.strides[rowLoops.back()] == 0)
+          access.strides[rowLoops.back()] == 0)
         continue;
       int64_t bytes = byteWidth(elementOf(access.buffer));
-      if ((rows * columns).at(typicalSize) * bytes < cachedBytes || columns == stripWidth())
+      if (rows.at(typicalSize / 4) < cachedBytes / bytes / typical(columns))
         continue;
-      for (const Point &row : rowsOf(heights.back(), heights.front()))
+      for (const Point &row : rowTiles.pointsOf(placed, heights.back(), heights.front()))
         for (int64_t first = 0; first < stripWidth(); first += cacheLine / bytes)
           e.prefetch(access.buffer, e.address(access, row.with(column, firstColumn, first)));
     }
   }
 
-  void emitPanels(Value firstPanel, Value endPanel) {
-    if (panelsPerStrip == 1)
-      return emitPanel(firstPanel, b.index(0));
-    e.loop(firstPanel, endPanel, [&](Value panel) {
-      startPanel(panel);
-      emitPanel(panel, b.mul(b.sub(panel, firstPanel), panelWidth));
-    });
-  }
-
-  void startPanel(Value panel) {
+  void startPanel(const Point &batch, Value panel) {
     SmallVector<Value> at{nullptr, panel};
     if (groupLoop >= 0)
       at = b.delinearize(panel, {0, nest.sizes[column].ceilDiv(panelWidth)});
@@ -229,10 +195,11 @@ private:
     registers.startPanel(batch.with(groupLoop, group), at[1]);
   }
 
-  void emitRegisterTile(Value firstColumn) {
+  void emitRegisterTile(const PlacedTile &placed, Value firstColumn) {
     size_t sideBySide = registers.lanes() / 2, perVector = vectorLanes / registers.lanes();
-    SmallVector<Point, 8> starts = rowsOf(tile.rows, tile.rows), points;
-    SmallVector<Value> tileSums = registers.multiply(starts, tileInBlock, startOfSums(firstColumn));
+    SmallVector<Point, 8> starts = rowTiles.pointsOf(placed, tile.rows, tile.rows), points;
+    SmallVector<Value> tileSums =
+        registers.multiply(starts, placed.numberInBlock, startOfSums(placed, firstColumn));
     int64_t width = std::min(panelWidth, columns.valueOr(INT64_MAX));
     for (auto [number, row] : llvm::enumerate(starts)) {
       for (int64_t first = 0; first < width; first += vectorLanes) {
@@ -247,15 +214,16 @@ private:
     }
   }
 
-  void emitPanel(Value panel, Value firstSum) {
+  void emitPanel(const PlacedTile &placed, Value panel, Value firstSum) {
     auto emitSums = [&] {
-      forHeights(heights, [&](int64_t count) {
+      forHeights(placed.rows.height, heights, [&](int64_t count) {
         // If the instruction takes rows in pairs, the last may repeat the one before.
-        SmallVector<Point, 8> starts = rowsOf(count, count + 1 - registers.rowMultiple());
+        SmallVector<Point, 8> starts =
+            rowTiles.pointsOf(placed, count, count + 1 - registers.rowMultiple());
         for (Point &start : starts)
           start = start.with(groupLoop, group);
-        SmallVector<Value> tileSums =
-            registers.multiply(starts, tileInBlock, startOfSums(b.mul(panel, panelWidth)));
+        SmallVector<Value> tileSums = registers.multiply(
+            starts, placed.numberInBlock, startOfSums(placed, b.mul(panel, panelWidth)));
         for (auto [number, sum] : llvm::enumerate(tileSums)) {
           auto [row, first] =
               std::div(static_cast<int64_t>(number) * registers.lanes(), tile.columns());
@@ -273,39 +241,28 @@ private:
     });
   }
 
-  /// Calls `body` with the lowest of `choices` that covers the tile.
-  void forHeights(ArrayRef<int64_t> choices, function_ref<void(int64_t)> body) {
+  /// Calls `body` with the lowest of `choices` that covers `height`.
+  void forHeights(Value height, ArrayRef<int64_t> choices, function_ref<void(int64_t)> body) {
     if (choices.size() == 1)
       return body(choices.back());
     e.branch(
         b.less(b.index(choices.end()[-2]), height), [&] { body(choices.back()); },
-        [&] { forHeights(choices.drop_back(), body); });
-  }
-
-  /// The tile has at least `certain` of `count` rows. Its last stands in for any that it lacks.
-  SmallVector<Point, 8> rowsOf(int64_t count, int64_t certain) {
-    return llvm::map_to_vector<8>(llvm::seq(count), [&](int64_t row) {
-      if (row >= certain)
-        return pointInTile(b.min(b.index(row), b.add(height, -1)));
-      if (staysInLine || rowLoops.size() == 1)
-        return corner.moved(rowLoops.back(), row);
-      return row == 0 ? corner : pointOfRow(b.index(row));
-    });
+        [&] { forHeights(height, choices.drop_back(), body); });
   }
 
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;
   RegisterTile &registers;
+  RowTiles rowTiles;
   int column;
   int64_t tilesPerBlock;
   /// What the registers end up with, and the term that they start from, if any.
   const Node *total = nullptr, *bias = nullptr;
   std::optional<Screen> screen;
-  Value sums, shortHeight, tallTiles, screenedBlock;
-  /// The unit's batch, and the first row of the tile.
-  Point batch, corner;
-  Value group, firstTile, endTile, tileInBlock, firstRow, height;
+  Value sums, screenedBlock;
+  /// That of the panel, if the groups of a convolution count as one product.
+  Value group;
 };
 
 } // namespace

@@ -44,10 +44,9 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
   int64_t lanes =
       blockSize(nest.sizes[read], std::min<int64_t>(e.target.vectorBits / 8 / wordBytes, 16));
   int64_t rows = blockSize(nest.sizes[written], lanes);
-  // An image's three planes become its pixels in one block.
-  if (nest.sizes[written] == 3 && to.strides[read] == 3 * group)
-    rows = 3;
-  if (lanes < 4 || rows < 2)
+  // An image's three planes are interleaved faster by the plain kernel.
+  if (lanes < 4 || rows < 2 ||
+      (nest.sizes[written] != rows && isShuffled(to.strides[read], element)))
     return std::nullopt;
 
   IndexBuilder &b = e.b;
@@ -61,12 +60,6 @@ std::optional<Work> emitTransposeKernel(Emitter &e, Nest &nest) {
                                             e.address(source, corner.moved(written, row)));
       return b.createOrFold<vector::BitCastOp>(words, loaded);
     });
-    if (rows == 3) {
-      Value pixels = b.createOrFold<vector::BitCastOp>(
-          VectorType::get(rows * lanes * group, element), e.interleave(block));
-      vector::StoreOp::create(b, pixels, to.buffer, e.address(to, corner));
-      return;
-    }
     block = e.transpose(block);
     for (int64_t column = 0; column < lanes; column += columnsPerStore) {
       Value all = b.createOrFold<vector::BitCastOp>(stored, block[column * rows / lanes]);

@@ -21,6 +21,8 @@ FAMILIES = [
     fast_paths.scheduled,
     screens.graded,
     lanewise.shared_registers,
+    lanewise.few_columns,
+    fast_paths.dilated,
     fast_paths.attention,
     scalar.dynamic_quantize,
     chains.scatter,

@@ -33,3 +33,31 @@ func.func @order_of_a_sum_stays(%x: tensor<4x5xf32>) -> tensor<1x1xf32> {
   %y = qnn.reduce sum %t {axes = array<i64: 0, 1>} : (tensor<5x4xf32>) -> tensor<1x1xf32>
   return %y : tensor<1x1xf32>
 }
+
+// The cast joins the product, but a division could fail on what is cut off.
+// CHECK-LABEL: func.func @trim(
+//       CHECK:   %[[SUM:.+]] = qnn.matmul
+//       CHECK:   %[[REAL:.+]] = qnn.cast %[[SUM]]
+//  CHECK-NEXT:   qnn.slice %[[REAL]]
+//       CHECK:   %[[KEPT:.+]] = qnn.slice %[[SUM]]
+//  CHECK-NEXT:   qnn.elementwise div %{{.+}}, %[[KEPT]]
+#corner = affine_map<() -> (0, 0)>
+func.func @trim(%a: tensor<8x8xi32>, %b: tensor<i32>) -> (tensor<7x8xf32>, tensor<7x8xi32>) {
+  %sum = qnn.matmul %a, %a : (tensor<8x8xi32>, tensor<8x8xi32>) -> tensor<8x8xi32>
+  %most = qnn.slice %sum {starts = #corner, steps = array<i64: 1, 1>} : (tensor<8x8xi32>) -> tensor<7x8xi32>
+  %real = qnn.cast %most : (tensor<7x8xi32>) -> tensor<7x8xf32>
+  %kept = qnn.slice %sum {starts = #corner, steps = array<i64: 1, 1>} : (tensor<8x8xi32>) -> tensor<7x8xi32>
+  %quotient = qnn.elementwise div %b, %kept : (tensor<i32>, tensor<7x8xi32>) -> tensor<7x8xi32>
+  return %real, %quotient : tensor<7x8xf32>, tensor<7x8xi32>
+}
+
+// The copy that a norm needs moves bytes.
+// CHECK-LABEL: func.func @dequantize_late(
+//       CHECK:   %[[TURNED:.+]] = qnn.transpose %arg0
+//  CHECK-NEXT:   qnn.dequantize %[[TURNED]]
+func.func @dequantize_late(%x: tensor<6x4xui8>, %scale: tensor<f32>, %zero: tensor<ui8>) -> tensor<4x1xf32> {
+  %real = qnn.dequantize %x, %scale, %zero : (tensor<6x4xui8>, tensor<f32>, tensor<ui8>) -> tensor<6x4xf32>
+  %turned = qnn.transpose %real {permutation = array<i64: 1, 0>} : (tensor<6x4xf32>) -> tensor<4x6xf32>
+  %y = qnn.reduce sum %turned {axes = array<i64: 1>, interleaved} : (tensor<4x6xf32>) -> tensor<4x1xf32>
+  return %y : tensor<4x1xf32>
+}

@@ -7,6 +7,8 @@
 // RUN: sed '/form = scheduled/,/yield/ s/arith.muli\(.*i32\)/arith.addi\1/' %t | not qnn-opt -qnn-lower 2>&1 | FileCheck %s --check-prefix=SCHEDULED
 // RUN: sed '/form = scheduled/,/yield/ s/cmpi slt/cmpi sle/' %t | not qnn-opt -qnn-lower 2>&1 | FileCheck %s --check-prefix=SCHEDULED
 // RUN: sed '/form = screened/,/yield/ s/arith.extui/arith.extsi/' %t | not qnn-opt -qnn-lower 2>&1 | FileCheck %s --check-prefix=PANELS
+// RUN: sed '/form = dots/,/yield/ s/arith.addi/arith.subi/' %t | not qnn-opt -qnn-lower 2>&1 | FileCheck %s --check-prefix=PANELS
+// RUN: sed 's/form = panels/form = dots/' %t | not qnn-opt -qnn-lower 2>&1 | FileCheck %s --check-prefix=TARGET
 // RUN: sed '/form = winograd/,/yield/ s/arith.extui/arith.extsi/' %t \
 // RUN:   | not qnn-opt -qnn-lower 2>&1 | FileCheck %s --check-prefix=WINOGRAD
 // RUN: sed 's/target<"avx2">/target<"avx512-vnni">/' %t | not qnn-opt -qnn-lower 2>&1 | FileCheck %s --check-prefix=TARGET
@@ -25,10 +27,12 @@
 //     PLAIN: arith.xori {{.*}} vector<8xi32>
 
 func.func @main(%x: tensor<1x16x16x32xui8>, %xz: tensor<ui8>, %b: tensor<32x16xi8>, %real: tensor<3x9xf32>)
-    -> (tensor<256x16xi32>, tensor<256x16xi32>, tensor<256x48xi32>, tensor<1x16x16x32xi32>, tensor<1x14x14x32xi32>, tensor<3x9xui8>, tensor<3x1xf32>) {
+    -> (tensor<256x1xi32>, tensor<256x16xi32>, tensor<256x16xi32>, tensor<256x48xi32>, tensor<1x16x16x32xi32>, tensor<1x14x14x32xi32>, tensor<3x9xui8>, tensor<3x1xf32>) {
   %wz = qnn.constant dense<0> : tensor<i8>
   %rows = qnn.reshape %x : (tensor<1x16x16x32xui8>) -> tensor<256x32xui8>
   %panels = qnn.matmul %rows, %b zero_points(%xz, %wz) : (tensor<256x32xui8>, tensor<32x16xi8>, tensor<ui8>, tensor<i8>) -> tensor<256x16xi32>
+  %column = qnn.constant dense<2> : tensor<32x1xi8>
+  %dots = qnn.matmul %rows, %column zero_points(%xz, %wz) : (tensor<256x32xui8>, tensor<32x1xi8>, tensor<ui8>, tensor<i8>) -> tensor<256x1xi32>
   %light = qnn.constant dense<2> : tensor<32x16xi8>
   %scheduled = qnn.matmul %rows, %light zero_points(%xz, %wz) : (tensor<256x32xui8>, tensor<32x16xi8>, tensor<ui8>, tensor<i8>) -> tensor<256x16xi32>
   %heavy = qnn.constant dense<127> : tensor<32x48xi8>
@@ -42,6 +46,6 @@ func.func @main(%x: tensor<1x16x16x32xui8>, %xz: tensor<ui8>, %b: tensor<32x16xi
       : (tensor<1x16x16x32xui8>, tensor<32x3x3x1xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x14x14x32xi32>
   %codes:3 = qnn.dynamic_quantize %real : (tensor<3x9xf32>) -> (tensor<3x9xui8>, tensor<f32>, tensor<ui8>)
   %total = qnn.reduce sum %real {axes = array<i64: 1>, interleaved} : (tensor<3x9xf32>) -> tensor<3x1xf32>
-  return %panels, %scheduled, %screened, %winograd, %depthwise, %codes#0, %total
-      : tensor<256x16xi32>, tensor<256x16xi32>, tensor<256x48xi32>, tensor<1x16x16x32xi32>, tensor<1x14x14x32xi32>, tensor<3x9xui8>, tensor<3x1xf32>
+  return %dots, %panels, %scheduled, %screened, %winograd, %depthwise, %codes#0, %total
+      : tensor<256x1xi32>, tensor<256x16xi32>, tensor<256x16xi32>, tensor<256x48xi32>, tensor<1x16x16x32xi32>, tensor<1x14x14x32xi32>, tensor<3x9xui8>, tensor<3x1xf32>
 }

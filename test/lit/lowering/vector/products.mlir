@@ -73,3 +73,19 @@ func.func @winograd(%x: tensor<1x18x18x32xui8>) -> tensor<1x16x16x32xi32> {
       : (tensor<1x18x18x32xui8>, tensor<32x3x3x32xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x16x16x32xi32>
   return %y : tensor<1x16x16x32xi32>
 }
+
+// -----
+
+// With two columns the lanes run along the sum, so no code is broadcast.
+//    CHECK-LABEL: qnn_exec.routine
+//          CHECK:   %{{.+}}:12 = scf.for
+//      CHECK-NOT:     vector.broadcast
+// CHECK-COUNT-12:     "llvm.x86.avx2.pmadd.wd"
+//          CHECK: qnn_exec.program @dots
+func.func @dots(%x: tensor<36x96xui8>) -> tensor<36x2xi32> {
+  %w = qnn.constant dense<127> : tensor<96x2xi8>
+  %xz = qnn.constant dense<0> : tensor<ui8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.matmul %x, %w zero_points(%xz, %wz) : (tensor<36x96xui8>, tensor<96x2xi8>, tensor<ui8>, tensor<i8>) -> tensor<36x2xi32>
+  return %y : tensor<36x2xi32>
+}

@@ -34,3 +34,17 @@ func.func @chain(%q: tensor<4x90x8xf32>, %k: tensor<4x8x32xf32>) -> tensor<4x90x
   %y = qnn.reduce sum %scores {axes = array<i64: 2>, interleaved} : (tensor<4x90x32xf32>) -> tensor<4x90x1xf32>
   return %y : tensor<4x90x1xf32>
 }
+
+// -----
+
+// Each lane takes a row of three, so nothing is folded across lanes, and one store takes all.
+//   CHECK-LABEL: qnn_exec.routine
+//     CHECK-NOT:   vector.extract
+// CHECK-COUNT-3:   arith.divf {{.*}} vector<16xf32>
+//         CHECK:   vector.store {{.*}} vector<48xf32>
+//         CHECK: qnn_exec.program @short_rows
+func.func @short_rows(%x: tensor<64x3xf32>) -> tensor<64x3xf32> {
+  %total = qnn.reduce sum %x {axes = array<i64: 1>, interleaved} : (tensor<64x3xf32>) -> tensor<64x1xf32>
+  %y = qnn.elementwise div %x, %total : (tensor<64x3xf32>, tensor<64x1xf32>) -> tensor<64x3xf32>
+  return %y : tensor<64x3xf32>
+}
