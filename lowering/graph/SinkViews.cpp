@@ -38,6 +38,26 @@ bool isComputed(Value value) {
          !isa<ConstantOp, BroadcastOp, SliceOp, ConcatOp, PadOp, IfOp, LoopOp>(op);
 }
 
+/// Whether a slice keeps two thirds or more. Of an open size it may drop only a few elements.
+bool keepsMost(SliceOp view) {
+  constexpr int64_t few = 8;
+  double share = 1;
+  for (auto [whole, kept, step] :
+       llvm::zip(shapeOf(view.getInput()), shapeOf(view.getResult()), view.getSteps())) {
+    auto roundsUp = [&, whole = whole, kept = kept](int64_t unit) {
+      return kept.roundUp(unit) == whole;
+    };
+    if (step != 1 || whole == 0)
+      return false;
+    if (whole.isStatic() && kept.isStatic())
+      share *= static_cast<double>(kept.value()) / static_cast<double>(whole.value());
+    else if ((whole - kept).valueOr(INT64_MAX) > few &&
+             llvm::none_of(llvm::seq<int64_t>(2, few), roundsUp))
+      return false;
+  }
+  return 3 * share >= 2;
+}
+
 /// Rebuilds one op above the view that feeds it. Each method returns the op's new result, or null.
 class Sinker {
 public:
@@ -99,7 +119,6 @@ private:
 
   /// To work on a few elements in vain costs less than to store a product's wide sums.
   Value belowTrim(SliceOp view) {
-    constexpr int64_t openSize = 64;
     Shape whole = shapeOf(view.getInput()), kept = shapeOf(view.getResult());
     auto ignoresTrim = [&](Value operand) {
       Shape own = withRank(shapeOf(operand), rankOf(view));
@@ -107,17 +126,14 @@ private:
                return own[axis] == 1 || whole[axis] == kept[axis];
              });
     };
-    auto count = [&](ArrayRef<Dim> shape) {
-      return static_cast<double>(product(shape).at(openSize));
-    };
-    bool mayFuse = isComputed(view.getInput()) || view.getInput().getDefiningOp<SliceOp>();
+    Value input = view.getInput();
+    bool mayFuse = isNear(input) && (isComputed(input) || input.getDefiningOp<SliceOp>());
     if (!isElementwise(op) || mayFail(op) || (passed == 0 && !view->hasOneUse()) || !mayFuse ||
-        byteWidth(elementOf(view)) < 4 || !llvm::all_of(op->getOperands(), ignoresTrim) ||
-        !llvm::all_of(view.getSteps(), [](int64_t step) { return step == 1; }) ||
-        3 * count(kept) < 2 * count(whole))
+        byteWidth(elementOf(view)) < 4 || !keepsMost(view) ||
+        !llvm::all_of(op->getOperands(), ignoresTrim))
       return {};
     SmallVector<Value> operands(op->getOperands());
-    llvm::replace(operands, Value(view), Value(view.getInput()));
+    llvm::replace(operands, Value(view), input);
     Value result = settle(copy(operands, whole));
     return graph.remake(view, result, op->getResult(0).getType());
   }

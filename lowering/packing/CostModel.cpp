@@ -18,8 +18,10 @@ bool addsInWords(const Plan &plan) {
 int64_t likely(const Dim &size) { return size.at(2 * typicalSize); }
 
 /// An open batch is taken to be 1.
+int64_t likelyImages(const ThreeByThree &view) { return std::max<int64_t>(view.images.at(1), 1); }
+
 int64_t winogradTiles(const ThreeByThree &view) {
-  return view.images.at(1) * llvm::divideCeilSigned(likely(view.height), winograd::results) *
+  return likelyImages(view) * llvm::divideCeilSigned(likely(view.height), winograd::results) *
          llvm::divideCeilSigned(likely(view.width), winograd::results);
 }
 
@@ -77,8 +79,10 @@ int64_t mostVectors(const Plan &plan, const Target &target) {
   if (plan.form == exec::ProductForm::Dots)
     return 1;
   int64_t columns = target.columns;
-  // Each float sum waits for its last step, so a lone row needs four registers or more to be busy.
-  if (plan.operandBytes == 4 && plan.sizes.batches == 1 && plan.sizes.rows.at(1) <= 2)
+  // Each sum waits for its last step, so a lone row needs four registers or more to be busy.
+  if ((plan.operandBytes == 4 ||
+       (target.hasVnni() && plan.operandBytes == 1 && plan.sizes.rows.isStatic())) &&
+      plan.sizes.batches == 1 && plan.sizes.rows.at(1) <= 2)
     columns = std::max<int64_t>(columns, (plan.sizes.rows == 1 ? 8 : 4) * target.lanes());
   columns = std::min(columns, 4 * vectorLanes);
   return (addsInWords(plan) ? std::min(columns, widestScheduledPanel) : columns) / vectorLanes;
@@ -159,7 +163,7 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
   // A vocabulary's weights come from memory, so it loses nothing by going without a schedule.
   constexpr int64_t vocabulary = 8192;
   int64_t length = facts.sizes.length.valueOr(0), columns = facts.sizes.columns.valueOr(0);
-  bool hasVnni = target.dot.operandBits == 8;
+  bool hasVnni = target.hasVnni();
   return target.hasAvx2() && !target.hasTiles && facts.sizes.batches == 1 && !facts.isBatched &&
          facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
@@ -172,8 +176,7 @@ SparseCycles sparseCycles(const Target &target) {
   // Measured on Zen 3, where an instruction of the same speed stood in for VNNI's. Those of wider
   // registers are counted from their instructions.
   bool isWide = target.vectorBits > 256;
-  return {
-      target.lanes() * (target.dot.operandBits == 8 ? 20 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
+  return {target.lanes() * (target.hasVnni() ? 20 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
 }
 
 bool beatsAnySchedule(const Plan &screened) {
@@ -204,13 +207,14 @@ bool winogradPays(const ProductFacts &facts, const Target &target) {
   int64_t tiles = winogradTiles(*facts.threeByThree), outputs = facts.sizes.columns.value();
   int64_t fewest = std::min(outputs, channels);
   bool isStored = storesTransformed(facts), hasGroups = facts.sizes.batches != 1;
-  if (tiles <= 0 || std::min(likely(height), likely(width)) < results ||
+  if (std::min(likely(height), likely(width)) < results ||
       channels % (isStored ? 2 : vectorLanes) != 0 || ((hasGroups || isSplit) && !isStored) ||
       (hasGroups && outputs % vectorLanes != 0))
     return false;
-  int64_t pixels = likely(facts.sizes.rows) / std::max<int64_t>(likely(images) / images.at(1), 1);
+  int64_t pixels = likely(facts.sizes.rows) /
+                   std::max<int64_t>(likely(images) / likelyImages(*facts.threeByThree), 1);
   // With VNNI, the transforms of a narrow or split layer cost all that its products save.
-  if (target.dot.operandBits == 8)
+  if (target.hasVnni())
     return isStored ? fewest >= 2 * vectorLanes && !isSplit && tiles >= 36 && 12 * tiles <= pixels
                     : fewest >= 4 * vectorLanes && 11 * (tiles + 1) <= pixels;
   // Without it a tile costs as much as seven pixels of the direct sum, or more in a layer that is

@@ -15,9 +15,13 @@ std::optional<ImageStack> ImageStack::of(ConvOp op) {
   if (rank != imageRank && (rank != videoRank || op.getGroups() != 1))
     return std::nullopt;
   ImageStack stack(op);
-  if (llvm::count(stack.dilations, 1) != 2 &&
-      (rank == videoRank || llvm::count(stack.strides(), 1) != 2))
+  if (stack.isDilated() && (rank == videoRank || llvm::count(stack.strides(), 1) != 2))
     return std::nullopt;
+  // Each image costs a whole tile, however small an open one turns out.
+  constexpr int64_t mostIfOpen = 4;
+  for (auto [side, dilation] : llvm::zip(ArrayRef(stack.result).take_back(3), stack.dilations))
+    if (!side.isStatic() && dilation > mostIfOpen)
+      return std::nullopt;
   return stack;
 }
 
@@ -58,7 +62,7 @@ Value ImageStack::stackInput(GraphBuilder &graph, Value input, Value fill,
   Value padded = padding.pad(graph, input, fill);
   if (result.size() == videoRank)
     return stackFrames(graph, padded);
-  if (llvm::count(dilations, 1) == 2)
+  if (!isDilated())
     return padded;
   Dim height = images[1] + spare[0] + window[1] - 1, width = images[2] + spare[1] + window[2] - 1;
   Dim channels = shapeOf(input).back();
@@ -74,7 +78,7 @@ Value ImageStack::stackWeights(GraphBuilder &graph, Value weights) const {
 }
 
 Value ImageStack::unstack(GraphBuilder &graph, Value sums) const {
-  if (llvm::count(dilations, 1) == 2)
+  if (!isDilated())
     return graph.reshape(sums, result);
   Shape images = resultShape();
   sums =

@@ -29,6 +29,7 @@ public:
 
 private:
   explicit ImageStack(ConvOp op);
+  bool isDilated() const { return llvm::count(dilations, 1) != 2; }
   Value stackFrames(GraphBuilder &graph, Value padded) const;
 
   ConvOp op;

@@ -40,8 +40,8 @@ Value packDepthwise(GraphBuilder &graph, const Target &target, ConvOp op, Operan
   unsigned weightBits = 16;
   if (input.zeroPoint) {
     taps = weights.centered(graph, graph.builder.getI16Type()).values;
-    if (Constant known(taps); known && target.hasAvx2() && target.dot.operandBits == 8 &&
-                              known.all([](double tap) { return tap >= -128 && tap < 128; }))
+    if (Constant known(taps);
+        known && target.hasVnni() && known.all([](double tap) { return tap >= -128 && tap < 128; }))
       weightBits = 8;
     if (Value bias = takeBias(graph, op))
       initial = bias;

@@ -73,6 +73,7 @@ struct Target {
   bool hasTiles = false;
 
   bool hasAvx2() const { return features.contains("+avx2"); }
+  bool hasVnni() const { return hasAvx2() && dot.operandBits == 8; }
   int lanes() const { return vectorBits / 32; }
 };
 

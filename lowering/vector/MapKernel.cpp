@@ -97,7 +97,7 @@ public:
         (nest.sizes[outer.back()].isStatic() || (outer.size() > 1 && outer.back() > 1) ||
          (hasWindow && outer.back() == 1)))
       chooseTile(outer.pop_back_val(), cells);
-    if (int between = loopBetween(nest, loop); between >= 0) {
+    if (between = loopBetween(nest, loop); between >= 0) {
       llvm::erase(outer, between);
       tiled = between;
       tileWidth = nest.sizes[between].value();
@@ -115,7 +115,7 @@ private:
         e.lanes * llvm::PowerOf2Ceil(std::max<int64_t>(4096 / std::max<int64_t>(perVector, 1), 16));
     // Scattered results share their cache lines with other units, which should follow soon.
     if (loop >= 0 && !nest.stores.empty() && nest.stores.front().access->strides[loop] != 1 &&
-        loopBetween(nest, loop) < 0)
+        between < 0)
       chunk = std::min(chunk, 4 * e.lanes);
     Dim length = loop < 0 ? 1 : nest.sizes[loop], chunks = length.ceilDiv(chunk);
     int64_t vectors = llvm::divideCeilSigned(std::min(length.at(256), chunk), e.lanes);
@@ -184,10 +184,13 @@ private:
         return SmallVector<Value>();
       });
     };
-    if (tiled < 0) {
-      begin = emitRuns(unit, begin, end);
-      return begin ? emitRow(unit, 1) : void();
+    if (int64_t run = runLength(); run > 0) {
+      begin = emitRuns(unit, begin, end, run);
+      if (nest.sizes[e.vectorLoop].isMultipleOf(run))
+        return;
     }
+    if (tiled < 0)
+      return emitRow(unit, 1);
     // The last tile moves back to end with the loop, and repeats a few results.
     const Dim &size = nest.sizes[tiled];
     withFittingTile(e, size, tileWidth, [&](int64_t width) {
@@ -197,29 +200,31 @@ private:
     });
   }
 
-  /// Codes are narrowed fastest four registers at a time. Returns where the rest begins, or null if
-  /// there never is one.
-  Value emitRuns(const Point &row, Value begin, Value end) {
+  /// Codes are narrowed fastest four registers at a time. This is how many lanes, or 0.
+  int64_t runLength() const {
     constexpr int64_t mostOps = 24;
     auto narrows = [](const Store &store) {
       return store.value->type.isInteger(8) && isa_and_nonnull<arith::TruncIOp>(store.value->op);
     };
-    if (nest.anchor || e.vectorLoop < 0 || !e.target.hasAvx2() || nest.cost() > mostOps ||
-        llvm::none_of(nest.stores, narrows))
-      return begin;
+    if (nest.anchor || tiled >= 0 || e.vectorLoop < 0 || !e.target.hasAvx2() ||
+        nest.cost() > mostOps || llvm::none_of(nest.stores, narrows))
+      return 0;
     const Dim &size = nest.sizes[e.vectorLoop];
     int64_t run = 4 * int64_t{e.target.lanes()};
     if (run > 2 * e.lanes && !size.isMultipleOf(run) && size.isMultipleOf(run / 2))
       run /= 2;
-    if (size.valueOr(run) < run)
-      return begin;
+    return size.valueOr(run) < run ? 0 : run;
+  }
+
+  /// Returns where the rest begins.
+  Value emitRuns(const Point &row, Value begin, Value end, int64_t run) {
     Value wholeEnd = b.mul(b.div(end, b.index(run)), run);
     e.loop(begin, wholeEnd, run, [&](Value position) {
       e.emitResults(llvm::map_to_vector(llvm::seq(run / e.lanes), [&](int64_t number) {
         return row.with(e.vectorLoop, position, number * e.lanes);
       }));
     });
-    return size.isMultipleOf(run) ? nullptr : wholeEnd;
+    return wholeEnd;
   }
 
   void emitTile(const Point &point, int64_t width) {
@@ -281,7 +286,7 @@ private:
   Nest &nest;
   std::optional<WideDot> wideDot;
   SmallVector<int> summed;
-  int tiled = -1;
+  int tiled = -1, between = -1;
   int64_t tileWidth = 1;
 };
 

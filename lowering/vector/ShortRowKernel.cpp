@@ -21,19 +21,30 @@ Value reduceRow(Emitter &e, const Reduction &reduction, ArrayRef<Point> elements
   return sums.front();
 }
 
+/// What there is to compile. Strides go lane by lane, and an open number of rows needs a second
+/// copy.
+int64_t opsPerElement(const Nest &nest, int across) {
+  int64_t strided = llvm::count_if(nest.accesses, [&](const Access &access) {
+    return access.buffer && access.strides[across] != 0 && access.strides[across] != 1;
+  });
+  return (nest.cost() + vectorLanes * strided) * (nest.sizes[across].isStatic() ? 1 : 2);
+}
+
 } // namespace
 
 std::optional<Work> emitShortRowKernel(Emitter &e, Nest &nest) {
-  constexpr int64_t longestRow = 12, mostOps = 800;
+  constexpr int64_t longestRow = 12, mostOps = 1000;
   int last = nest.rank - 1;
   SmallVector<int> outer = nest.liveLoops(0, last);
   int64_t length = nest.sizes[last].valueOr(0);
-  if (length == 0 || length > longestRow || length * nest.cost() > mostOps || outer.empty() ||
+  if (length == 0 || length > longestRow || outer.empty() ||
       nest.sizes[outer.back()].at(vectorLanes) < vectorLanes || product(nest.sizes) == 0)
+    return std::nullopt;
+  int across = outer.pop_back_val();
+  if (length * opsPerElement(nest, across) > mostOps)
     return std::nullopt;
 
   IndexBuilder &b = e.b;
-  int across = outer.pop_back_val();
   e.start(nest, across, vectorLanes);
   auto emitRows = [&](const Point &rows, ValueRange) {
     auto elements =

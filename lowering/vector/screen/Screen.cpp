@@ -71,6 +71,7 @@ void Screen::take(Value rows, function_ref<Point(Value)> pointOfRow) {
     });
   };
   // Register tiles read the rows in place, so those are copied only once they are to be listed.
+  // The block's rows count the base.
   copyEvery(grades ? b.index(1) : sampleDistance(b, b.add(rows, 1)));
   auto grade = [&] {
     call("grade_codes", rows, {},

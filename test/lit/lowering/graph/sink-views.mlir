@@ -61,3 +61,15 @@ func.func @dequantize_late(%x: tensor<6x4xui8>, %scale: tensor<f32>, %zero: tens
   %y = qnn.reduce sum %turned {axes = array<i64: 1>, interleaved} : (tensor<4x6xf32>) -> tensor<4x1xf32>
   return %y : tensor<4x1xf32>
 }
+
+// A frame is not most of a signal of open length.
+// CHECK-LABEL: func.func @frame(
+//       CHECK:   %[[FRAME:.+]] = qnn.slice
+//  CHECK-NEXT:   qnn.elementwise sqrt %[[FRAME]]
+!signal = tensor<?xf32, affine_map<()[s0] -> (s0)>>
+func.func @frame(%x: !signal) -> tensor<64xf32> {
+  %size = qnn.elementwise abs %x : (!signal) -> !signal
+  %frame = qnn.slice %size {starts = affine_map<() -> (0)>, steps = array<i64: 1>} : (!signal) -> tensor<64xf32>
+  %y = qnn.elementwise sqrt %frame : (tensor<64xf32>) -> tensor<64xf32>
+  return %y : tensor<64xf32>
+}

@@ -91,3 +91,27 @@ func.func @open_image(%x: !open, %xz: tensor<ui8>) -> !sums {
       : (!open, tensor<16x3x5x8xi8>, tensor<ui8>, tensor<i8>) -> !sums
   return %y : !sums
 }
+
+// One frame is too few for this window, which says nothing of how many there will be.
+// AVX2-LABEL: func.func @open_video(
+//       AVX2:   form = winograd
+!video = tensor<1x?x16x16x32xui8, affine_map<()[s0] -> (1, s0, 16, 16, 32)>>
+!frames = tensor<1x?x16x16x32xi32, affine_map<()[s0] -> (1, s0 - 2, 16, 16, 32)>>
+func.func @open_video(%x: !video, %xz: tensor<ui8>) -> !frames {
+  %w = qnn.constant dense<2> : tensor<32x3x3x3x32xi8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1, 1>, dilations = array<i64: 1, 1, 1>, pads = array<i64: 0, 1, 1, 0, 1, 1>}
+      : (!video, tensor<32x3x3x3x32xi8>, tensor<ui8>, tensor<i8>) -> !frames
+  return %y : !frames
+}
+
+// An open image may be too small to deal out to 144 images.
+// AVX2-LABEL: func.func @open_and_widely_dilated(
+//   AVX2-NOT:   form = winograd
+func.func @open_and_widely_dilated(%x: !open, %xz: tensor<ui8>) -> !sums {
+  %w = qnn.constant dense<2> : tensor<16x3x3x8xi8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 12, 12>, pads = array<i64: 12, 12, 12, 12>}
+      : (!open, tensor<16x3x3x8xi8>, tensor<ui8>, tensor<i8>) -> !sums
+  return %y : !sums
+}
