@@ -9,11 +9,11 @@ DequantizeOp dequantizerOf(Value value) {
   return fits ? op : nullptr;
 }
 
-namespace {
-
 bool isPerTensor(Operation *op) {
   return llvm::all_of(op->getOperands().drop_front(), [](Value v) { return rankOf(v) == 0; });
 }
+
+namespace {
 
 /// Rewrites `op(dequantize(x), rest...)` as `dequantize(op(x, rest...))`.
 LogicalResult swap(Operation *op, DequantizeOp source, ValueRange rest, PatternRewriter &rewriter,

@@ -7,6 +7,8 @@ namespace qnn {
 
 /// The op that dequantizes `value` from integers to f32, with parameters in broadcast form.
 DequantizeOp dequantizerOf(Value value);
+/// Whether all parameters of a quantization op are scalars.
+bool isPerTensor(Operation *op);
 
 /// Brings each dequantize next to the arithmetic that uses it, and each quantize next to the
 /// arithmetic that feeds it. No bit changes.

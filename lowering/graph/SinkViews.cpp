@@ -1,4 +1,4 @@
-#include "lowering/graph/GraphBuilder.h"
+#include "lowering/graph/QuantizationPatterns.h"
 #include "lowering/graph/Regions.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -259,8 +259,7 @@ Value sink(Operation *op) {
 
 /// What follows a view runs in another kernel, so bytes had better be widened there.
 void dequantizeLate(DequantizeOp op) {
-  if (!isElementwise(op) || !elementOf(op.getInput()).isInteger(8) ||
-      llvm::any_of(op->getOperands().drop_front(), [](Value v) { return rankOf(v) > 0; }))
+  if (!isElementwise(op) || !elementOf(op.getInput()).isInteger(8) || !isPerTensor(op))
     return;
   SmallVector<Operation *> views;
   Value last = op;

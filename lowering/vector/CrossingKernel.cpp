@@ -72,10 +72,7 @@ private:
     int64_t side = std::min({vectorLanes, e.target.vectorBits / 8 / int64_t{byteWidth(node.type)},
                              nest.sizes[read].valueOr(vectorLanes)});
     side = static_cast<int64_t>(llvm::bit_floor<uint64_t>(side));
-    auto roundedDown = [&](Value position, int64_t unit) {
-      return b.mul(b.div(position, b.index(unit)), unit);
-    };
-    Value wholeRows = roundedDown(endRow, side), wholeEnd = roundedDown(end, vectorLanes);
+    Value wholeRows = b.roundDown(endRow, side), wholeEnd = b.roundDown(end, vectorLanes);
     e.loop(begin, wholeEnd, side, [&](Value position) {
       e.loop(firstRow, wholeRows, side, [&](Value row) {
         auto square = llvm::map_to_vector(llvm::seq(side), [&](int64_t lane) {

@@ -103,8 +103,8 @@ public:
   SmallVector<Value> transpose(ArrayRef<Value> rows);
   /// The columns of any few rows, in one vector.
   Value interleave(ArrayRef<Value> rows);
-  /// Lane `i` of the result combines all the lanes of `vectors[i]`, in no fixed order.
-  Value foldEach(ArrayRef<Value> vectors, function_ref<Value(Value, Value)> combine);
+  /// Lane `i` of the result is the sum of the lanes of `vectors[i]`, which are integers.
+  Value sumEach(ArrayRef<Value> vectors);
   /// Adds `dot.depth` products to each lane of one register.
   Value applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs);
   /// Two products of bytes in each 16-bit lane, which a QuadSchedule keeps from saturating.

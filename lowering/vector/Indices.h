@@ -22,6 +22,7 @@ public:
   Value mul(Value lhs, const Dim &rhs) { return rhs == 1 ? lhs : mul(lhs, index(rhs)); }
   /// For values that are not negative.
   Value div(Value lhs, Value rhs) { return createOrFold<arith::DivUIOp>(lhs, rhs); }
+  Value roundDown(Value lhs, int64_t unit) { return mul(div(lhs, index(unit)), unit); }
   Value min(Value lhs, Value rhs) { return createOrFold<arith::MinSIOp>(lhs, rhs); }
   Value max(Value lhs, Value rhs) { return createOrFold<arith::MaxSIOp>(lhs, rhs); }
   Value less(Value lhs, Value rhs) {

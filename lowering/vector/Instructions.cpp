@@ -104,7 +104,7 @@ Value Emitter::interleave(ArrayRef<Value> rows) {
                  height * count, [&](int64_t i) { return i % height * count + i / height; });
 }
 
-Value Emitter::foldEach(ArrayRef<Value> vectors, function_ref<Value(Value, Value)> combine) {
+Value Emitter::sumEach(ArrayRef<Value> vectors) {
   int64_t count = lengthOf(vectors.front());
   SmallVector<Value> left(vectors);
   for (int64_t bit = 1; bit < count; bit *= 2) {
@@ -115,8 +115,8 @@ Value Emitter::foldEach(ArrayRef<Value> vectors, function_ref<Value(Value, Value
       auto part = [&](int64_t flip) {
         return shuffle(x, y, count, [&](int64_t i) { return (i & bit ? count : 0) + (i ^ flip); });
       };
-      Value own = part(0);
-      next.push_back(combine(own, part(bit)));
+      Scalar own = part(0);
+      next.push_back(own + part(bit));
     }
     left = std::move(next);
   }

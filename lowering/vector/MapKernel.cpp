@@ -97,7 +97,7 @@ public:
         (nest.sizes[outer.back()].isStatic() || (outer.size() > 1 && outer.back() > 1) ||
          (hasWindow && outer.back() == 1)))
       chooseTile(outer.pop_back_val(), cells);
-    if (between = loopBetween(nest, loop); between >= 0) {
+    if (int between = loopBetween(nest, loop); between >= 0) {
       llvm::erase(outer, between);
       tiled = between;
       tileWidth = nest.sizes[between].value();
@@ -114,8 +114,9 @@ private:
     int64_t chunk =
         e.lanes * llvm::PowerOf2Ceil(std::max<int64_t>(4096 / std::max<int64_t>(perVector, 1), 16));
     // Scattered results share their cache lines with other units, which should follow soon.
+    // Without an anchor, a tile fills the gaps between them.
     if (loop >= 0 && !nest.stores.empty() && nest.stores.front().access->strides[loop] != 1 &&
-        between < 0)
+        (nest.anchor || tiled < 0))
       chunk = std::min(chunk, 4 * e.lanes);
     Dim length = loop < 0 ? 1 : nest.sizes[loop], chunks = length.ceilDiv(chunk);
     int64_t vectors = llvm::divideCeilSigned(std::min(length.at(256), chunk), e.lanes);
@@ -218,7 +219,7 @@ private:
 
   /// Returns where the rest begins.
   Value emitRuns(const Point &row, Value begin, Value end, int64_t run) {
-    Value wholeEnd = b.mul(b.div(end, b.index(run)), run);
+    Value wholeEnd = b.roundDown(end, run);
     e.loop(begin, wholeEnd, run, [&](Value position) {
       e.emitResults(llvm::map_to_vector(llvm::seq(run / e.lanes), [&](int64_t number) {
         return row.with(e.vectorLoop, position, number * e.lanes);
@@ -286,7 +287,7 @@ private:
   Nest &nest;
   std::optional<WideDot> wideDot;
   SmallVector<int> summed;
-  int tiled = -1, between = -1;
+  int tiled = -1;
   int64_t tileWidth = 1;
 };
 

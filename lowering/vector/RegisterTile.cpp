@@ -110,7 +110,7 @@ SmallVector<Value> RegisterTile::foldDots(ArrayRef<Value> registers) {
   size_t together = registerLanes / dotColumns * dotColumns;
   for (size_t first = 0; first < registers.size(); first += together) {
     ArrayRef<Value> part = registers.drop_front(first).take_front(together);
-    Value totals = e.foldEach(part, [&](Value x, Value y) { return Scalar(b, x) + Scalar(b, y); });
+    Value totals = e.sumEach(part);
     for (int64_t lane = 0; lane < static_cast<int64_t>(part.size()); lane += dotColumns)
       byRow.push_back(e.shuffle(totals, totals, registerLanes,
                                 [&](int64_t column) { return (lane + column) % registerLanes; }));

@@ -28,7 +28,7 @@ void transformGrid(function_ref<Scalar(int64_t, int64_t)> cell, Transform transf
 }
 
 /// A row of points of so many channels' weights stays in the first-level cache.
-int64_t longestStretch(int64_t columns) { return columns > 2 * vectorLanes ? 32 : 64; }
+int64_t mostChannelsAtOnce(int64_t columns) { return columns > 2 * vectorLanes ? 32 : 64; }
 
 class WinogradKernel {
 public:
@@ -40,7 +40,7 @@ public:
         grid{nest.sizes[0], nest.sizes[1].ceilDiv(results), nest.sizes[2].ceilDiv(results)},
         lanes(emitter.target.lanes()), tile(tileOf(nest)),
         keepsTaps(nest.anchor->inputs.size() == 2),
-        stretch(keepsTaps ? std::gcd(channels, longestStretch(tile.columns())) : channels) {}
+        stretch(keepsTaps ? std::gcd(channels, mostChannelsAtOnce(tile.columns())) : channels) {}
 
   Work emit() {
     nest.coalesce(~Loops{0});
