@@ -50,6 +50,14 @@ def ConvertToUpstreamPass : Qnn_Pass<"convert-qnn-to-upstream", "mlir::ModuleOp"
   }];
 }
 
+def ReleaseConstantsPass : Qnn_Pass<"qnn-release-constants", "mlir::ModuleOp"> {
+  let summary = "Frees the weights that rewrites have replaced";
+  let description = [{
+    MLIR keeps each blob as long as its context. This pass frees those that the module no longer refers
+    to, if it is marked `qnn_exec.consumable`.
+  }];
+}
+
 def CheckModelPass : Qnn_Pass<"qnn-check-model", "mlir::ModuleOp"> {
   let summary = "Checks that a module is a model that can be compiled";
   let description = [{

@@ -48,6 +48,7 @@ struct Lower : impl::LowerPassBase<Lower> {
       add(createSinkViewsPass());
       cleanUp();
       add(createHoistSlicesPass());
+      passes.addPass(createReleaseConstantsPass());
     }
     if (reaches(Stage::Linalg)) {
       passes.addPass(createPreferUnsignedPass({targetName}));
@@ -57,6 +58,7 @@ struct Lower : impl::LowerPassBase<Lower> {
       add(createTabulatePass());
       cleanUp();
       add(createConvertToLinalgPass());
+      passes.addPass(createReleaseConstantsPass());
     }
     if (reaches(Stage::Vector)) {
       passes.addPass(createFormKernelsPass());

@@ -24,7 +24,7 @@ def Exec_Dialect : Dialect {
     | `qnn_exec.reduction` | `linalg.generic` | `interleaved`, `range` or `wide_dot` |
     | `qnn_exec.exact_bias` | `qnn.dequantize`, `qnn.requantize` | unit: wherever the bias is not zero, both it and the input are exact in `f32` |
     | `qnn_exec.kept` | `qnn.concat`, `qnn_exec.overwrite`, `qnn_exec.buffer` | the positions of the input that a cache extends and of the output that it becomes. Outside a stream, that output stands in for such a buffer. |
-    | `qnn_exec.consumable` | the module | unit: no other module shares its constants, so packing may free them |
+    | `qnn_exec.consumable` | the module | unit: it is alone in its context, so passes may free the constants that they replace |
     | `qnn_exec.dtype` | an argument or result of the model | its element type before it became a storage type |
   }];
   let dependentDialects = ["::qnn::QnnDialect"];

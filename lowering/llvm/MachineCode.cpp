@@ -93,13 +93,13 @@ std::string compile(llvm::Module &module, const Target &target, bool assembly) {
   return std::string(file);
 }
 
-/// Moves hidden functions, which are the kernels, into new modules of about equal size.
+/// Moves the code into new modules of about equal size. The kernels are its hidden functions.
 SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp module, int parts) {
   SmallVector<OwningOpRef<ModuleOp>> pieces;
   pieces.emplace_back(ModuleOp::create(module.getLoc()));
-  for (Operation &op : *module.getBody())
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
     if (!isa<exec::ProgramOp>(op))
-      pieces[0].get().push_back(op.clone());
+      op.moveBefore(pieces[0]->getBody(), pieces[0]->getBody()->end());
   SmallVector<int64_t> sizes(std::max(parts, 1), 0);
   for (auto function : llvm::to_vector(pieces[0].get().getOps<LLVM::LLVMFuncOp>())) {
     if (function.getVisibility_() != LLVM::Visibility::Hidden || function.isExternal())
@@ -139,6 +139,7 @@ llvm::Expected<std::vector<std::string>> emitMachineCode(ModuleOp module, String
   for (auto [piece, context] : llvm::zip(pieces, contexts)) {
     context.setDiscardValueNames(true);
     translated.push_back(translateModuleToLLVMIR(piece.get(), context, "qnn"));
+    piece = nullptr;
     if (!translated.back())
       return llvm::createStringError("the module is not in the LLVM dialect");
   }

@@ -10,7 +10,7 @@
 namespace qnn {
 
 /// Compiles a module in the LLVM dialect to at most `parts` ELF objects or assembly listings, each
-/// on its own thread.
+/// on its own thread. Only the program stays in `module`.
 llvm::Expected<std::vector<std::string>>
 emitMachineCode(mlir::ModuleOp module, llvm::StringRef targetName, int parts, bool assembly);
 

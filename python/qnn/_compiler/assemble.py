@@ -22,9 +22,9 @@ from qnn._support.errors import QnnError
 _TOO_LARGE = "a result needs more memory than there is"
 _OVERFLOW = "a size overflows 64 bits"
 
-# On a module that shares its constants with no other, so that each can be freed once it is copied.
+# On a module that is alone in its context, so that each constant can be freed once it is copied.
 CONSUMABLE = "qnn_exec.consumable"
-_BYTES_BETWEEN_TRIMS = 1 << 26
+_BYTES_BETWEEN_TRIMS = 1 << 23
 
 
 def find_program(module: ir.Module) -> Any:

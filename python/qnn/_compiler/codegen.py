@@ -27,7 +27,7 @@ def target_for(module: ir.Module, name: str) -> Target:
 
 
 def mark_consumable(module: ir.Module) -> None:
-    """Lets the passes free weights once they are packed. No other module may share them."""
+    """Lets the passes free the weights that they replace. The context may have no other module."""
     module.operation.attributes[assemble.CONSUMABLE] = ir.UnitAttr.get(module.context)
 
 

@@ -72,8 +72,6 @@ def obtain(origin: Origin, options: Options) -> Built:
         try:
             apart = options.apart and _is_large(origin) and worker.run(job, origin, progress)
             artifact, companions = apart or job(origin, progress)
-            if not apart and artifact.weights.size > _LARGE_BYTES:
-                gc.collect()  # the importer's graph is cyclic, and holds the source's weights
         finally:
             trim_heap()
         digests = own | companions
@@ -123,6 +121,8 @@ def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Arti
         fix_draws(module)
     if not is_module(origin.source):
         codegen.mark_consumable(module)
+    if _is_large(origin):
+        gc.collect()  # the importer's graph is cyclic, and holds the source's weights
     trim_heap()
     target = codegen.target_for(module, options.target)
     tuning = tuning_records.load(target.name) if options.tuning is None else options.tuning

@@ -53,7 +53,7 @@ def run_passes(pipeline: str, module: ir.Module) -> list[tuple[ir.Location, str]
 
 
 def emit_objects(module: ir.Module, target: str, parts: int = 1) -> list[bytes]:
-    """Compiles a module in the LLVM dialect to ELF objects, one thread for each."""
+    """Compiles a module in the LLVM dialect to ELF objects, one thread for each, and uses it up."""
     objects: list[bytes] = _qnn.emit(module, target, parts, False)
     return objects
 

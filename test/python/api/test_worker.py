@@ -40,6 +40,33 @@ def test_the_compiler_stays_out_of_the_process(path):
     assert run_python(code, path) == f"{models.weights(WIDTH).sum()} []\n"
 
 
+def test_the_compiler_holds_the_weights_at_most_three_times(tmp_path):
+    """It does while importing: parsed, as arrays and in the IR. Later stages drop each copy."""
+    channels, layers = 256, 96
+    step = "x{1} = QLinearConv <pads = [0, 0, 3, 3]> (x{0}, s, z, w{0}, s, wz, s, z)\n"
+    steps = "".join(step.format(i, i + 1) for i in range(layers))
+    image, shape = f"uint8[1, {channels}, 4, 4]", (channels, channels, 4, 4)
+    proto = models.model(
+        f"({image} x0) => ({image} x{layers}) {{ {steps} }}",
+        s=np.float32(0.01),
+        z=np.uint8(0),
+        wz=np.int8(0),
+        **{f"w{i}": models.codes(np.int8, *shape, seed=i) for i in range(layers)},
+    )
+    (tmp_path / "m.onnx").write_bytes(proto.SerializeToString())
+    code = """
+        from qnn._compiler import driver, origin
+        from support import models
+        from support.processes import peak_bytes
+        options = driver.Options(target="avx512-vnni", cache=False)
+        driver.obtain(origin.Origin(models.dense()), options)
+        before = peak_bytes()
+        driver.obtain(origin.Origin(sys.argv[1]), options)
+        print(peak_bytes() - before)
+    """
+    assert int(run_python(code, tmp_path / "m.onnx")) < 3.3 * layers * np.prod(shape)
+
+
 @pytest.mark.parametrize("shape", [None, ""], ids=["symbolic", "specialized"])
 def test_a_model_in_memory_compiles_there_too(shape, no_compiler_here):
     models.check_dense(qnn.compile(models.dense(WIDTH, shape=shape)), width=WIDTH)
