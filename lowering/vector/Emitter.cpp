@@ -332,6 +332,21 @@ SmallVector<Value> Emitter::loopWhile(ValueRange carried, function_ref<Value(Val
   return scf::WhileOp::create(b, carried.getTypes(), carried, test, step).getResults();
 }
 
+SmallVector<Value> Emitter::forSetBits(Scalar mask, ValueRange carried, LoopBody body) {
+  SmallVector<Value> state(carried);
+  state.push_back(mask);
+  auto hasMore = [&](ValueRange old) { return !(Scalar(b, old.back()) == 0); };
+  state = loopWhile(state, hasMore, [&](ValueRange old) {
+    Scalar left(b, old.back()), lowest = left.make<math::CountTrailingZerosOp>(left);
+    SmallVector<Value> updated =
+        body(arith::IndexCastOp::create(b, b.getIndexType(), lowest), old.drop_back());
+    updated.push_back(left & (left - 1));
+    return updated;
+  });
+  state.pop_back();
+  return state;
+}
+
 SmallVector<Value> Emitter::choose(Value condition, function_ref<SmallVector<Value>()> yes,
                                    function_ref<SmallVector<Value>()> no) {
   auto first = [&](OpBuilder &, Location) { scoped([&] { scf::YieldOp::create(b, yes()); }); };

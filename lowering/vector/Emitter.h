@@ -101,6 +101,9 @@ public:
   Value join(ArrayRef<Value> parts);
   /// The columns of a power of two of `rows`, end to end in as many vectors.
   SmallVector<Value> transpose(ArrayRef<Value> rows);
+  /// Takes `grain` lanes from `x` and from `y` in turn: from the lower half of each 128 bits, and
+  /// from the upper. Each result is one instruction.
+  SmallVector<Value> zip(Value x, Value y, int64_t grain);
   /// The columns of any few rows, in one vector.
   Value interleave(ArrayRef<Value> rows);
   /// Lane `i` of the result is the sum of the lanes of `vectors[i]`, which are integers.
@@ -127,6 +130,8 @@ public:
   void branch(Value condition, function_ref<void()> yes, function_ref<void()> no = nullptr);
   SmallVector<Value> loopWhile(ValueRange carried, function_ref<Value(ValueRange)> condition,
                                function_ref<SmallVector<Value>(ValueRange)> body);
+  /// Visits the numbers of the bits that are set in `mask`, from the lowest.
+  SmallVector<Value> forSetBits(Scalar mask, ValueRange carried, LoopBody body);
   /// A branch with results.
   SmallVector<Value> choose(Value condition, function_ref<SmallVector<Value>()> yes,
                             function_ref<SmallVector<Value>()> no);

@@ -94,6 +94,10 @@ SmallVector<Value> Emitter::transpose(ArrayRef<Value> rows) {
   return columns;
 }
 
+SmallVector<Value> Emitter::zip(Value x, Value y, int64_t grain) {
+  return transposeSpans(*this, {x, y}, 128 / Scalar(b, x).bits(), grain);
+}
+
 Value Emitter::interleave(ArrayRef<Value> rows) {
   auto height = static_cast<int64_t>(rows.size());
   int64_t count = lengthOf(rows.front());

@@ -37,30 +37,22 @@ void multiplyRuns(Emitter &e, const ScreenedBlock &block, const StripOfPanels &s
   auto addPiece = [&](Value piece, Value first, SmallVector<Value> sums) {
     Value record = e.view(block.records, b.mul(piece, gradedBytes), b.getI8Type());
     Value stretch = e.view(strip.weights, b.mul(first, screenedStrip), b.getI8Type());
-    // The sums travel through the loops with the position to fetch and the mask of runs left.
+    // The position to fetch travels through the loops behind the sums.
     sums.push_back(b.index(longestStretch * screenedStrip));
     for (size_t grade : llvm::seq(runOfGrade.size())) {
-      sums.push_back(memref::LoadOp::create(b, e.view(record, b.index(0), b.getI64Type()),
+      Scalar mask(b, memref::LoadOp::create(b, e.view(record, b.index(0), b.getI64Type()),
                                             b.index(static_cast<int64_t>(grade))));
-      auto hasMore = [&](ValueRange carried) { return !(Scalar(b, carried.back()) == 0); };
-      sums = e.loopWhile(sums, hasMore, [&](ValueRange carried) {
-        Scalar mask(b, carried.back());
-        Value fetched = carried.end()[-2];
-        Value position =
-            b.mul(arith::IndexCastOp::create(b, b.getIndexType(),
-                                             mask.make<math::CountTrailingZerosOp>(mask)),
-                  quadDepth);
-        Value weights = e.view(stretch, b.mul(position, screenedStrip), b.getI8Type());
+      sums = e.forSetBits(mask, sums, [&](Value quad, ValueRange carried) {
         int64_t bytes = fetchesInPassing ? runOfGrade[grade] * quadDepth * screenedStrip : 0;
         for (int64_t line = 0; line < bytes; line += cacheLine)
-          e.prefetch(stretch, b.add(fetched, line));
-        SmallVector<Value> updated =
-            addRun(e, grade, e.view(record, b.add(position, gradedCodesAt), b.getI32Type()),
-                   weights, carried.drop_back(2));
-        updated.append({b.add(fetched, bytes), mask & (mask - 1)});
+          e.prefetch(stretch, b.add(carried.back(), line));
+        Value position = b.mul(quad, quadDepth);
+        SmallVector<Value> updated = addRun(
+            e, grade, e.view(record, b.add(position, gradedCodesAt), b.getI32Type()),
+            e.view(stretch, b.mul(position, screenedStrip), b.getI8Type()), carried.drop_back());
+        updated.push_back(b.add(carried.back(), bytes));
         return updated;
       });
-      sums.pop_back();
     }
     sums.pop_back();
     return sums;

@@ -3,17 +3,6 @@
 namespace qnn {
 namespace {
 
-/// Takes units of `unit` bytes from `x` and `y` in turn, from the lower or the upper half of each
-/// 16 bytes. That is one instruction.
-Scalar interleave(Scalar x, Scalar y, int64_t unit, int64_t half) {
-  int64_t count = cast<VectorType>(x.type()).getNumElements();
-  return x.make<vector::ShuffleOp>(x, y, llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
-                                     int64_t place = i % 16 / unit;
-                                     return place % 2 * count + i / 16 * 16 + 8 * half +
-                                            place / 2 * unit + i % unit;
-                                   }));
-}
-
 class ListMultiplier {
 public:
   ListMultiplier(Emitter &emitter, const ScreenedBlock &block, const StripOfPanels &strip)
@@ -53,9 +42,10 @@ private:
                                  registerBytes));
           return Scalar(b, e.pin(bytes.make<vector::ShuffleOp>(bytes, bytes, transposed)));
         });
+        SmallVector<Value> left = e.zip(parts[0], parts[1], 1),
+                           right = e.zip(parts[2], parts[3], 1);
         for (int64_t depth : llvm::seq(quadDepth)) {
-          Scalar line = interleave(interleave(parts[0], parts[1], 1, depth / 2),
-                                   interleave(parts[2], parts[3], 1, depth / 2), 8, depth % 2);
+          Value line = e.zip(left[depth / 2], right[depth / 2], 8)[depth % 2];
           vector::StoreOp::create(
               b, line, block.working,
               b.add(b.mul(position, screenedStrip), depth * screenedStrip + group));
@@ -80,8 +70,8 @@ private:
               b, e.pin(e.load(block.working, b.add(line, group * registerBytes), registerBytes)));
         };
         Scalar first = weightsAt(places[0]), second = weightsAt(places[1]);
-        for (int64_t half : {0, 1}) {
-          Scalar products(b, e.applySaturatingDot(both, interleave(first, second, 1, half)));
+        for (auto [half, weights] : llvm::enumerate(e.zip(first, second, 1))) {
+          Scalar products(b, e.applySaturatingDot(both, weights));
           Value &sum = narrow[2 * group + half];
           sum = e.pin(sum ? products + Scalar(b, sum) : products);
         }
