@@ -1,5 +1,6 @@
 #include "lowering/linalg/ModelOps.h"
 #include "lowering/linalg/Quantization.h"
+#include "lowering/linalg/Reciprocal.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cstring>
@@ -115,6 +116,16 @@ Value toLinalg(GraphBuilder &graph, SizeOp op) {
   });
 }
 
+/// Whether `op` is the `exp(x - max(x))` of a softmax.
+bool raisesNonPositive(ElementwiseOp op) {
+  auto difference = op.getInputs().front().getDefiningOp<ElementwiseOp>();
+  if (op.getFunction() != Function::Exp || !difference || difference.getFunction() != Function::Sub)
+    return false;
+  auto peak = difference.getInputs().back().getDefiningOp<ReduceOp>();
+  return peak && peak.getCombiner() == Combiner::Max &&
+         peak.getInput() == difference.getInputs().front();
+}
+
 /// The values that replace the results of `op`; none if it stays.
 SmallVector<Value> convertOp(Operation *op) {
   using Values = SmallVector<Value>;
@@ -133,6 +144,8 @@ SmallVector<Value> convertOp(Operation *op) {
       .Case([&](MulOp) { return mapped([](ArrayRef<Scalar> x) { return x[0] * x[1]; }); })
       .Case([&](ElementwiseOp typed) {
         return mapped([&](ArrayRef<Scalar> x) {
+          if (raisesNonPositive(typed))
+            return expOfNonPositive(x[0]);
           return applyFunction(typed.getFunction(), x, elementOf(typed.getInputs().back()));
         });
       })
@@ -209,6 +222,9 @@ struct ConvertToLinalg : impl::ConvertToLinalgPassBase<ConvertToLinalg> {
       return;
     if (failed(checkModelOps(getOperation(), checkPacked)))
       return signalPassFailure();
+    // These depend on the ops that follow, so they go first.
+    if (targetHasFma(getOperation()))
+      getOperation().walk(replaceDivision);
     convertBlock(getOperation().front());
     useStorageTypes(getOperation());
   }

@@ -27,10 +27,10 @@ Scalar less(Scalar a, Scalar b, Type element) {
 }
 
 /// A NaN in `a` survives the comparison, so only `b` needs a test, which stays off the critical
-/// path of a reduction and folds away when `b` is a constant.
+/// path of a reduction and folds away when `b` is a constant. The NaN of all ones needs no blend.
 Scalar extreme(bool largest, Scalar a, Scalar b, Type element) {
   Scalar picked = (largest ? less(a, b, element) : less(b, a, element)).select(b, a);
-  return a.isFloat() ? b.isNan().select(b, picked) : picked;
+  return a.isFloat() ? b.isNan().select(b.asBits().like(-1).asFloat(), picked) : picked;
 }
 
 Scalar divide(bool remainder, Scalar a, Scalar b, Type element) {

@@ -6,40 +6,112 @@
 
 namespace qnn {
 
+namespace {
+
+/// In two floats. With both parts positive, an infinity stays one.
+struct Reciprocal {
+  explicit Reciprocal(double exact)
+      : divisor(static_cast<float>(exact)), high(static_cast<float>(1 / exact)) {
+    if (high >= 1 / exact)
+      high = std::nextafter(high, 0.0F);
+    low = static_cast<float>(1 / exact - high);
+  }
+
+  float times(float x) const { return std::fma(x, high, x * low); }
+  /// The inputs of a generic, whose `quotientOf` is the same product.
+  GenericBuilder times(GraphBuilder &graph, Value x) const {
+    GenericBuilder generic(graph, shapeOf(x));
+    Type f32 = graph.builder.getF32Type();
+    return generic.input(x).input(graph.scalar(high, f32)).input(graph.scalar(low, f32));
+  }
+
+  float divisor, high, low;
+};
+
+Scalar quotientOf(ArrayRef<Scalar> x) { return fma(x[0], x[1], x[0] * x[2]); }
+
 /// Both quotients rise with the input and differ by an ulp at most, so only the inputs around each
 /// halfway point can round differently.
-static bool roundsAlike(float scale, float high, float low) {
+bool givesSameCodes(const Reciprocal &reciprocal) {
   constexpr int reach = 4, mostSteps = 256;
   for (int code : llvm::seq(mostSteps)) {
-    auto halfway = llvm::bit_cast<int32_t>((static_cast<float>(code) + 0.5F) * scale);
+    auto halfway = llvm::bit_cast<int32_t>((static_cast<float>(code) + 0.5F) * reciprocal.divisor);
     for (int32_t bits : llvm::seq_inclusive(halfway - reach, halfway + reach)) {
       auto x = llvm::bit_cast<float>(bits);
-      if (std::rint(std::fma(x, high, x * low)) != std::rint(x / scale))
+      if (std::rint(reciprocal.times(x)) != std::rint(x / reciprocal.divisor))
         return false;
     }
   }
   return true;
 }
 
+/// For quotients of 2^-98 or more, where the low part's product is normal. The unrounded error is
+/// below 2^-45, so only a quotient that near to halfway between two floats can round differently.
+/// Such a point, of 25 bits, times the divisor's 24 is then within 16 of a multiple of 2^24.
+bool givesSameQuotients(const Reciprocal &reciprocal) {
+  constexpr int reach = 16, fixedBits = 20;
+  uint32_t significand = (llvm::bit_cast<uint32_t>(reciprocal.divisor) & 0x7fffff) | 0x800000;
+  APInt inverse = APInt(32, significand >> llvm::countr_zero(significand)).multiplicativeInverse();
+  for (int miss : llvm::seq_inclusive(-reach, reach)) {
+    uint64_t ending = (inverse * miss).trunc(fixedBits).getZExtValue();
+    for (uint64_t point = (1 << 24) + ending; point < 1 << 25; point += 1 << fixedBits) {
+      auto x = static_cast<float>(static_cast<double>(point) * reciprocal.divisor);
+      if (reciprocal.times(x) != x / reciprocal.divisor)
+        return false;
+    }
+  }
+  return reciprocal.low >= reciprocal.high * 0x1p-28;
+}
+
+/// Whether all elements of `value` below 2^-98 lead to the same results. A sum on the way is either
+/// the same for all of them, or at most 2^26 times as large. `exp` gives 1 for anything below
+/// 2^-26.
+bool ignoresTinyElements(Value value, int sumsLeft = 2, int stepsLeft = 6) {
+  return stepsLeft > 0 && llvm::all_of(value.getUsers(), [&](Operation *user) {
+           auto isFunction = [&](Function function) {
+             return isa<ElementwiseOp>(user) && cast<ElementwiseOp>(user).getFunction() == function;
+           };
+           auto swamps = [](Value term) {
+             return std::abs(Constant(term).splat().value_or(0)) >= 1;
+           };
+           bool isSum = isa<AddOp>(user) || isFunction(Function::Sub);
+           if (isFunction(Function::Exp) || (isSum && llvm::any_of(user->getOperands(), swamps)))
+             return true;
+           auto reduce = dyn_cast<ReduceOp>(user);
+           bool keepsTiny = isSum
+                                ? sumsLeft > 0
+                                : isa<ReshapeOp, TransposeOp>(user) || isFunction(Function::Erf) ||
+                                      (reduce && reduce.getCombiner() == Combiner::Max);
+           return keepsTiny &&
+                  ignoresTinyElements(user->getResult(0), sumsLeft - isSum, stepsLeft - 1);
+         });
+}
+
+} // namespace
+
 Value quantizeByConstant(GraphBuilder &graph, QuantizeOp op,
                          function_ref<Scalar(Scalar, Scalar)> toCode) {
   std::optional<double> scale = moderateScale(op.getScale());
-  if (!scale || !elementOf(op.getInput()).isF32() || !elementOf(op).isInteger(8))
+  if (!scale || !elementOf(op.getInput()).isF32() || !elementOf(op).isInteger(8) ||
+      !givesSameCodes(Reciprocal(*scale)))
     return {};
-  // With both parts positive, an infinity stays one.
-  auto high = static_cast<float>(1 / *scale);
-  if (high >= 1 / *scale)
-    high = std::nextafter(high, 0.0F);
-  auto low = static_cast<float>(1 / *scale - high);
-  if (!roundsAlike(static_cast<float>(*scale), high, low))
-    return {};
-  Type f32 = graph.builder.getF32Type();
-  GenericBuilder generic(graph, shapeOf(op));
-  generic.input(op.getInput()).input(graph.scalar(high, f32)).input(graph.scalar(low, f32));
+  GenericBuilder generic = Reciprocal(*scale).times(graph, op.getInput());
   addParameter(generic, op.getZeroPoint(), rankOf(op));
-  return generic.map(elementOf(op), [&](ArrayRef<Scalar> x) {
-    return toCode(fma(x[0], x[1], x[0] * x[2]), x[3]);
-  });
+  return generic.map(elementOf(op),
+                     [&](ArrayRef<Scalar> x) { return toCode(quotientOf(x), x[3]); });
+}
+
+void replaceDivision(ElementwiseOp op) {
+  Value dividend = op.getInputs().front();
+  if (op.getFunction() != Function::Div || dividend.getType() != op.getType())
+    return;
+  std::optional<double> divisor = moderateScale(op.getInputs().back());
+  if (!divisor || !ignoresTinyElements(op) || !givesSameQuotients(Reciprocal(*divisor)))
+    return;
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  op.replaceAllUsesWith(Reciprocal(*divisor).times(graph, dividend).map(elementOf(op), quotientOf));
+  op.erase();
 }
 
 /// The product with a rounded reciprocal, corrected by its remainder, is the rounded quotient.

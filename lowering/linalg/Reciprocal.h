@@ -1,5 +1,5 @@
-// Quantizing with the same codes, but with fused multiply-adds in place of the division, which
-// takes as long as ten to twenty other instructions.
+// The same results with fused multiply-adds in place of a division, which takes as long as ten to
+// twenty other instructions.
 
 #ifndef QNN_LOWERING_LINALG_RECIPROCAL_H
 #define QNN_LOWERING_LINALG_RECIPROCAL_H
@@ -14,6 +14,9 @@ Value quantizeByConstant(GraphBuilder &graph, QuantizeOp op,
                          function_ref<Scalar(Scalar, Scalar)> toCode);
 /// The codes of `op`, given its other results.
 Value quantizeInRange(GraphBuilder &graph, DynamicQuantizeOp op, Value scale, Value zeroPoint);
+/// Only if `op` divides by a constant, and what follows cannot tell tiny quotients apart, as in a
+/// GELU or before a softmax.
+void replaceDivision(ElementwiseOp op);
 
 } // namespace qnn
 

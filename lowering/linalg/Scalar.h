@@ -94,6 +94,8 @@ Scalar combine(Combiner combiner, Scalar sum, Scalar next, Type element);
 
 // Transcendentals.cpp
 Scalar transcendental(Function function, ArrayRef<Scalar> operands);
+/// The bits of `Function::Exp`, in fewer steps.
+Scalar expOfNonPositive(Scalar x);
 
 // Casts.cpp
 /// Converts between two element types of the qnn dialect, as `qnn.cast` does.

@@ -24,26 +24,31 @@ Scalar series(Scalar x, int terms, function_ref<double(int)> coefficient) {
   return polynomial(x, llvm::map_to_vector(llvm::seq(terms), coefficient));
 }
 
-/// Denormal operands and results cost some CPUs a hundred cycles each, and a masked softmax is full
-/// of tiny results. So those are made as whole multiples of 2^-149, which are their own bits.
-Scalar exp32(Scalar x) {
-  constexpr double rounder = 0x1.8p23, ln2High = 0x1.62e4p-1;
+/// The bits of `exp(x) * 2^shift`, whose exponent wraps around. An even `shift` rounds alike.
+Scalar shiftedExp(Scalar x, int shift) {
+  constexpr double ln2High = 0x1.62e4p-1;
+  double rounder = 0x1.8p23 + shift;
   Scalar bounded = (x < -105).select(x.like(-105), x);
   Scalar shifted = fma(bounded, x.like(M_LOG2E), x.like(rounder)), n = shifted - rounder;
   Scalar r = fma(n, x.like(ln2High - M_LN2), fma(n, x.like(-ln2High), bounded));
   Scalar fraction =
       polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.008368738, 0.00138145674});
-  Scalar bits = fraction.asBits() + (shifted.asBits() << 23);
+  return fraction.asBits() + (shifted.asBits() << 23);
+}
+
+/// Denormal operands and results cost some CPUs a hundred cycles each, and a masked softmax is full
+/// of tiny results. So those are made as whole multiples of 2^-149, which are their own bits.
+Scalar exp32(Scalar x) {
+  Scalar bits = shiftedExp(x, 0);
   Scalar multiple = (bits + 149 * 0x1p23).asFloat() + 0x1p23;
   Scalar tiny = (multiple.asBits() - x.like(0x1p23).asBits()).asFloat();
   return (x < -87.3365402).select(tiny, (x <= 88.7228317).select(bits.asFloat(), x + infinity));
 }
 
-/// x * P(x^2) / Q(x^2) for a function that reaches +-1, in f32, by `end`.
+/// x * P(x^2) / Q(x^2) for a function that reaches +-1, in f32, at `end`.
 Scalar saturating(Scalar x, double end, ArrayRef<double> above, ArrayRef<double> below) {
-  Scalar square = x * x;
-  Scalar value = x * polynomial(square, above) / polynomial(square, below);
-  return (square >= end * end).select(x.like(1).withSignOf(x), value.clamp(-1, 1));
+  Scalar bounded = x.clamp(-end, end), square = bounded * bounded;
+  return (bounded * polynomial(square, above) / polynomial(square, below)).clamp(-1, 1);
 }
 
 /// For a positive, finite f64 that is not denormal.
@@ -112,6 +117,15 @@ Scalar sine(Scalar x, bool cosine) {
 }
 
 } // namespace
+
+/// Adding the smallest normal number rounds a tiny result as a denormal, and leaves its bits below
+/// that number's. Doubling any other result raises its bits by as much.
+Scalar expOfNonPositive(Scalar x) {
+  Scalar shifted = shiftedExp(x, 64).asFloat(), smallest = x.like(0x1p-62);
+  Scalar raised = shifted + (shifted > smallest).select(shifted, smallest);
+  Scalar result = (raised.asBits() - smallest.asBits()).asFloat();
+  return (result > x).select(result, x); // which only a NaN fails
+}
 
 Scalar transcendental(Function function, ArrayRef<Scalar> operands) {
   Scalar x = operands.front();

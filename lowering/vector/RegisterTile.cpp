@@ -126,7 +126,7 @@ SmallVector<Value> RegisterTile::accumulate(ArrayRef<int> loops, Value left, Val
   // A narrow group has only a few steps in each cell of its window.
   constexpr int64_t mostUnrolled = 4;
   int64_t count = nest.sizes[loop].valueOr(INT64_MAX);
-  if (loops.size() == 1 && summed.size() > 1 && count <= mostUnrolled) {
+  if (usesDot && loops.size() == 1 && summed.size() > 1 && count <= mostUnrolled) {
     for (int64_t step : llvm::seq(count))
       registers = multiplyStep(b.add(left, lhs.strides[loop] * step),
                                b.add(right, rhs.strides[loop] * step), std::move(registers));
