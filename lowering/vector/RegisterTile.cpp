@@ -123,7 +123,7 @@ SmallVector<Value> RegisterTile::accumulate(ArrayRef<int> loops, Value left, Val
   if (loops.empty())
     return multiplyStep(left, right, std::move(registers));
   int loop = loops.front();
-  // A narrow group has only a few steps in each cell of its window.
+  // A narrow group has only a few steps in each cell of its window. Unrolled, floats would spill.
   constexpr int64_t mostUnrolled = 4;
   int64_t count = nest.sizes[loop].valueOr(INT64_MAX);
   if (usesDot && loops.size() == 1 && summed.size() > 1 && count <= mostUnrolled) {

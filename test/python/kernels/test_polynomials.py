@@ -79,3 +79,10 @@ def test_accuracy(function, results):
 @pytest.mark.parametrize("target", targets.runnable()[1:])
 def test_same_bits_on_every_target(target, program, results):
     assert_same(program, build(parse(program), target).run(program.feeds), results)
+
+
+@pytest.mark.parametrize(("function", "end"), [("erf", 3.92), ("tanh", 9.02)])
+def test_saturation_is_exact(function, end, results):
+    got, [x] = dict(zip(FUNCTIONS, results.values(), strict=True))[function], arguments(function)
+    beyond = np.abs(x) >= end
+    np.testing.assert_array_equal(got[beyond], np.sign(x[beyond]))
