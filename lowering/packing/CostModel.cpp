@@ -25,6 +25,20 @@ int64_t winogradTiles(const ThreeByThree &view) {
          llvm::divideCeilSigned(likely(view.width), winograd::results);
 }
 
+/// As many whole tiles as take the same products. Some may be short if one block has them all.
+int64_t countingShortTiles(const ThreeByThree &view) {
+  using winograd::points;
+  constexpr int64_t mostInBlock = 25;
+  if (winogradTiles(view) > mostInBlock || !(view.images * view.height * view.width).isStatic())
+    return winogradTiles(view);
+  auto pointsAlong = [](const Dim &side) {
+    return side.ceilDiv(winograd::results).value() * points -
+           winograd::shortTilesAlong(side.value());
+  };
+  return llvm::divideCeilSigned(
+      view.images.value() * pointsAlong(view.height) * pointsAlong(view.width), points * points);
+}
+
 bool usesTiles(const Plan &plan, const Target &target) {
   return target.hasTiles && plan.operandBytes == 1 && typical(plan.sizes.rows) >= smallestTile &&
          plan.sizes.length.valueOr(0) >= smallestTile * plan.depth &&
@@ -213,6 +227,8 @@ bool winogradPays(const ProductFacts &facts, const Target &target) {
     return false;
   int64_t pixels = likely(facts.sizes.rows) /
                    std::max<int64_t>(likely(images) / likelyImages(*facts.threeByThree), 1);
+  if (!isStored)
+    tiles = countingShortTiles(*facts.threeByThree);
   // With VNNI, the transforms of a narrow or split layer cost all that its products save.
   if (target.hasVnni())
     return isStored ? fewest >= 2 * vectorLanes && !isSplit && tiles >= 36 && 12 * tiles <= pixels

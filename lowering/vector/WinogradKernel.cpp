@@ -5,6 +5,7 @@
 
 #include "lowering/packing/Winograd.h"
 #include "lowering/vector/Panels.h"
+#include "lowering/vector/WinogradTiles.h"
 
 namespace qnn {
 namespace {
@@ -36,23 +37,23 @@ public:
       : e(emitter), b(emitter.b), nest(nest), input(*nest.anchor->inputs[0]->access),
         weights(*nest.anchor->inputs[1]->access), channels(2 * nest.sizes[pairLoop].value()),
         groups(shapeOf(nest.anchor->op.getInputs()[0]).back().value() / channels),
-        outputs(nest.sizes[3].value() / groups),
-        grid{nest.sizes[0], nest.sizes[1].ceilDiv(results), nest.sizes[2].ceilDiv(results)},
-        lanes(emitter.target.lanes()), tile(tileOf(nest)),
-        keepsTaps(nest.anchor->inputs.size() == 2),
+        outputs(nest.sizes[3].value() / groups), grid(emitter, nest), lanes(emitter.target.lanes()),
+        tile(tileOf(nest)), keepsTaps(nest.anchor->inputs.size() == 2),
         stretch(keepsTaps ? std::gcd(channels, mostChannelsAtOnce(tile.columns())) : channels) {}
 
   Work emit() {
     nest.coalesce(~Loops{0});
     e.start(nest, 3, lanes);
     chooseBlock();
-    Dim tiles = product(grid), blocks = tiles.ceilDiv(blockTiles);
+    Dim tiles = grid.count(), blocks = tiles.ceilDiv(blockTiles);
+    if (keepsTaps && blocks == 1)
+      grid.allowShortTiles();
     int64_t panels = llvm::divideCeilSigned(outputs, tile.columns());
     // Threads share few blocks by their panels, at the price of transforming the inputs again.
     constexpr int64_t fewestTasks = 4;
     int64_t shares =
         keepsTaps
-            ? std::min(panels, llvm::divideCeilSigned(fewestTasks * blockTiles, likelyTiles()))
+            ? std::min(panels, llvm::divideCeilSigned(fewestTasks * blockTiles, grid.likelyCount()))
             : 1;
     e.loop(e.firstTask, e.endTask, [&](Value task) {
       SmallVector<Value> at = b.delinearize(task, {blocks, groups, shares});
@@ -61,7 +62,7 @@ public:
       Value count = b.min(b.sub(b.index(tiles), first), b.index(blockTiles));
       auto forTiles = [&](function_ref<void(const Point &, Value)> body) {
         e.loop(b.index(0), count,
-               [&](Value number) { body(cornerOf(b.add(first, number)), number); });
+               [&](Value number) { body(grid.cornerOf(b.add(first, number)), number); });
       };
       e.branch(b.less(b.min(share, b.sub(task, e.firstTask)), b.index(1)), [&] {
         forTiles(
@@ -81,10 +82,6 @@ public:
   }
 
 private:
-  int64_t likelyTiles() const {
-    return std::max<int64_t>(product(grid).valueOr((grid[1] * grid[2]).at(2 * typicalSize)), 1);
-  }
-
   /// The block that pads the tiles least. With stored weights, two threads count them in pairs.
   void chooseBlock() {
     // Each block transforms kept taps again, which costs more than inputs that leave the cache.
@@ -95,7 +92,7 @@ private:
     for (int64_t tallest = tile.rows, rows = tallest; rows > tallest / 2; --rows) {
       for (int64_t count = rows; count <= std::max(most, rows); count += rows) {
         double cost =
-            static_cast<double>(llvm::alignTo(likelyTiles(), (keepsTaps ? 1 : 2) * count)) *
+            static_cast<double>(llvm::alignTo(grid.likelyCount(), (keepsTaps ? 1 : 2) * count)) *
             (1 + 0.3 / static_cast<double>(rows) + perBlock / static_cast<double>(count));
         if (cost < lowest)
           std::tie(lowest, tile.rows, blockTiles) = std::tuple(cost, rows, count);
@@ -127,16 +124,6 @@ private:
   }
   void storeScratch(Value position, Value vector) {
     vector::StoreOp::create(b, Scalar(b, vector).recast(8), e.scratch, position);
-  }
-
-  /// The last tile along an axis moves back to end with it, and repeats a few results.
-  Point cornerOf(Value number) {
-    SmallVector<Value> at = b.delinearize(number, grid);
-    auto start = [&](int axis) {
-      Value last = b.max(b.index(nest.sizes[axis] - results), b.index(0));
-      return b.min(b.mul(at[axis], results), last);
-    };
-    return e.origin().with(0, at[0]).with(1, start(1)).with(2, start(2));
   }
 
   void transformInputs(const Point &corner, Value number, Value group) {
@@ -194,7 +181,6 @@ private:
 
   /// A short last part multiplies what the scratch memory holds, and those results are dropped.
   void multiplyPanel(Value panel, Value tiles, int64_t width) {
-    Value parts = b.div(b.add(tiles, tile.rows - 1), b.index(tile.rows));
     e.loop(b.index(0), b.index(channels), stretch, [&](Value channel) {
       e.loop(b.index(0), b.index(points * points), [&](Value point) {
         if (keepsTaps) {
@@ -203,11 +189,13 @@ private:
                      [&] { transformWeights(panel, channel, y); });
           prefetchTaps(panel, channel, point);
         }
-        e.loop(b.index(0), parts, [&](Value part) {
+        auto [first, end] = grid.needing(point, tiles);
+        Value rows = b.index(tile.rows);
+        e.loop(b.div(first, rows), b.div(b.add(end, tile.rows - 1), rows), [&](Value part) {
           auto whole = [&] { multiply(panel, channel, point, part, tile.rows, width); };
           // The late layers of an open image may have so few tiles that the last part counts.
           int64_t half = tile.rows / 2;
-          if (!keepsTaps || half == 0 || (grid[1] * grid[2]).isStatic())
+          if (!keepsTaps || half == 0 || !grid.areImagesOpen())
             return whole();
           e.branch(b.less(b.add(b.mul(part, tile.rows), half), tiles), whole,
                    [&] { multiply(panel, channel, point, part, half, width); });
@@ -267,18 +255,6 @@ private:
       storeScratch(placeOf(static_cast<int64_t>(i)), sum);
   }
 
-  /// Moves `pixel` along `axis` and returns its sum. An image of open size may turn out smaller
-  /// than a tile, and then the pixels beyond it repeat the one before.
-  Value stepInside(Point &pixel, int axis, int64_t step, Value sum, Value before) {
-    if (nest.sizes[axis].isStatic() || step == 0) {
-      pixel = pixel.moved(axis, step);
-      return sum;
-    }
-    Value last = b.index(nest.sizes[axis] - 1);
-    pixel = pixel.with(axis, b.min(b.add(pixel.at[axis].base, step), last));
-    return b.select(b.less(last, b.index(step)), before, sum);
-  }
-
   void transformResults(const Point &corner, Value number, Value panel) {
     Value begin = b.mul(panel, tile.columns()), end = b.add(begin, tile.columns());
     if (outputs % tile.columns() != 0)
@@ -298,8 +274,8 @@ private:
         for (int64_t x = 0; x < results; ++x) {
           Point pixel = first;
           Scalar sum = keepsTaps ? (row[x] * winograd::inverseOfNine) >> 6 : row[x];
-          left = stepInside(pixel, 2, x, sum, left);
-          above[x] = stepInside(pixel, 1, y, left, above[x]);
+          left = grid.stepInside(pixel, 2, x, sum, left);
+          above[x] = grid.stepInside(pixel, 1, y, left, above[x]);
           e.supply(nest.anchor->sum, pixels.emplace_back(pixel), above[x]);
         }
         e.emitResults(pixels);
@@ -314,7 +290,7 @@ private:
   const Access &input, &weights;
   /// `channels` and `outputs` are those of one group.
   int64_t channels, groups, outputs;
-  Shape grid;
+  WinogradTiles grid;
   int64_t lanes, blockTiles = 0;
   Tile tile;
   bool keepsTaps;

@@ -103,6 +103,15 @@ def kept_taps(case):
     _conv(case, x_type, *_trained(case, shape, w_type), sides, 1)
 
 
+def short_tiles(case):
+    """Pinned images with one, two or three tiles of three results along a side."""
+    x_type, w_type = case.in_turn(PAIRINGS)
+    shape = (case.pick(272, 300), 3, 3, case.pick(64, 80, 128))
+    sizes = case.pick((1, 14, 14), (1, 13, 19), (1, 15, 17), (1, 16, 14), (1, 18, 20), (3, 7, 12))
+    x = case.input([*sizes, shape[3]], x_type, data.extreme)
+    _keep_size(case, x, *_trained(case, shape, w_type), (1, 1))
+
+
 def dilated(case):
     x_type, w_type = case.in_turn(PAIRINGS)
     dilations, groups = case.pick((2, 2), (2, 2), (3, 3), (1, 2), (4, 1)), case.pick(1, 1, 2)
