@@ -387,12 +387,17 @@ Dim taskCount(const Dim &units, int64_t instructionsPerUnit) {
   return units.ceilDiv(unitsPerTask(instructionsPerUnit));
 }
 
-Dim forUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit,
-             function_ref<void(Value)> body) {
+std::pair<Value, Value> ownUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit) {
   int64_t perTask = unitsPerTask(instructionsPerUnit);
   IndexBuilder &b = emitter.b;
-  emitter.loop(b.mul(emitter.firstTask, perTask),
-               b.min(b.mul(emitter.endTask, perTask), b.index(units)), body);
+  return {b.mul(emitter.firstTask, perTask),
+          b.min(b.mul(emitter.endTask, perTask), b.index(units))};
+}
+
+Dim forUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit,
+             function_ref<void(Value)> body) {
+  auto [first, end] = ownUnits(emitter, units, instructionsPerUnit);
+  emitter.loop(first, end, body);
   return taskCount(units, instructionsPerUnit);
 }
 

@@ -217,6 +217,8 @@ Work emitSortKernel(Emitter &e, ArgSortOp op);
 Work emitSuppressKernel(Emitter &e, SuppressOp op);
 
 Dim taskCount(const Dim &units, int64_t instructionsPerUnit);
+/// The first and the end of those that this call's tasks have.
+std::pair<Value, Value> ownUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit);
 /// Gives each task enough of the `units` to be worth handing to a thread, and loops over those of
 /// this call's tasks. Returns the number of tasks.
 Dim forUnits(Emitter &emitter, const Dim &units, int64_t instructionsPerUnit,

@@ -1,6 +1,9 @@
 // Integer products on AMX. A tile's rows must lie a fixed stride apart, so each line of rows, such
 // as a row of an image, is cut into equal strips of up to 16. Two strips meet a panel of 32
 // columns.
+//
+// The tiles work beside the vector units. So while one pair of strips is multiplied, the ops that
+// follow the product take the pair before it, a few rows after each step.
 
 #include "lowering/vector/Panels.h"
 #include "lowering/vector/TileRegisters.h"
@@ -29,40 +32,62 @@ public:
 
   bool pays() const {
     return quads >= smallestTile && typical(nest.sizes[rowLoop]) >= smallestTile &&
-           product(nest.sizes) != 0;
+           product(nest.sizes) != 0 && steps().isAtLeast(1);
   }
 
   Work emit() {
     e.start(nest, column, vectorLanes);
-    sums = e.variable(b.getI32Type(), TileRegisters::mostRows * width);
+    sums = e.variable(b.getI32Type(), 2 * stripSums);
     const Dim &line = nest.sizes[rowLoop];
     stripsPerLine = line.ceilDiv(TileRegisters::mostRows);
     height = b.div(b.index(line + stripsPerLine - 1), b.max(b.index(stripsPerLine), b.index(1)));
     strips = product(nest.sizesOf(lineLoops)) * stripsPerLine;
 
+    // Starting on some rows takes scalar work, so each step that does should have enough to do.
+    constexpr int64_t fewestOps = 128;
+    rowsPerStep = b.max(b.div(b.add(height, steps() - 1), b.index(steps())),
+                        b.index(fewestOps / nest.cost()));
+
     Dim pairs = strips.ceilDiv(2), panels = nest.sizes[column].ceilDiv(width);
     int64_t most = llvm::divideCeilSigned(tileOf(nest).blockRows, 2 * TileRegisters::mostRows);
     Dim blocks = pairs.ceilDiv(most), batches = product(nest.sizesOf(batchLoops));
     pairsPerBlock = pairs.isStatic() ? pairs.ceilDiv(blocks.value()).value() : most;
-    int64_t multiplications = typical(product(nest.sizesOf(summed))) / quads;
     int64_t cost =
-        pairsPerBlock * 4 * TileRegisters::mostRows * (4 * multiplications + nest.cost());
+        pairsPerBlock * 4 * TileRegisters::mostRows * (4 * typical(steps()) + nest.cost());
 
     TileRegisters registers(e, b.max(height, b.index(1)), quads);
     registers.configure();
-    Dim tasks = forUnits(e, batches * blocks * panels, cost, [&](Value unit) {
+    Dim units = batches * blocks * panels;
+    auto [firstUnit, endUnit] = ownUnits(e, units, cost);
+    auto emitUnit = [&, endUnit = endUnit](Value unit, ValueRange earlier) {
       SmallVector<Value> at = b.delinearize(unit, {batches, blocks, panels});
-      Point batch = e.place(e.origin(), batchLoops, at[0]);
       auto firstPairOf = [&](Value block) { return b.div(b.mul(block, pairs), b.index(blocks)); };
-      Value first = firstPairOf(at[1]);
-      e.loop(first, firstPairOf(b.add(at[1], 1)),
-             [&](Value pair) { emitPair(registers, batch, at[2], pair, b.sub(pair, first)); });
-    });
+      Value first = firstPairOf(at[1]), end = firstPairOf(b.add(at[1], 1));
+      // The call ends with a turn that multiplies nothing.
+      Value last = b.select(b.less(b.add(unit, 1), endUnit), end, b.add(end, 1));
+      return e.loop(first, last, 1, earlier, [&](Value number, ValueRange before) {
+        Value firstStrip = b.mul(number, 2);
+        Value count = b.min(b.sub(b.index(strips), firstStrip), b.index(2));
+        Pair pair{at[0], at[2], firstStrip, b.select(b.less(number, end), count, b.index(0))};
+        emitTurn(registers, pair, {before[0], before[1], before[2], before[3]},
+                 b.sub(number, first));
+        return SmallVector<Value>{pair.batch, pair.panel, pair.firstStrip, pair.strips};
+      });
+    };
+    e.loop(firstUnit, endUnit, 1, SmallVector<Value>(4, b.index(0)), emitUnit);
     registers.release();
-    return {tasks};
+    return {taskCount(units, cost)};
   }
 
 private:
+  struct Pair {
+    Value batch, panel, firstStrip;
+    /// 0 if there is no such pair.
+    Value strips;
+  };
+
+  Dim steps() const { return product(nest.sizesOf(summed)).floorDiv(quads); }
+
   /// The last strip of a line moves back to end with it, and repeats a few rows.
   Point startOfStrip(const Point &batch, Value strip) {
     SmallVector<Value> at{b.index(0), b.min(strip, b.index(strips - 1))};
@@ -73,39 +98,65 @@ private:
     return e.place(batch, lineLoops, at[0]).with(rowLoop, row);
   }
 
-  void emitPair(TileRegisters &registers, const Point &batch, Value panel, Value pair, Value turn) {
-    Value firstStrip = b.mul(pair, 2), right = startOfPanel(e, nest, batch, panel);
-    Cursor upper(b, lhs.buffer, e.address(lhs, startOfStrip(batch, firstStrip)));
-    Cursor lower(b, lhs.buffer, e.address(lhs, startOfStrip(batch, b.add(firstStrip, 1))));
-    registers.clearSums();
-    accumulate(summed, b.index(0), b.index(0), [&](Value alongLeft, Value alongRight) {
-      Cursor weights(b, rhs.buffer, b.add(right, alongRight));
-      registers.multiply({{upper + alongLeft, lower + alongLeft}, lhs.strides[rowLoop]},
-                         {{weights, weights + TileRegisters::rowBytes}, rhs.strides[summed.back()]},
-                         /*isLeftSigned=*/false);
-      prefetchNextPanel(b.add(right, alongRight), turn);
-    });
+  std::array<Point, 2> startsOf(const Pair &pair) {
+    Point batch = e.place(e.origin(), batchLoops, pair.batch);
+    return {startOfStrip(batch, pair.firstStrip), startOfStrip(batch, b.add(pair.firstStrip, 1))};
+  }
 
-    e.loop(firstStrip, b.min(b.add(firstStrip, 2), b.index(strips)), [&](Value strip) {
-      auto store = [&](int half) { registers.storeSums(half, {b, sums, b.index(0)}); };
-      e.branch(b.less(firstStrip, strip), [&] { store(1); }, [&] { store(0); });
-      Point start = startOfStrip(batch, strip);
-      finishRows(
-          e, nest, {sums, b.mul(panel, width), width, nest.sizes[nest.rank - 1]}, height,
-          [&](Value row) { return start.with(rowLoop, b.add(start.at[rowLoop].base, row)); });
+  void emitTurn(TileRegisters &registers, const Pair &pair, const Pair &before, Value turn) {
+    Value exists = b.less(b.index(0), pair.strips);
+    Value right = startOfPanel(e, nest, e.place(e.origin(), batchLoops, pair.batch), pair.panel);
+    std::array<Point, 2> starts = startsOf(pair), startsBefore = startsOf(before);
+    Cursor upper(b, lhs.buffer, e.address(lhs, starts[0]));
+    Cursor lower(b, lhs.buffer, e.address(lhs, starts[1]));
+    registers.clearSums();
+    accumulate(summed, b.index(0), b.index(0), b.index(0),
+               [&](Value alongLeft, Value alongRight, Value done) {
+                 e.branch(exists, [&] {
+                   Cursor weights(b, rhs.buffer, b.add(right, alongRight));
+                   registers.multiply(
+                       {{upper + alongLeft, lower + alongLeft}, lhs.strides[rowLoop]},
+                       {{weights, weights + TileRegisters::rowBytes}, rhs.strides[summed.back()]},
+                       /*isLeftSigned=*/false);
+                   prefetchNextPanel(b.add(right, alongRight), turn);
+                 });
+                 Value count = b.min(rowsPerStep, b.sub(height, done));
+                 e.branch(b.less(b.index(0), count),
+                          [&] { finish(before, startsBefore, done, count); });
+                 return b.add(done, count);
+               });
+    for (int half : {0, 1})
+      registers.storeSums(half, {b, sums, b.index(half * stripSums)});
+  }
+
+  /// Applies the ops that follow to `count` rows of each strip.
+  void finish(const Pair &pair, const std::array<Point, 2> &starts, Value firstRow, Value count) {
+    e.loop(b.index(0), pair.strips, [&](Value half) {
+      Point start = starts[0];
+      for (auto [own, lower] : llvm::zip(start.at, starts[1].at))
+        if (own.base != lower.base)
+          own.base = b.select(b.less(b.index(0), half), lower.base, own.base);
+      Value first = b.add(start.at[rowLoop].base, firstRow);
+      Strip rows{sums, b.mul(pair.panel, width), width, nest.sizes[column],
+                 b.add(b.mul(half, stripSums), b.mul(firstRow, width))};
+      finishRows(e, nest, rows, count,
+                 [&](Value row) { return start.with(rowLoop, b.add(first, row)); });
     });
   }
 
-  void accumulate(ArrayRef<int> loops, Value left, Value right,
-                  function_ref<void(Value, Value)> body) {
+  /// `body` gets a step's position in each operand, and passes a value on to the next.
+  Value accumulate(ArrayRef<int> loops, Value left, Value right, Value carried,
+                   function_ref<Value(Value, Value, Value)> body) {
     if (loops.empty())
-      return body(left, right);
+      return body(left, right, carried);
     int loop = loops.front();
-    int64_t step = loops.size() == 1 ? quads : 1;
-    e.loop(b.index(0), b.index(nest.sizes[loop]), step, [&](Value position) {
-      accumulate(loops.drop_front(), b.add(left, b.mul(position, lhs.strides[loop])),
-                 b.add(right, b.mul(position, rhs.strides[loop])), body);
-    });
+    auto visit = [&](Value position, ValueRange old) {
+      return SmallVector<Value>{
+          accumulate(loops.drop_front(), b.add(left, b.mul(position, lhs.strides[loop])),
+                     b.add(right, b.mul(position, rhs.strides[loop])), old[0], body)};
+    };
+    return e.loop(b.index(0), b.index(nest.sizes[loop]), loops.size() == 1 ? quads : 1, carried,
+                  visit)[0];
   }
 
   /// The pairs of a block take turns to fetch the same stretch of the panel that follows.
@@ -118,7 +169,7 @@ private:
       e.prefetch(rhs.buffer, b.add(first, line * cacheLine));
   }
 
-  static constexpr int64_t width = 2 * vectorLanes;
+  static constexpr int64_t width = 2 * vectorLanes, stripSums = TileRegisters::mostRows * width;
   Emitter &e;
   IndexBuilder &b;
   Nest &nest;
@@ -127,7 +178,7 @@ private:
   SmallVector<int> batchLoops, lineLoops, summed;
   int64_t quads = 0, pairsPerBlock = 1;
   Dim stripsPerLine, strips;
-  Value sums, height;
+  Value sums, height, rowsPerStep;
 };
 
 } // namespace

@@ -16,6 +16,9 @@
 //         CHECK:   "llvm.x86.tileloadd64"(%c5_i8,
 //         CHECK:   "llvm.x86.tdpbusd"(%c2_i8, %c5_i8, %c6_i8)
 //         CHECK:   "llvm.x86.tdpbusd"(%c3_i8, %c5_i8, %c7_i8)
+// The rows of the pair before are finished within the same loop.
+//     CHECK-NOT:   tilestored64
+//         CHECK:   vector.store
 // CHECK-COUNT-4: "llvm.x86.tilestored64"
 //         CHECK: "llvm.x86.tilerelease"
 
