@@ -22,6 +22,21 @@ Value startOfPanel(Emitter &e, const Nest &nest, const Point &batch, Value panel
                  e.b.mul(panel, panelStride(nest)));
 }
 
+Total withBias(const Nest &nest) {
+  const Node *sum = nest.anchor->sum;
+  auto uses = [&](const Node &node) {
+    return &node != nest.anchor->next && llvm::is_contained(node.operands, sum);
+  };
+  auto stores = [&](const Store &store) { return store.value == sum; };
+  if (llvm::count_if(nest.nodes, uses) != 1 || llvm::any_of(nest.stores, stores))
+    return {sum};
+  const Node &add = *llvm::find_if(nest.nodes, uses);
+  const Node *term = add.operands.back();
+  bool isBias = isa_and_nonnull<arith::AddIOp>(add.op) && term->kind == Node::Load &&
+                term->loops == only(nest.rank - 1);
+  return isBias ? Total{&add, term} : Total{sum};
+}
+
 void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
                 function_ref<Point(Value)> pointOfRow) {
   IndexBuilder &b = e.b;

@@ -15,6 +15,13 @@ Tile tileOf(const Nest &nest);
 Dim panelStride(const Nest &nest);
 Value startOfPanel(Emitter &e, const Nest &nest, const Point &batch, Value panel);
 
+/// What a product's registers end up with, and the term that they start from, if any.
+struct Total {
+  const Node *node = nullptr, *bias = nullptr;
+};
+/// If the sums only have a term for each column added, they can start from it instead of zero.
+Total withBias(const Nest &nest);
+
 /// The sums of `width` of a product's `columns`, in memory.
 struct Strip {
   Value sums, firstColumn;

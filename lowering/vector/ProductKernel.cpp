@@ -17,7 +17,9 @@ public:
 
   Work emit() {
     e.start(nest, column, vectorLanes);
-    findBias();
+    total = {nest.anchor->sum};
+    if (registers.canStartFromBias() && groupLoop < 0 && columns.isMultipleOf(panelWidth))
+      total = withBias(nest);
     if (!registers.isScreened()) {
       // The last vector of a row may reach beyond it.
       sums = e.variable(nest.anchor->sum->type, heights.back() * stripWidth() + vectorLanes);
@@ -31,28 +33,11 @@ public:
   }
 
 private:
-  /// If the sums only have a term for each column added, they can start from it instead of zero.
-  void findBias() {
-    total = nest.anchor->sum;
-    auto uses = [&](const Node &node) {
-      return &node != nest.anchor->next && llvm::is_contained(node.operands, total);
-    };
-    auto stores = [&](const Store &store) { return store.value == total; };
-    if (!registers.canStartFromBias() || groupLoop >= 0 || !columns.isMultipleOf(panelWidth) ||
-        llvm::count_if(nest.nodes, uses) != 1 || llvm::any_of(nest.stores, stores))
-      return;
-    const Node &add = *llvm::find_if(nest.nodes, uses);
-    const Node *term = add.operands.back();
-    if (isa_and_nonnull<arith::AddIOp>(add.op) && term->kind == Node::Load &&
-        term->loops == only(column))
-      std::tie(total, bias) = std::pair(&add, term);
-  }
-
   /// The registers that each row's sums start from; none for zeros.
   SmallVector<Value> startOfSums(const PlacedTile &placed, Value firstColumn) {
     SmallVector<Value> start;
-    for (int64_t first = 0; bias && first < panelWidth; first += vectorLanes) {
-      Value terms = e.vector(bias, placed.corner.with(column, firstColumn, first));
+    for (int64_t first = 0; total.bias && first < panelWidth; first += vectorLanes) {
+      Value terms = e.vector(total.bias, placed.corner.with(column, firstColumn, first));
       for (int64_t lane = 0; lane < vectorLanes; lane += registers.lanes())
         start.push_back(e.slice(terms, lane, registers.lanes()));
     }
@@ -114,7 +99,7 @@ private:
     Value firstPanel, endPanel;
     std::tie(firstPanel, endPanel) = panelsOf(strip);
     Strip finished{sums, b.mul(strip, stripWidth()), stripWidth(), columns};
-    finished.node = total;
+    finished.node = total.node;
     registers.planPrefetch(b.sub(block.endTile, block.firstTile), panelsPerStrip);
     if (panelsPerStrip == 1)
       startPanel(block.batch, strip);
@@ -205,7 +190,7 @@ private:
       for (int64_t first = 0; first < width; first += vectorLanes) {
         points.push_back(row.with(column, firstColumn, first));
         points.back().count = width - first < vectorLanes ? width - first : 0;
-        e.supply(total, points.back(),
+        e.supply(total.node, points.back(),
                  e.join(ArrayRef(tileSums).slice(
                      (number * tile.vectors + first / vectorLanes) * perVector, perVector)));
       }
@@ -257,8 +242,7 @@ private:
   RowTiles rowTiles;
   int column;
   int64_t tilesPerBlock;
-  /// What the registers end up with, and the term that they start from, if any.
-  const Node *total = nullptr, *bias = nullptr;
+  Total total;
   std::optional<Screen> screen;
   Value sums, screenedBlock;
   /// That of the panel, if the groups of a convolution count as one product.
