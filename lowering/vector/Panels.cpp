@@ -84,11 +84,16 @@ void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
     e.branch(b.less(b.index(columns), b.add(firstColumn, width)), lastStrip, wholeStrip);
 }
 
+int64_t usedWidthOfLast(const Dim &columns, int64_t width, int64_t lanes) {
+  int64_t rest = Dim(columns.valueOr(0) % width).roundUp(lanes).value();
+  return rest ? rest : width;
+}
+
 void withUsedWidth(Emitter &e, const Dim &columns, int64_t width, Value panel,
                    function_ref<void(int64_t)> body) {
-  int64_t rest = Dim(columns.valueOr(0) % width).roundUp(e.target.lanes()).value() % width;
-  if (rest == 0 || columns.value() < width)
-    return body(rest ? rest : width);
+  int64_t rest = usedWidthOfLast(columns, width, e.target.lanes());
+  if (rest == width || columns.value() < width)
+    return body(rest);
   e.branch(
       e.b.less(panel, e.b.index(columns.floorDiv(width))), [&] { body(width); },
       [&] { body(rest); });

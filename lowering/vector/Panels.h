@@ -39,8 +39,9 @@ struct Strip {
 void finishRows(Emitter &e, Nest &nest, const Strip &strip, Value height,
                 function_ref<Point(Value)> pointOfRow);
 
-/// Calls `body` with how many columns of `panel` to compute: `width`, or in the last panel only
-/// the registers that `columns` reaches.
+/// The columns of the last panel, in whole registers. All of them, if `columns` is open.
+int64_t usedWidthOfLast(const Dim &columns, int64_t width, int64_t lanes);
+/// Calls `body` with how many columns of `panel` to compute.
 void withUsedWidth(Emitter &e, const Dim &columns, int64_t width, Value panel,
                    function_ref<void(int64_t)> body);
 

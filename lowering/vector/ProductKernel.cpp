@@ -217,13 +217,13 @@ private:
         }
       });
     };
-    if (lastWidth == 0)
+    if (!narrowsLastPanel)
       return emitSums();
-    e.branch(b.less(panel, b.index(panels() - 1)), emitSums, [&] {
-      registers.useColumns(lastWidth);
+    withUsedWidth(e, columns, panelWidth, panel, [&](int64_t used) {
+      registers.useColumns(used);
       emitSums();
-      registers.useColumns(panelWidth);
     });
+    registers.useColumns(panelWidth);
   }
 
   /// Calls `body` with the lowest of `choices` that covers `height`.

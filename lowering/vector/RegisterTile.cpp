@@ -22,9 +22,8 @@ RegisterTile::RegisterTile(Emitter &emitter, Nest &nest)
       usesDot(elementOf(lhs.buffer) != sumType), width(tileOf(nest).columns()),
       depth(nest.sizes.back().value()), rowsAtOnce(usesDot ? e.target.dot.rows : 1),
       registerLanes(e.target.vectorBits / sumType.getIntOrFloatBitWidth()) {
-  usedWidth = std::min(width, nest.sizes[nest.rank - 1].roundUp(registerLanes).valueOr(width));
-  if (plan.getForm() == exec::ProductForm::Dots)
-    dotColumns = nest.sizes[nest.rank - 1].value();
+  columnsPerRegister = plan.getForm() == exec::ProductForm::Dots ? 1 : registerLanes;
+  usedWidth = std::min(width, nest.sizes[nest.rank - 1].roundUp(columnsPerRegister).valueOr(width));
   int lane = static_cast<int>(nest.sizes.size()) - 1;
   nest.coalesce(only(nest.rank - 1) | only(lane));
   summed = nest.liveLoops(nest.rank, lane);
@@ -37,7 +36,7 @@ Dim RegisterTile::steps() const {
 }
 
 int64_t RegisterTile::panelBytes() const {
-  return std::max<int64_t>(steps().valueOr(64), 1) * (dotColumns ? dotColumns : usedWidth) * depth *
+  return std::max<int64_t>(steps().valueOr(64), 1) * usedWidth * depth *
          byteWidth(elementOf(rhs.buffer));
 }
 
@@ -76,7 +75,7 @@ Value RegisterTile::firstPrefetch(Value number) {
 SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number,
                                           ArrayRef<Value> bias) {
   rowStarts = llvm::map_to_vector(rows, [&](const Point &row) { return e.address(lhs, row); });
-  size_t perRow = usedWidth / registerLanes, count = rows.size() * sumsPerRow();
+  size_t perRow = llvm::divideCeil(usedWidth, registerLanes), count = rows.size() * sumsPerRow();
   Value zeros =
       arith::ConstantOp::create(b, b.getZeroAttr(VectorType::get(registerLanes, sumType)));
   auto registers = llvm::map_to_vector(
@@ -85,7 +84,7 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number,
     registers.push_back(firstPrefetch(number));
   registers =
       scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
-  if (dotColumns)
+  if (isDots())
     registers = foldDots(ArrayRef(registers).take_front(count));
 
   SmallVector<Value> byRow;
@@ -99,7 +98,7 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number,
                           : vector::ShuffleOp::create(
                                 b, own[2 * i], own[2 * i + 1],
                                 ArrayRef<int64_t>{first, first + 1, first + 4, first + 5}));
-    byRow.append((width - usedWidth) / registerLanes, zeros);
+    byRow.append(width / registerLanes - perRow, zeros);
   }
   return byRow;
 }
@@ -107,11 +106,11 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number,
 /// One register for each row, with its columns in the first lanes.
 SmallVector<Value> RegisterTile::foldDots(ArrayRef<Value> registers) {
   SmallVector<Value> byRow;
-  size_t together = registerLanes / dotColumns * dotColumns;
+  size_t together = registerLanes / usedWidth * usedWidth;
   for (size_t first = 0; first < registers.size(); first += together) {
     ArrayRef<Value> part = registers.drop_front(first).take_front(together);
     Value totals = e.sumEach(part);
-    for (int64_t lane = 0; lane < static_cast<int64_t>(part.size()); lane += dotColumns)
+    for (int64_t lane = 0; lane < static_cast<int64_t>(part.size()); lane += usedWidth)
       byRow.push_back(e.shuffle(totals, totals, registerLanes,
                                 [&](int64_t column) { return (lane + column) % registerLanes; }));
   }
@@ -194,7 +193,7 @@ SmallVector<Value> RegisterTile::followSchedule(SmallVector<Value> registers) {
 /// The `depth` elements of one row, or of two, repeated to fill a register.
 Value RegisterTile::loadRows(ArrayRef<Value> starts, Value offset) {
   Type element = elementOf(lhs.buffer);
-  if (dotColumns)
+  if (isDots())
     return e.load(lhs.buffer, b.add(starts[0], offset), depth);
   if (depth == 1)
     return e.splat(memref::LoadOp::create(b, lhs.buffer, b.add(starts[0], offset)), registerLanes);
@@ -211,7 +210,7 @@ Value RegisterTile::loadRows(ArrayRef<Value> starts, Value offset) {
 }
 
 Value RegisterTile::loadColumn(Value start, int64_t number) {
-  int64_t elements = dotColumns ? depth : registerLanes * depth / rowsAtOnce;
+  int64_t elements = columnsPerRegister * depth / rowsAtOnce;
   return vector::LoadOp::create(b, VectorType::get(elements, elementOf(rhs.buffer)), rhs.buffer,
                                 b.add(start, number * elements));
 }

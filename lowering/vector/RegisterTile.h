@@ -39,7 +39,7 @@ public:
   /// The sums of tile `number` of the block, row by row, in registers of `lanes()`. Each row's
   /// start from `bias`, unless that is empty.
   SmallVector<Value> multiply(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias);
-  bool canStartFromBias() const { return rowsAtOnce == 1 && !dotColumns && !isScreened(); }
+  bool canStartFromBias() const { return rowsAtOnce == 1 && !isDots() && !isScreened(); }
 
 private:
   const Access &input(size_t number) const { return *nest.anchor->inputs[number]->access; }
@@ -47,7 +47,8 @@ private:
                                 SmallVector<Value> registers);
   SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers);
   SmallVector<Value> foldDots(ArrayRef<Value> registers);
-  int64_t sumsPerRow() const { return dotColumns ? dotColumns : usedWidth / registerLanes; }
+  bool isDots() const { return columnsPerRegister == 1; }
+  int64_t sumsPerRow() const { return usedWidth / columnsPerRegister; }
   SmallVector<Value> followSchedule(SmallVector<Value> registers);
   SmallVector<Value> addQuad(Value quad, ValueRange sums);
   bool hasPlainOffsets() const { return codes.steps == Shape{1}; }
@@ -71,8 +72,8 @@ private:
   int64_t width, depth, rowsAtOnce, registerLanes;
   /// Less than `width` if the product has so few columns that whole registers would be idle.
   int64_t usedWidth;
-  /// If each column has a register of its own, whose lanes run along the sum, how many there are.
-  int64_t dotColumns = 0;
+  /// As many as it has lanes, or 1 if those run along the sum.
+  int64_t columnsPerRegister;
   int64_t prefetchPanels = 1;
   SmallVector<int> summed;
 

@@ -24,9 +24,9 @@ Tiling::Tiling(const Nest &nest, const RegisterTile &registers)
   // That pays where it leaves many of few registers idle.
   constexpr int64_t mostPanels = 4;
   int64_t count = columns.valueOr(0),
-          rest = Dim(count % panelWidth).roundUp(registers.lanes()).value();
-  if (count > panelWidth && 2 * rest <= panelWidth && count <= mostPanels * panelWidth)
-    lastWidth = rest;
+          rest = usedWidthOfLast(columns, panelWidth, registers.lanes());
+  narrowsLastPanel =
+      count > panelWidth && 2 * rest <= panelWidth && count <= mostPanels * panelWidth;
 }
 
 bool Tiling::dividesLines(const Nest &nest, int64_t height) const {

@@ -24,8 +24,8 @@ struct Tiling {
   Dim runs = 1, run;
   /// Less than the tile's width if that is wider than such a group.
   int64_t panelWidth;
-  /// The columns that the last panel computes, if it has a narrower tile of its own.
-  int64_t lastWidth = 0;
+  /// Whether the last panel has a narrower tile of its own.
+  bool narrowsLastPanel = false;
   /// A tile goes through a strip of panels before the ops that follow the product.
   int64_t panelsPerStrip = 1;
   /// Whether those ops take the sums straight from the registers.

@@ -11,15 +11,16 @@ def _all_pairs(case):
     return [case.given(codes.astype(U8).view(case.pick(I8, U8))) for codes in np.mgrid[:256, :256]]
 
 
+def _grid(case, dtype):
+    scale = case.pick(0.1, 0.2, 0.25, *case.random.uniform(0.01, 0.3, 6))
+    return [case.constant(np.float32(scale)), case.operand([], dtype, data.zero_points, True)]
+
+
 def residual_sum(case):
     """Every pair of codes. Scales in simple ratios make many sums land on ties."""
 
-    def grid(dtype):
-        scale = case.pick(0.1, 0.2, 0.25, *case.random.uniform(0.01, 0.3, 6))
-        return [case.constant(np.float32(scale)), case.operand([], dtype, data.zero_points, True)]
-
     def real(codes):
-        return case.op("dequantize", [codes, *grid(codes.dtype)], dtype=F32)
+        return case.op("dequantize", [codes, *_grid(case, codes.dtype)], dtype=F32)
 
     left, right = _all_pairs(case)
     if case.index % 2:
@@ -31,7 +32,7 @@ def residual_sum(case):
     if case.chance(0.3):
         total = case.op("elementwise max", [total, case.constant(np.float32(0))])
     dtype = case.pick(I8, U8)
-    case.output(case.op("quantize", [total, *grid(dtype)], dtype=dtype))
+    case.output(case.op("quantize", [total, *_grid(case, dtype)], dtype=dtype))
 
 
 def normalized_codes(case):
@@ -39,11 +40,7 @@ def normalized_codes(case):
     dtype, channels = case.pick(I8, U8), case.pick(1, 5, 32, 64, 80, 200)
     codes = np.repeat(np.arange(256).astype(U8).view(dtype)[:, None], channels, 1)
 
-    def grid(dtype):
-        scale = case.pick(0.1, 0.25, *case.random.uniform(0.01, 0.3, 6))
-        return [case.constant(np.float32(scale)), case.operand([], dtype, data.zero_points, True)]
-
-    x = case.op("dequantize", [case.given(codes), *grid(dtype)], dtype=F32)
+    x = case.op("dequantize", [case.given(codes), *_grid(case, dtype)], dtype=F32)
     for name in case.pick(["mul", "add"], ["mul", "add"], ["add"], ["add", "mul", "add"]):
         factors = case.random.normal(size=case.pick([channels], [channels], []))
         if case.index % 4 == 3:
@@ -53,7 +50,7 @@ def normalized_codes(case):
     if case.chance(0.4):
         x = case.op("elementwise max", [x, case.constant(np.float32(0))])
     dtype = case.pick(I8, U8)
-    case.output(case.op("quantize", [x, *grid(dtype)], dtype=dtype))
+    case.output(case.op("quantize", [x, *_grid(case, dtype)], dtype=dtype))
 
 
 def fixed_point_sum(case):
