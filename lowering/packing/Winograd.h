@@ -22,10 +22,10 @@ constexpr int64_t results = 4, points = 6, taps = 3;
 constexpr double inverseOfNine = 0x38e38e39;
 
 /// Only the last result along an axis needs the last point. So where four does not divide a side,
-/// this many tiles can give three results from five points. They still read six inputs, so the last
-/// tile is whole.
+/// this many tiles can give three results from five points. They still read six inputs, so a whole
+/// tile must fit behind them.
 inline int64_t shortTilesAlong(int64_t side) {
-  return std::min(-side & (results - 1), (side - 1) / results);
+  return std::min(-side & (results - 1), std::max<int64_t>(side - results, 0) / (results - 1));
 }
 
 /// Bt and At, with few operations. Values are integers or vectors of them.

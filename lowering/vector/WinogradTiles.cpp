@@ -19,12 +19,15 @@ void WinogradTiles::allowShortTiles() {
   if (shortTiles[1] + shortTiles[2] == 0)
     return;
   int64_t rows = grid[1].value(), columns = grid[2].value();
-  auto rankOfTile = [&](int32_t tile) {
+  enum Kind { TallNarrow, TallWide, LowWide, LowNarrow };
+  auto kindOf = [&](int32_t tile) {
     bool isWide = tile % columns >= shortTiles[2];
-    return tile / columns % rows >= shortTiles[1] ? int{isWide} : 3 - int{isWide};
+    if (tile / columns % rows >= shortTiles[1])
+      return isWide ? TallWide : TallNarrow;
+    return isWide ? LowWide : LowNarrow;
   };
   order = llvm::to_vector(llvm::seq(static_cast<int32_t>(count().value())));
-  llvm::stable_sort(order, [&](int32_t x, int32_t y) { return rankOfTile(x) < rankOfTile(y); });
+  llvm::stable_sort(order, [&](int32_t x, int32_t y) { return kindOf(x) < kindOf(y); });
 }
 
 std::pair<Value, Value> WinogradTiles::needing(Value point, Value tiles) {
@@ -34,10 +37,9 @@ std::pair<Value, Value> WinogradTiles::needing(Value point, Value tiles) {
   auto ifLast = [&](int axis, const Dim &last, Value otherwise) {
     return b.select(b.less(at[axis - 1], b.index(winograd::points - 1)), otherwise, b.index(last));
   };
-  Dim tallLines = grid[0] * (grid[1] - shortTiles[1]), tall = tallLines * grid[2];
-  Dim onlyWide = grid[0] * shortTiles[1] * (grid[2] - shortTiles[2]);
-  return {ifLast(2, tallLines * shortTiles[2], b.index(0)),
-          ifLast(1, tall, ifLast(2, tall + onlyWide, tiles))};
+  Dim tallLines = grid[0] * (grid[1] - shortTiles[1]), tallNarrow = tallLines * shortTiles[2];
+  Dim tall = tallLines * grid[2], lowWide = grid[0] * shortTiles[1] * (grid[2] - shortTiles[2]);
+  return {ifLast(2, tallNarrow, b.index(0)), ifLast(1, tall, ifLast(2, tall + lowWide, tiles))};
 }
 
 /// The last tile along an axis moves back to end with it, and may repeat a few results.

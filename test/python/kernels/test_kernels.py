@@ -178,6 +178,12 @@ def test_the_codes_decide_whether_a_block_is_listed(family, target, is_listed, s
     check(family, seed, [0], target, calls=1)
 
 
+def test_short_tiles_cover_each_side(seed):
+    program = Program(generate(fast_paths.each_short_side, seed, range(32)))
+    assert str(qnn.lower(parse(program), to="linalg", target="avx2")).count("form = winograd") >= 30
+    check(fast_paths.each_short_side, seed, range(32), "avx2", calls=1)
+
+
 def test_tiles_equal_the_reference(seed):
     program = Program(generate(fast_paths.tiled, seed, range(10)))
     assert str(qnn.lower(parse(program), to="vector", target="amx")).count("ldtilecfg") >= 8

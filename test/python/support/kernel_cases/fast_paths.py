@@ -112,6 +112,14 @@ def short_tiles(case):
     _keep_size(case, x, *_trained(case, shape, w_type), (1, 1))
 
 
+def each_short_side(case):
+    """Every side from 4 to 19 on each axis, also where few pixels lie behind the short tiles."""
+    side = 4 + case.index // 2 % 16
+    sides = [side, 4 * (16 // -(-side // 4))][:: case.in_turn([1, -1])]
+    x = case.input([1, *sides, 32], U8, data.extreme)
+    _keep_size(case, x, *_trained(case, (528, 3, 3, 32), I8))
+
+
 def dilated(case):
     x_type, w_type = case.in_turn(PAIRINGS)
     dilations, groups = case.pick((2, 2), (2, 2), (3, 3), (1, 2), (4, 1)), case.pick(1, 1, 2)
