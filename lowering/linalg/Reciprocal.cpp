@@ -19,7 +19,7 @@ struct Reciprocal {
 
   float times(float x) const { return std::fma(x, high, x * low); }
   /// The inputs of a generic, whose `quotientOf` is the same product.
-  GenericBuilder times(GraphBuilder &graph, Value x) const {
+  GenericBuilder withOperands(GraphBuilder &graph, Value x) const {
     GenericBuilder generic(graph, shapeOf(x));
     Type f32 = graph.builder.getF32Type();
     return generic.input(x).input(graph.scalar(high, f32)).input(graph.scalar(low, f32));
@@ -64,8 +64,8 @@ bool givesSameQuotients(const Reciprocal &reciprocal) {
 }
 
 /// Whether all elements of `value` below 2^-98 lead to the same results. A sum on the way is either
-/// the same for all of them, or at most 2^26 times as large. `exp` gives 1 for anything below
-/// 2^-26.
+/// the same for all of them, or at most 2^26 times as large. After two, they still vanish beside 1,
+/// and `exp` gives 1 for them. The limit on steps only keeps the search short.
 bool ignoresTinyElements(Value value, int sumsLeft = 2, int stepsLeft = 6) {
   return stepsLeft > 0 && llvm::all_of(value.getUsers(), [&](Operation *user) {
            auto isFunction = [&](Function function) {
@@ -95,7 +95,7 @@ Value quantizeByConstant(GraphBuilder &graph, QuantizeOp op,
   if (!scale || !elementOf(op.getInput()).isF32() || !elementOf(op).isInteger(8) ||
       !givesSameCodes(Reciprocal(*scale)))
     return {};
-  GenericBuilder generic = Reciprocal(*scale).times(graph, op.getInput());
+  GenericBuilder generic = Reciprocal(*scale).withOperands(graph, op.getInput());
   addParameter(generic, op.getZeroPoint(), rankOf(op));
   return generic.map(elementOf(op),
                      [&](ArrayRef<Scalar> x) { return toCode(quotientOf(x), x[3]); });
@@ -110,7 +110,8 @@ void replaceDivision(ElementwiseOp op) {
     return;
   OpBuilder builder(op);
   GraphBuilder graph(builder, op.getLoc());
-  op.replaceAllUsesWith(Reciprocal(*divisor).times(graph, dividend).map(elementOf(op), quotientOf));
+  op.replaceAllUsesWith(
+      Reciprocal(*divisor).withOperands(graph, dividend).map(elementOf(op), quotientOf));
   op.erase();
 }
 

@@ -47,7 +47,7 @@ enum class Shuffle : uint8_t {
   None,
   /// `vpshufb`
   Bytes,
-  /// `vpermi2d`
+  /// `vpermi2w`
   Words,
   /// `tbx`
   Table,

@@ -49,17 +49,16 @@ public:
   }
 
   Work emit() {
-    e.start(nest, channel, vectorLanes);
+    e.start(nest, channel, chooseLanes());
     along = outer.back();
     groups = groupCells(window.size() == 2 ? nest.sizes[window[0]].value() : 1,
                         nest.sizes[window.back()].value(), dot.depth);
     auto count = static_cast<int64_t>(groups.size());
-    LineTiles tiles(e, along, e.target.lanes() == vectorLanes ? 8 : count > 8 ? 4 : 5);
-    int64_t cost = (3 * count + nest.cost()) * vectorLanes / e.target.lanes();
+    LineTiles tiles(e, along, widestTile());
+    int64_t cost = (3 * count + nest.cost()) * e.lanes / e.target.lanes();
     return tiles.forVectors(cost, [&](Value first) {
       // The last vector moves back to end with the channels.
-      Point point =
-          e.origin().with(channel, b.min(first, b.index(nest.sizes[channel] - vectorLanes)));
+      Point point = e.origin().with(channel, b.min(first, b.index(nest.sizes[channel] - e.lanes)));
       auto taps = llvm::map_to_vector(
           groups, [&](const CellGroup &group) { return interleaveWeights(point, group); });
       tiles.forTiles(point, [&](ArrayRef<Point> pixels) { emitTile(pixels, taps); });
@@ -70,6 +69,21 @@ private:
   using Registers = SmallVector<Value, 2>;
 
   bool takesBytes() const { return form.weightBits == 8 && e.target.dot.depth == 4; }
+
+  /// With 512 bits, two registers of channels interleave in fewer steps than each alone.
+  int64_t chooseLanes() const {
+    int64_t channels = nest.sizes[channel].value(), twice = 2 * vectorLanes;
+    bool fitsTwice = channels >= twice &&
+                     7 * llvm::alignTo(channels, twice) <= 8 * llvm::alignTo(channels, vectorLanes);
+    return e.target.lanes() == vectorLanes && takesBytes() && fitsTwice ? twice : vectorLanes;
+  }
+
+  /// The sums share the registers with the weights.
+  int64_t widestTile() const {
+    if (e.target.lanes() < vectorLanes)
+      return groups.size() > 8 ? 4 : 5;
+    return e.lanes > vectorLanes && groups.size() > 3 ? 5 : 8;
+  }
 
   Point cellOf(const Point &point, const CellGroup &group, int64_t number) const {
     return point
@@ -103,7 +117,7 @@ private:
 
   Registers split(Value lanes) {
     Registers registers;
-    for (int64_t first = 0; first < vectorLanes; first += e.target.lanes())
+    for (int64_t first = 0; first < e.lanes; first += e.target.lanes())
       registers.push_back(e.slice(lanes, first, e.target.lanes()));
     return registers;
   }
@@ -114,7 +128,7 @@ private:
   }
 
   Registers interleaveWeights(const Point &point, const CellGroup &group) {
-    Scalar all(b, e.zeros(vectorLanes, b.getI32Type()));
+    Scalar all(b, e.zeros(e.lanes, b.getI32Type()));
     for (int64_t cell : llvm::seq(group.count)) {
       Scalar weight(b, e.vector(weights, cellOf(point, group, cell)));
       weight = weight.resize(form.weightBits).resize(dot.operandBits).resize(32, true);
@@ -133,10 +147,30 @@ private:
     return {b, e.pin(repeated.make<vector::ShuffleOp>(repeated, repeated.like(0), order))};
   }
 
+  /// Each 16 bytes take four channels of every cell, and then transpose them.
+  Registers permuteCells(ArrayRef<Value> cells) {
+    auto pairFrom = [&](size_t first) {
+      auto cell = [&](size_t number) { return cells[std::min(number, cells.size() - 1)]; };
+      return Scalar(b, e.join({cell(first), cell(first + 1)})).recast(32);
+    };
+    Value low = pairFrom(0), high = pairFrom(2);
+    auto last = static_cast<int64_t>(cells.size()) - 1;
+    return llvm::map_to_vector<2>(llvm::seq<int64_t>(2), [&](int64_t half) {
+      Value quads = e.pin(e.shuffle(low, high, vectorLanes, [&](int64_t i) {
+        return std::min(i % 4, last) * 8 + half * 4 + i / 4;
+      }));
+      Value bytes = Scalar(b, quads).recast(8);
+      return e.pin(e.shuffle(bytes, bytes, 4 * vectorLanes,
+                             [](int64_t i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; }));
+    });
+  }
+
   Registers interleaveCodes(const Point &point, const CellGroup &group) {
     auto cells = llvm::map_to_vector<4>(llvm::seq(group.count), [&](int64_t cell) {
       return e.vector(codes, cellOf(point, group, cell));
     });
+    if (e.lanes > vectorLanes)
+      return permuteCells(cells);
     int64_t lanes = e.target.lanes();
     if (dot.depth == 2 && lanes < vectorLanes) {
       // Channels 0-3 and 8-11 lie in the lower half, so that unpacking puts all in order.

@@ -195,8 +195,12 @@ Value Emitter::compute(const Node *node, const Point &point) {
     return b.add(splat(first, lanes),
                  b.mul(steps, splat(b.index(node->access->strides[vectorLoop]), lanes)));
   }
+  if (tables.contains(node)) {
+    lookUp(node, point);
+    return value(node, point);
+  }
   if (node->kind != Node::Compute)
-    return tables.contains(node) ? lookUp(node, point) : load(node, point);
+    return load(node, point);
   if (Value word = wordOfWide(node, point))
     return word;
   // One instruction, since a call sets the rounding mode.
@@ -274,6 +278,8 @@ void Emitter::computeTogether(const Node *node, ArrayRef<Point> points) {
   };
   if (llvm::all_of(points, isKnown) || narrowTogether(node, points))
     return;
+  if (tables.contains(node))
+    return lookUp(node, points);
   for (const Node *operand : node->operands)
     computeTogether(operand, points);
   for (const Point &point : points)

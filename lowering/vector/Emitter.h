@@ -177,7 +177,9 @@ private:
   Value loadEvery(Value buffer, Value first, int64_t stride);
   /// If `node` is a gather that `lookUp` can do, puts its table in registers.
   void loadTable(const Node &node);
-  Value lookUp(const Node *node, const Point &point);
+  bool isLookedUp(const Node *codes) const;
+  /// Supplies such a gather at all points.
+  void lookUp(const Node *node, ArrayRef<Point> points);
 
   exec::RoutineOp routine;
   DenseMap<unsigned, Value> symbols;

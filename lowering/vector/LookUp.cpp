@@ -6,7 +6,7 @@
 namespace qnn {
 namespace {
 
-constexpr int64_t tableBytes = 256, shuffleLanes = 16;
+constexpr int64_t tableBytes = 256, shuffleLanes = 16, wideLanes = 64;
 
 Scalar call(IndexBuilder &b, StringRef intrinsic, ValueRange operands) {
   return {b, LLVM::CallIntrinsicOp::create(b, operands.back().getType(), b.getStringAttr(intrinsic),
@@ -14,14 +14,22 @@ Scalar call(IndexBuilder &b, StringRef intrinsic, ValueRange operands) {
                  .getResult(0)};
 }
 
-/// Two permutations find the word that holds each byte, and a shift finds the byte.
-Value permuteWords(IndexBuilder &b, ArrayRef<Value> table, Value codes) {
-  constexpr StringRef permute = "llvm.x86.avx512.vpermi2var.d.512";
-  Scalar index = Scalar(b, codes).resize(32, /*isUnsigned=*/true), word = index >> 2;
-  Scalar found = (index < 128)
-                     .select(call(b, permute, {table[0], word, table[1]}),
-                             call(b, permute, {table[2], word, table[3]}));
-  return found.make<arith::ShRUIOp>(found, (index << 3) & 31).resize(8);
+/// For the even and for the odd ones of 64 codes, two permutations find the word that holds the
+/// entry. A shuffle then picks its byte.
+Value permuteWords(Emitter &e, ArrayRef<Value> table, Value codes) {
+  constexpr StringRef permute = "llvm.x86.avx512.vpermi2var.hi.512";
+  Scalar pairs = Scalar(e.b, codes).recast(16);
+  Scalar wordStarts = Scalar(e.b, e.counting(wideLanes, e.b.getI8Type())) & 14;
+  Scalar places = wordStarts | (Scalar(e.b, codes) & 1);
+  auto entries = [&](int odd) {
+    Scalar word = pairs.shiftRightUnsigned(8 * odd + 1);
+    Scalar words = (pairs << 8 * (1 - odd) >= 0)
+                       .select(call(e.b, permute, {table[0], word, table[1]}),
+                               call(e.b, permute, {table[2], word, table[3]}));
+    return call(e.b, "llvm.x86.avx512.pshuf.b.512", {words.recast(8), places});
+  };
+  Value even = entries(0);
+  return e.shuffle(even, entries(1), wideLanes, [](int64_t i) { return i % 2 * wideLanes + i; });
 }
 
 /// Each half of a register serves half of the table. A shuffle gives 0 for a negative index, so as
@@ -57,13 +65,17 @@ const Node *codesOf(const Node &node) {
              : nullptr;
 }
 
+int64_t codesAtOnce(const Target &target) {
+  return target.shuffle == Shuffle::Words ? wideLanes : shuffleLanes;
+}
+
 } // namespace
 
 void Emitter::loadTable(const Node &node) {
   if (!codesOf(node) || !varies(&node) || portable || target.shuffle == Shuffle::None ||
-      lanes > shuffleLanes)
+      lanes > codesAtOnce(target))
     return;
-  int64_t bytes = target.shuffle == Shuffle::Words ? target.vectorBits / 8 : shuffleLanes;
+  int64_t bytes = codesAtOnce(target);
   SmallVector<Value> parts;
   for (int64_t first = 0; first < tableBytes; first += bytes)
     parts.push_back(vector::LoadOp::create(b, VectorType::get(bytes, node.type),
@@ -71,7 +83,7 @@ void Emitter::loadTable(const Node &node) {
                                            b.add(address(*node.access, origin()), first)));
   if (target.shuffle == Shuffle::Words) {
     for (Value &part : parts)
-      part = vector::BitCastOp::create(b, VectorType::get(bytes / 4, b.getI32Type()), part);
+      part = Scalar(b, part).recast(16);
   } else if (target.shuffle == Shuffle::Bytes) {
     size_t half = parts.size() / 2;
     for (size_t i = 0; i < half; ++i)
@@ -83,13 +95,25 @@ void Emitter::loadTable(const Node &node) {
   tables[&node] = std::move(parts);
 }
 
-Value Emitter::lookUp(const Node *node, const Point &point) {
+bool Emitter::isLookedUp(const Node *codes) const {
+  return llvm::any_of(tables, [&](const auto &table) { return codesOf(*table.first) == codes; });
+}
+
+void Emitter::lookUp(const Node *node, ArrayRef<Point> points) {
   ArrayRef<Value> table = tables.at(node);
-  Value codes = join(SmallVector<Value>(shuffleLanes / lanes, vector(codesOf(*node), point)));
-  return slice(target.shuffle == Shuffle::Words   ? permuteWords(b, table, codes)
-               : target.shuffle == Shuffle::Bytes ? sumDifferences(*this, table, codes)
-                                                  : extendTable(b, table, codes),
-               0, lanes);
+  computeTogether(codesOf(*node), points);
+  for (size_t count = codesAtOnce(target) / lanes; !points.empty();) {
+    ArrayRef<Point> group = points.take_front(count);
+    points = points.drop_front(group.size());
+    Value codes = join(llvm::map_to_vector(llvm::seq(count), [&](size_t i) {
+      return vector(codesOf(*node), group[i % group.size()]);
+    }));
+    Value found = target.shuffle == Shuffle::Words   ? permuteWords(*this, table, codes)
+                  : target.shuffle == Shuffle::Bytes ? sumDifferences(*this, table, codes)
+                                                     : extendTable(b, table, codes);
+    for (auto [number, point] : llvm::enumerate(group))
+      supply(node, point, slice(found, static_cast<int64_t>(number) * lanes, lanes));
+  }
 }
 
 } // namespace qnn

@@ -122,11 +122,12 @@ Value narrowRegisters(Emitter &e, const Narrowing &narrowing, ArrayRef<Value> re
 bool Emitter::narrowTogether(const Node *node, ArrayRef<Point> points) {
   int64_t width = target.lanes();
   std::optional<Narrowing> narrowing = matchNarrowing(*node);
-  if (!target.hasAvx2() || !narrowing || !varies(narrowing->wide) || lanes != vectorLanes ||
+  if (!target.hasAvx2() || !narrowing || !varies(narrowing->wide) ||
+      (lanes != vectorLanes && lanes != 2 * width) ||
       static_cast<int64_t>(points.size()) * lanes < 2 * width)
     return false;
   // If the codes are widened again, LLVM skips the narrowing as far as it can.
-  if (llvm::any_of(nest->nodes, [&](const Node &user) {
+  if (!isLookedUp(node) && llvm::any_of(nest->nodes, [&](const Node &user) {
         return isa_and_nonnull<arith::ExtUIOp, arith::ExtSIOp>(user.op) && user.operands[0] == node;
       }))
     return false;

@@ -59,6 +59,7 @@ def emit_objects(module: ir.Module, target: str, parts: int = 1) -> list[bytes]:
 
 
 def emit_assembly(module: ir.Module, target: str) -> str:
+    """This too uses the module up."""
     text: bytes = _qnn.emit(module, target, 1, True)[0]
     return text.decode()
 

@@ -1,8 +1,8 @@
 // RUN: qnn-opt %s -split-input-file -qnn-lower="to=vector target=avx512-vnni" | FileCheck %s
 
-// Each instruction takes one column of the window, so a tile of four results needs twelve.
+// Each instruction takes one column of the window, so four results in two registers each need 24.
 //    CHECK-LABEL: qnn_exec.routine
-// CHECK-COUNT-12:   "llvm.x86.avx512.vpdpbusd.512"
+// CHECK-COUNT-24:   "llvm.x86.avx512.vpdpbusd.512"
 //      CHECK-NOT:   vpdp
 //          CHECK: qnn_exec.program @depthwise
 func.func @depthwise(%x: tensor<1x6x6x32xui8>) -> tensor<1x4x4x32xi32> {

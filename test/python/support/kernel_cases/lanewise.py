@@ -33,7 +33,7 @@ def _convolve(case, groups, inputs, outputs, window):
 
 def depthwise(case):
     window = case.pick([3, 3], [3, 3], [5, 5], [7, 7], [2, 4], [1, 7], [6, 1], [9], [4], [70])
-    _convolve(case, case.pick(16, 24, case.between(17, 70), 272), 1, case.pick(1, 1, 2), window)
+    _convolve(case, case.pick(16, 24, 32, case.between(17, 70), 272), 1, case.pick(1, 1, 2), window)
 
 
 def shared_registers(case):
