@@ -85,13 +85,25 @@ static size_t contiguousAxes(OpOperand &use) {
   return rank == 5 ? 2 : rank == 4 ? 1 : 0;
 }
 
-View Placement::locateOperand(OpOperand &use) {
+/// A product's kernel cannot choose the axis of its lanes, and would load such an operand one by
+/// one.
+static bool liesAcrossLanes(const View &view) {
+  constexpr int64_t longestShuffledStride = 4;
+  auto isRepeated = [&](size_t axis) { return view.strides[axis] == 0 && view.sizes[axis] != 1; };
+  return !view.sizes.empty() && view.sizes.back().valueOr(vectorLanes) >= vectorLanes &&
+         view.strides.back().valueOr(INT64_MAX) > longestShuffledStride &&
+         llvm::none_of(llvm::seq(view.sizes.size()), isRepeated);
+}
+
+View Placement::locateOperand(OpOperand &use, const Group &group) {
   View view = locate(use.get());
   if (exec::packedKindOf(use.getOwner()))
     return view.isContiguous(contiguousAxes(use)) ? view : materialize(use.get());
   if (exec::hasForm(use.getOwner()->getParentOp(), exec::ProductForm::Scheduled))
     return view.isContiguous(1) ? view : materialize(use.get());
   auto product = dyn_cast<linalg::GenericOp>(use.getOwner());
+  if (product && !exec::productNote.of(product) && group.kind == KernelKind::MatMul)
+    return liesAcrossLanes(view) ? materialize(use.get()) : view;
   if (!product || !exec::productNote.of(product) ||
       exec::hasForm(product, exec::ProductForm::Scheduled) || use.getOperandNumber() > 1)
     return view;
@@ -175,7 +187,8 @@ void Placement::placeKernel(const Group &group) {
         if (grouping.isRecomputed(producer))
           pending.push_back(producer);
         else
-          needed.insert(launch.reads.try_emplace(&use, locateOperand(use)).first->second.buffer);
+          needed.insert(
+              launch.reads.try_emplace(&use, locateOperand(use, group)).first->second.buffer);
       }
     });
   }

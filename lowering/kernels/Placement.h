@@ -50,7 +50,7 @@ private:
   View locateSource(Value value);
   /// Puts `value` in a dense buffer.
   View materialize(Value value);
-  View locateOperand(OpOperand &use);
+  View locateOperand(OpOperand &use, const Group &group);
   void copy(Block *block, Location loc, const View &from, const View &to);
   /// The part of its result that each input of a concat or pad fills.
   SmallVector<View, 1> partsOf(Operation *assembly);
