@@ -102,10 +102,12 @@ View Placement::locateOperand(OpOperand &use, const Group &group) {
   if (exec::hasForm(use.getOwner()->getParentOp(), exec::ProductForm::Scheduled))
     return view.isContiguous(1) ? view : materialize(use.get());
   auto product = dyn_cast<linalg::GenericOp>(use.getOwner());
-  if (product && !exec::productNote.of(product) && group.kind == KernelKind::MatMul)
-    return liesAcrossLanes(view) ? materialize(use.get()) : view;
-  if (!product || !exec::productNote.of(product) ||
-      exec::hasForm(product, exec::ProductForm::Scheduled) || use.getOperandNumber() > 1)
+  if (!product)
+    return view;
+  if (!exec::productNote.of(product))
+    return group.kind == KernelKind::MatMul && liesAcrossLanes(view) ? materialize(use.get())
+                                                                     : view;
+  if (exec::hasForm(product, exec::ProductForm::Scheduled) || use.getOperandNumber() > 1)
     return view;
   // A small right-hand side stays cached even if its rows are far apart.
   constexpr int64_t largestUnpacked = 1 << 16;

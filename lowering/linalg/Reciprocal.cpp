@@ -67,24 +67,21 @@ bool givesSameQuotients(const Reciprocal &reciprocal) {
 /// the same for all of them, or at most 2^26 times as large. After two, they still vanish beside 1,
 /// and `exp` gives 1 for them. The limit on steps only keeps the search short.
 bool ignoresTinyElements(Value value, int sumsLeft = 2, int stepsLeft = 6) {
-  return stepsLeft > 0 && llvm::all_of(value.getUsers(), [&](Operation *user) {
-           auto isFunction = [&](Function function) {
-             return isa<ElementwiseOp>(user) && cast<ElementwiseOp>(user).getFunction() == function;
-           };
-           auto swamps = [](Value term) {
-             return std::abs(Constant(term).splat().value_or(0)) >= 1;
-           };
-           bool isSum = isa<AddOp>(user) || isFunction(Function::Sub);
-           if (isFunction(Function::Exp) || (isSum && llvm::any_of(user->getOperands(), swamps)))
-             return true;
-           auto reduce = dyn_cast<ReduceOp>(user);
-           bool keepsTiny = isSum
-                                ? sumsLeft > 0
-                                : isa<ReshapeOp, TransposeOp>(user) || isFunction(Function::Erf) ||
-                                      (reduce && reduce.getCombiner() == Combiner::Max);
-           return keepsTiny &&
-                  ignoresTinyElements(user->getResult(0), sumsLeft - isSum, stepsLeft - 1);
-         });
+  auto swamps = [](Value term) { return std::abs(Constant(term).splat().value_or(0)) >= 1; };
+  auto ignores = [&](Operation *user) {
+    auto isFunction = [&](Function function) {
+      return isa<ElementwiseOp>(user) && cast<ElementwiseOp>(user).getFunction() == function;
+    };
+    if (isa<AddOp>(user) || isFunction(Function::Sub))
+      return llvm::any_of(user->getOperands(), swamps) ||
+             (sumsLeft > 0 && ignoresTinyElements(user->getResult(0), sumsLeft - 1, stepsLeft - 1));
+    auto reduce = dyn_cast<ReduceOp>(user);
+    if (isa<ReshapeOp, TransposeOp>(user) || isFunction(Function::Erf) ||
+        (reduce && reduce.getCombiner() == Combiner::Max))
+      return ignoresTinyElements(user->getResult(0), sumsLeft, stepsLeft - 1);
+    return isFunction(Function::Exp);
+  };
+  return stepsLeft > 0 && llvm::all_of(value.getUsers(), ignores);
 }
 
 } // namespace

@@ -159,9 +159,7 @@ private:
       Value quads = e.pin(e.shuffle(low, high, vectorLanes, [&](int64_t i) {
         return std::min(i % 4, last) * 8 + half * 4 + i / 4;
       }));
-      Value bytes = Scalar(b, quads).recast(8);
-      return e.pin(e.shuffle(bytes, bytes, 4 * vectorLanes,
-                             [](int64_t i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; }));
+      return e.pin(e.transposeQuads(Scalar(b, quads).recast(8)));
     });
   }
 

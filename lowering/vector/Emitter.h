@@ -104,6 +104,8 @@ public:
   /// Takes `grain` lanes from `x` and from `y` in turn: from the lower half of each 128 bits, and
   /// from the upper. Each result is one instruction.
   SmallVector<Value> zip(Value x, Value y, int64_t grain);
+  /// Transposes each 16 bytes as a square of four by four.
+  Value transposeQuads(Value bytes);
   /// The columns of any few rows, in one vector.
   Value interleave(ArrayRef<Value> rows);
   /// Lane `i` of the result is the sum of the lanes of `vectors[i]`, which are integers.

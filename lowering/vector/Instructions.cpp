@@ -98,6 +98,11 @@ SmallVector<Value> Emitter::zip(Value x, Value y, int64_t grain) {
   return transposeSpans(*this, {x, y}, 128 / Scalar(b, x).bits(), grain);
 }
 
+Value Emitter::transposeQuads(Value bytes) {
+  return shuffle(bytes, bytes, lengthOf(bytes),
+                 [](int64_t i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; });
+}
+
 Value Emitter::interleave(ArrayRef<Value> rows) {
   auto height = static_cast<int64_t>(rows.size());
   int64_t count = lengthOf(rows.front());

@@ -110,21 +110,20 @@ private:
     Cursor upper(b, lhs.buffer, e.address(lhs, starts[0]));
     Cursor lower(b, lhs.buffer, e.address(lhs, starts[1]));
     registers.clearSums();
-    accumulate(summed, b.index(0), b.index(0), b.index(0),
-               [&](Value alongLeft, Value alongRight, Value done) {
-                 e.branch(exists, [&] {
-                   Cursor weights(b, rhs.buffer, b.add(right, alongRight));
-                   registers.multiply(
-                       {{upper + alongLeft, lower + alongLeft}, lhs.strides[rowLoop]},
-                       {{weights, weights + TileRegisters::rowBytes}, rhs.strides[summed.back()]},
-                       /*isLeftSigned=*/false);
-                   prefetchNextPanel(b.add(right, alongRight), turn);
-                 });
-                 Value count = b.min(rowsPerStep, b.sub(height, done));
-                 e.branch(b.less(b.index(0), count),
-                          [&] { finish(before, startsBefore, done, count); });
-                 return b.add(done, count);
-               });
+    auto step = [&](Value alongLeft, Value alongRight, Value done) {
+      e.branch(exists, [&] {
+        Cursor weights(b, rhs.buffer, b.add(right, alongRight));
+        registers.multiply(
+            {{upper + alongLeft, lower + alongLeft}, lhs.strides[rowLoop]},
+            {{weights, weights + TileRegisters::rowBytes}, rhs.strides[summed.back()]},
+            /*isLeftSigned=*/false);
+        prefetchNextPanel(b.add(right, alongRight), turn);
+      });
+      Value count = b.min(rowsPerStep, b.sub(height, done));
+      e.branch(b.less(b.index(0), count), [&] { finish(before, startsBefore, done, count); });
+      return b.add(done, count);
+    };
+    accumulate(summed, b.index(0), b.index(0), b.index(0), step);
     for (int half : {0, 1})
       registers.storeSums(half, {b, sums, b.index(half * stripSums)});
   }

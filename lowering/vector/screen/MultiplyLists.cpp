@@ -30,8 +30,6 @@ private:
   /// Gives each position of the stretch a cache line with its weight for every column. Their order
   /// is the one that `addRecord` undoes.
   void spreadWeights(Value first, Value length) {
-    auto transposed = llvm::map_to_vector(
-        llvm::seq(registerBytes), [](int64_t i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; });
     e.loop(b.index(0), length, quadDepth, [&](Value position) {
       Value quad = b.mul(b.add(first, position), strip.width);
       for (int64_t group = 0; group < screenedStrip; group += registerBytes) {
@@ -40,7 +38,7 @@ private:
           Scalar bytes(b, e.load(strip.weights,
                                  b.add(b.add(panelStarts[panel], quad), column * quadDepth),
                                  registerBytes));
-          return Scalar(b, e.pin(bytes.make<vector::ShuffleOp>(bytes, bytes, transposed)));
+          return Scalar(b, e.pin(e.transposeQuads(bytes)));
         });
         SmallVector<Value> left = e.zip(parts[0], parts[1], 1),
                            right = e.zip(parts[2], parts[3], 1);

@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,13 +86,14 @@ def rewritten(origin: Origin) -> QnnError:
     return QnnError(f"{origin.path} changed while it was being compiled; compile it again")
 
 
-def _is_large(origin: Origin) -> bool:
+def _is_large(origin: Origin, companions: Iterable[str] | None = None) -> bool:
     if origin.path is None:
         return not is_module(origin.source) and len(origin.serialized or b"") > _LARGE_BYTES
     try:
         size = origin.path.stat().st_size
         if size <= _LARGE_BYTES:
-            size += sum(file.stat().st_size for file in origin.files(origin.companions()).values())
+            names = origin.companions() if companions is None else companions
+            size += sum(file.stat().st_size for file in origin.files(names).values())
     except (OSError, ValueError):  # the frontends explain that
         return False
     return size > _LARGE_BYTES
@@ -121,7 +122,7 @@ def _compile(options: Options, origin: Origin, progress: Progress) -> tuple[Arti
         fix_draws(module)
     if not is_module(origin.source):
         codegen.mark_consumable(module)
-    if _is_large(origin):
+    if _is_large(origin, companions):
         gc.collect()  # the importer's graph is cyclic, and holds the source's weights
     trim_heap()
     target = codegen.target_for(module, options.target)
