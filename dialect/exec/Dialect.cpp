@@ -81,7 +81,8 @@ LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int
 
 LogicalResult ProductAttr::verify(function_ref<InFlightDiagnostic()> emitError, ProductForm form,
                                   TileAttr /*tile*/, AffineMapAttr length, StringAttr /*signature*/,
-                                  bool /*declined*/, DenseI64ArrayAttr runs, bool /*skipsZeros*/) {
+                                  bool /*declined*/, DenseI64ArrayAttr runs, bool /*skipsZeros*/,
+                                  bool /*pairs*/) {
   if (length.getValue().getNumResults() != 1 || !holdsDims(length.getValue()))
     return emitError() << "length must be one size in the model's symbols, got " << length;
   if ((form == ProductForm::Scheduled) != static_cast<bool>(runs))

@@ -114,13 +114,15 @@ def Exec_ProductAttr : Exec_Attr<"Product", "product"> {
     `length` is that of the sum in the model, without padding. `signature` is the product's key in
     tuning records; with `declined`, its record ruled out a form that would have been chosen. A
     scheduled product has the lengths of its long and its short `runs`. With `skipsZeros`, many codes
-    are likely to be zero, and the kernel may look for them.
+    are likely to be zero, and the kernel may look for them. With `pairs`, the operands are likely
+    small enough to be added to each other, and the kernel may trade multiplications for that.
   }];
   let parameters = (ins EnumParameter<Exec_ProductForm>:$form, "TileAttr":$tile,
                         "::mlir::AffineMapAttr":$length, "::mlir::StringAttr":$signature,
                         DefaultValuedParameter<"bool", "false">:$declined,
                         OptionalParameter<"::mlir::DenseI64ArrayAttr">:$runs,
-                        DefaultValuedParameter<"bool", "false">:$skipsZeros);
+                        DefaultValuedParameter<"bool", "false">:$skipsZeros,
+                        DefaultValuedParameter<"bool", "false">:$pairs);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

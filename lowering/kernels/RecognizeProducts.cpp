@@ -128,7 +128,7 @@ StringRef keptTapsProblem(linalg::GenericOp op) {
       !elementOf(op.getResult(0)).isInteger(32) || !multipliesAndAdds(op, /*unsignedLhs=*/true))
     return "has another body than `sum + lhs * rhs`";
   Constant weights(op.getInputs()[1]);
-  return weights && !winograd::areSmallEnough(weights)
+  return weights && !winograd::areSmallEnough(weights, exec::productNote.of(op).getPairs())
              ? "has weights too large for Winograd's convolution"
              : "";
 }
@@ -137,7 +137,7 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
   using namespace winograd;
   auto maps = op.getIndexingMapsArray();
   maps.pop_back();
-  bool keepsTaps = maps.size() == 2;
+  bool keepsTaps = maps.size() == 2, isPaired = exec::productNote.of(op).getPairs();
   StringRef otherLoops = "does not have the loops of Winograd's convolution";
   if (op.getNumParallelLoops() != 4 ||
       static_cast<int>(op.getNumLoops()) != (keepsTaps ? tapLoops : loops) || maps.empty() ||
@@ -155,8 +155,8 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
                           : inputMaps(width, {count, channels, outputs / count}, op.getContext())))
     return otherLoops;
   if ((count > 1 && (keepsTaps || outputs % (count * width) != 0)) ||
-      (keepsTaps && channels % vectorLanes != 0) || result[1].valueOr(results) < results ||
-      result[2].valueOr(results) < results ||
+      (keepsTaps && channels % vectorLanes != 0) || (isPaired && channels % pairedAtOnce != 0) ||
+      result[1].valueOr(results) < results || result[2].valueOr(results) < results ||
       summed != (keepsTaps ? Shape{taps, taps, pairs, 2}
                            : Shape{points, points, pairs, 2, points, points}))
     return "has sizes that Winograd's convolution does not take";
@@ -179,6 +179,9 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
   bool movesBack = !result[1].isMultipleOf(results) || !result[2].isMultipleOf(results);
   if (weights && movesBack && !areTransformed(weights))
     return "has weights that are not the transform of a 3x3 window";
+  if (weights && isPaired &&
+      !weights.all([](double weight) { return std::abs(weight) <= largestWeight(true, false); }))
+    return "has weights too large to multiply in pairs";
   return "";
 }
 

@@ -29,7 +29,7 @@ void dropTexts(exec::KernelOp kernel) {
     MLIRContext *context = plan.getContext();
     return exec::ProductAttr::get(context, plan.getForm(), plan.getTile(), plan.getLength(),
                                   StringAttr::get(context, "shared"), plan.getDeclined(),
-                                  plan.getRuns(), plan.getSkipsZeros());
+                                  plan.getRuns(), plan.getSkipsZeros(), plan.getPairs());
   });
   replacer.recursivelyReplaceElementsIn(kernel);
   kernel.walk([](cf::AssertOp check) { check.setMsg("shared"); });

@@ -16,7 +16,11 @@ public:
 
   Type type() const { return value.getType(); }
   bool isFloat() const { return isa<FloatType>(getElementTypeOrSelf(value)); }
-  unsigned bits() const { return getElementTypeOrSelf(value).getIntOrFloatBitWidth(); }
+  unsigned bits() const {
+    Type element = getElementTypeOrSelf(value);
+    return element.isIndex() ? IndexType::kInternalStorageBitWidth
+                             : element.getIntOrFloatBitWidth();
+  }
   ImplicitLocOpBuilder &builder() const { return *b; }
 
   /// A constant of this type.

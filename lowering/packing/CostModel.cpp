@@ -59,7 +59,7 @@ int64_t bestVectors(const Plan &plan, const Target &target) {
     int64_t padded = sizes.columns.roundUp(width).valueOr(guess + width / 2);
     double cost = static_cast<double>(padded) * slowdown[vectors - 1] *
                   (panelBytes * vectors > 2 * cachedBytes ? 1.2 : 1);
-    if (cost < lowest)
+    if (cost < lowest && (!plan.skipsZeros || screenedStrip % width == 0))
       std::tie(best, lowest) = std::pair(vectors, cost);
   }
   return best;
@@ -75,9 +75,10 @@ int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
                                                         : cachedBytes / rowBytes;
   blockRows = std::max(blockRows, 8 * tile.rows);
   // Each block of a screened product has a base row, and fetches or spreads all the weights.
-  bool isScreened = plan.skipsZeros || plan.form == exec::ProductForm::Screened;
+  bool isScreened = plan.skipsZeros || (plan.pairs && plan.form == exec::ProductForm::Panels) ||
+                    plan.form == exec::ProductForm::Screened;
   if (isScreened)
-    blockRows = std::max<int64_t>(blockRows, 96);
+    blockRows = std::max<int64_t>(blockRows, plan.pairs ? 128 : 96);
   // Threads need enough tasks to share.
   int64_t others = sizes.batches.valueOr(1) *
                    llvm::divideCeilSigned(columns, isScreened ? screenedStrip : tile.columns());
@@ -115,9 +116,17 @@ int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors) {
                              addressRegisters);
 }
 
+int64_t mostPairedRows(int64_t vectors) {
+  // Beside the sums there are two steps of weights, two of a row, and the two factors.
+  constexpr int64_t registers = 32, others = 4;
+  return (registers - others - 2 * vectors) / vectors;
+}
+
 Tile bestTile(const Plan &plan, const Target &target) {
   Tile tile{};
-  tile.vectors = usesTiles(plan, target) ? 2 : bestVectors(plan, target);
+  tile.vectors = plan.pairs && plan.form == exec::ProductForm::Panels ? screenedStrip / vectorLanes
+                 : usesTiles(plan, target)                            ? 2
+                                                                      : bestVectors(plan, target);
   tile.rows = mostRows(plan, target, tile.vectors);
   tile.blockRows = bestBlockRows(plan, tile);
   return tile;
@@ -181,16 +190,42 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
   return target.hasAvx2() && !target.hasTiles && facts.sizes.batches == 1 && !facts.isBatched &&
          facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
-         columns >= (hasVnni ? 8 : 2) * screenedStrip && length * columns >= fewestWeights &&
-         length <= longestScreenedSum && facts.channels % quadDepth == 0 &&
-         length % listedAtOnce == 0;
+         columns >= (hasVnni ? 8 : 2) * screenedStrip &&
+         length * columns >= (hasVnni ? 4 : 1) * fewestWeights && length <= longestScreenedSum &&
+         facts.channels % quadDepth == 0 && length % listedAtOnce == 0;
+}
+
+bool pairingPays(const ProductFacts &facts, const Target &target) {
+  constexpr int64_t shortestSum = 192, fewestColumns = 256, fewestRows = 56;
+  int64_t length = facts.sizes.length.valueOr(0);
+  return target.hasSpareAdders && facts.hasSmallWeights && facts.sizes.batches == 1 &&
+         !facts.isBatched && facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
+         facts.sizes.columns.valueOr(0) >= fewestColumns && facts.channels % quadDepth == 0 &&
+         length >= shortestSum && length <= longestScreenedSum;
+}
+
+bool areSmall(ArrayRef<int64_t> weights) {
+  // Then about one in five of a panel's steps has such a weight.
+  constexpr int64_t large = 88, oneIn = 1200;
+  auto count = static_cast<int64_t>(weights.size());
+  int64_t mean = llvm::sum_of(weights) / std::max<int64_t>(count, 1);
+  return oneIn * llvm::count_if(weights, [&](int64_t x) { return std::abs(x - mean) > large; }) <
+         count;
+}
+
+int64_t cyclesToBeat(const Target &target, int64_t length, int64_t columns) {
+  return length * columns / (2 * quadDepth * target.lanes());
+}
+
+QuadCycles quadCycles(const Target &target) {
+  // Measured on Zen 5. Those of narrower registers are counted from their instructions.
+  return target.vectorBits > 256 ? QuadCycles{14, 13, 14, 4} : QuadCycles{40, 20, 20, 4};
 }
 
 SparseCycles sparseCycles(const Target &target) {
-  // Measured on Zen 3, where an instruction of the same speed stood in for VNNI's. Those of wider
-  // registers are counted from their instructions.
+  // Measured on Zen 3. Those of wider registers are counted from their instructions.
   bool isWide = target.vectorBits > 256;
-  return {target.lanes() * (target.hasVnni() ? 20 : 9) / 2, 5, 4, isWide ? 16 : 20, 24, 3};
+  return {target.lanes() * 9 / 2, 5, 4, isWide ? 16 : 20, 24, 3};
 }
 
 bool beatsAnySchedule(const Plan &screened) {

@@ -11,6 +11,7 @@ namespace qnn::cost {
 int64_t mostVectors(const Plan &plan, const Target &target);
 int64_t mostRows(const Plan &plan, const Target &target, int64_t vectors);
 
+int64_t mostPairedRows(int64_t vectors);
 Tile bestTile(const Plan &plan, const Target &target);
 /// How many narrow groups to treat as one so that they fill the lanes.
 int64_t groupsToMerge(const ProductFacts &facts, const Target &target, int64_t depth);
@@ -28,6 +29,32 @@ bool screeningPays(const ProductFacts &facts, const Plan &plan);
 int64_t mostScreenedRows(const Plan &plan);
 /// Whether it is worth looking for zeros among the codes.
 bool skippingPays(const ProductFacts &facts, const Target &target);
+/// Whether it is worth trying to multiply bytes in pairs.
+bool pairingPays(const ProductFacts &facts, const Target &target);
+/// Of a sample of signed weights.
+bool areSmall(ArrayRef<int64_t> weights);
+
+/// With VNNI, a smaller block is not looked at.
+constexpr int64_t fewestScreenedRows = 24;
+/// What register tiles take for one row.
+int64_t cyclesToBeat(const Target &target, int64_t length, int64_t columns);
+/// What listed quads take.
+struct QuadCycles {
+  /// For a cache line of codes.
+  int64_t listedLine;
+  /// For each strip: to multiply four entries, to begin a list, and to fetch a line of weights.
+  int64_t fourEntries, list, weightLine;
+};
+QuadCycles quadCycles(const Target &target);
+/// What pairs take, in hundredths of a cycle. Measured on Zen 5.
+struct PairCycles {
+  /// For one row and one panel: each step, what a plain one adds, and each outlier.
+  int64_t step, plainStep, outlier;
+  /// For each step of one panel, for each step of one row, and for each row.
+  int64_t scannedStep, pairedStep, pairedRow;
+};
+constexpr PairCycles pairCycles{465, 300, 800, 2200, 250, 4000};
+
 /// What a kernel weighs when it decides whether to skip the zeros of a block.
 struct SparseCycles {
   /// How many products the dense path does in a cycle, and how many codes are listed in one.

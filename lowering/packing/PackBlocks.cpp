@@ -197,7 +197,8 @@ exec::ProductAttr planTiles(const Target &target, DictionaryAttr records, const 
   return exec::ProductAttr::get(
       context, exec::ProductForm::Panels,
       exec::TileAttr::get(context, tile.vectors, tile.rows, tile.blockRows),
-      AffineMapAttr::get(mapOf(length, context)), name, false, DenseI64ArrayAttr(), false);
+      AffineMapAttr::get(mapOf(length, context)), name, /*declined=*/false, DenseI64ArrayAttr(),
+      /*skipsZeros=*/false, /*pairs=*/false);
 }
 
 void packBlockProducts(func::FuncOp model, const Target &target, DictionaryAttr records) {

@@ -58,10 +58,14 @@ Tile tileFor(const ProductFacts &facts, const Plan &plan, const Target &target,
     tile.rows = std::clamp<int64_t>(record[1], 1, cost::mostRows(plan, target, tile.vectors));
     tile.blockRows = std::clamp<int64_t>(record[2], tile.rows, 1 << 20);
   }
+  if (plan.pairs)
+    tile.rows = std::min(tile.rows, cost::mostPairedRows(tile.vectors));
   if (plan.form == ProductForm::Screened)
     tile = {screenedStrip / vectorLanes, 1, tile.blockRows};
   if (plan.form == ProductForm::Screened || plan.skipsZeros)
     tile.blockRows = std::min(tile.blockRows, cost::mostScreenedRows(plan));
+  else if (plan.pairs && plan.form == ProductForm::Panels)
+    tile.blockRows = std::min<int64_t>(tile.blockRows, 256);
   // Each group has whole panels.
   while (plan.form == ProductForm::Winograd && facts.sizes.batches != 1 &&
          !plan.sizes.columns.isMultipleOf(tile.columns()))
@@ -80,8 +84,14 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
                                  DictionaryAttr records) {
   SmallVector<Plan, 3> candidates, plans;
   bool readsWeights = facts.isQuantized && facts.hasKnownWeights;
-  if (readsWeights && cost::winogradPays(facts, target))
-    candidates.emplace_back(winogradPlan(facts)).keepsTaps = !cost::storesTransformed(facts);
+  if (readsWeights && cost::winogradPays(facts, target)) {
+    Plan plan = winogradPlan(facts);
+    plan.keepsTaps = !cost::storesTransformed(facts);
+    plan.pairs = target.hasSpareAdders && plan.sizes.length.isMultipleOf(winograd::pairedAtOnce);
+    if (plan.pairs)
+      candidates.push_back(plan);
+    candidates.emplace_back(plan).pairs = false;
+  }
   if (facts.isQuantized && cost::groupsShareRegisters(facts, target))
     candidates.push_back({ProductForm::NarrowGroups, facts.sizes, target.dot.operandBits / 8,
                           facts.sumBytes, target.dot.depth});
@@ -101,6 +111,7 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
       candidates.push_back(screened);
   }
   panels.skipsZeros = skipsZeros && panels.depth == quadDepth;
+  panels.pairs = readsWeights && cost::pairingPays(facts, target);
   candidates.push_back(panels);
 
   MLIRContext *context = records.getContext();

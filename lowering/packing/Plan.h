@@ -15,6 +15,9 @@ constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
 /// zeros, its sum must be a multiple of `listedAtOnce`.
 constexpr int64_t screenedStrip = 64, longestScreenedSum = 1 << 15, listedAtOnce = 16;
 
+/// The tallest tile of bytes that are multiplied in pairs. It is as wide as a screened strip.
+constexpr int64_t pairedRows = 5;
+
 /// Dot products keep a register for each column, and then gather the sums in one.
 inline int64_t mostDotColumns(const Target &target) { return std::min(target.lanes(), 8); }
 
@@ -42,6 +45,8 @@ struct ProductFacts {
   bool hasKnownWeights = false;
   /// Whether the left's zero point is known to be its lowest code, as after a ReLU.
   bool isRectified = false;
+  /// Whether known weights leave room in a byte for a code, apart from a few.
+  bool hasSmallWeights = false;
   /// Whether the right-hand side of a matmul has batch axes.
   bool isBatched = false;
   /// The input channels of each group of a convolution; 0 for a matmul.
@@ -79,7 +84,7 @@ struct Plan {
   bool isDeclined = false;
   /// Whether Winograd's kernel transforms the weights itself.
   bool keepsTaps = false;
-  bool skipsZeros = false;
+  bool skipsZeros = false, pairs = false;
   /// See `cost::scheduleBudget`.
   double scheduleBudget = 0;
 };

@@ -1,6 +1,7 @@
 #include "lowering/packing/ProductBuilder.h"
 
 #include "lowering/graph/SumBounds.h"
+#include "lowering/packing/CostModel.h"
 
 namespace qnn {
 
@@ -51,6 +52,16 @@ static bool isRectified(const Operand &operand) {
   return Constant(operand.zeroPoint).splat() == lowest;
 }
 
+/// As signed bytes.
+static SmallVector<int64_t> sampleOf(Value weights) {
+  constexpr int64_t sampled = 8192;
+  Constant all(weights);
+  SmallVector<int64_t> sample;
+  for (int64_t i = 0; i < all.size(); i += all.size() / sampled | 1)
+    sample.push_back(all.integer(i) - (isUnsigned(elementOf(weights)) ? 128 : 0));
+  return sample;
+}
+
 Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, ProductFacts facts,
                    Operand lhs, Operand rhs, function_ref<Value(ProductBuilder &)> build) {
   facts.elementBytes = byteWidth(elementOf(lhs.values));
@@ -58,6 +69,8 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   facts.isQuantized = static_cast<bool>(lhs.zeroPoint);
   facts.hasKnownWeights = Constant(rhs.values) && Constant(rhs.zeroPoint) && !Constant(lhs.values);
   facts.isRectified = facts.isQuantized && isRectified(lhs);
+  facts.hasSmallWeights =
+      facts.isQuantized && facts.hasKnownWeights && cost::areSmall(sampleOf(rhs.values));
   for (const Plan &plan : planProduct(facts, target, tuningRecords(op))) {
     ProductBuilder product(graph, target, plan, op, lhs, rhs);
     if (Value result = build(product))
@@ -78,7 +91,7 @@ void ProductBuilder::notePlan(Value sums, DenseI64ArrayAttr runs) {
   auto length = AffineMapAttr::get(mapOf(summedLength(op, op->getOperand(1)), context));
   exec::productNote.set(sums.getDefiningOp(),
                         exec::ProductAttr::get(context, plan.form, tile, length, plan.signature,
-                                               plan.isDeclined, runs, plan.skipsZeros));
+                                               plan.isDeclined, runs, plan.skipsZeros, plan.pairs));
 }
 
 /// Whether neighbours along the last axis are rows apart in memory, as in attention's keys.
@@ -211,9 +224,11 @@ Value ProductBuilder::correct(function_ref<Value()> plainSums, function_ref<Valu
   graph.builder.setInsertionPoint(previous ? previous->getNextNode() : &op->getBlock()->front());
   Type i32 = graph.builder.getI32Type();
   Value offset = takeBias(graph, op);
-  if (lhs.hasOffset())
+  bool centers = plan.form == exec::ProductForm::Winograd && !plan.keepsTaps;
+  if (Operand taken = centers ? Operand{lhs.values, graph.flipSign(lhs.zeroPoint)} : lhs;
+      taken.hasOffset())
     offset = graph.sub(offset ? offset : graph.scalar(0, i32),
-                       graph.mul(graph.cast(lhs.zeroPoint, i32), sumOfRhs()));
+                       graph.mul(graph.cast(taken.zeroPoint, i32), sumOfRhs()));
   Value term = rhs.hasOffset() ? rhsTerm() : Value();
   graph.builder.setInsertionPoint(op);
   if (offset)

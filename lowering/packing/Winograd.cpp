@@ -6,21 +6,21 @@ namespace qnn::winograd {
 namespace {
 
 /// Codes are at most 255, and results must stay below 2^25.
-constexpr int64_t largestWeightSum = ((1 << 25) - 1) / 255;
+constexpr int64_t largestResult = (1 << 25) - 1, largestWeightSum = largestResult / 255;
 constexpr std::array<std::array<int64_t, taps>, points> weightTransform{
     {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
 
 /// `[O, 6, 6, C]` as i16, or null if a value or a sum would not fit.
-Value transformWeights(GraphBuilder &graph, const Constant &weights) {
+Value transformWeights(GraphBuilder &graph, const Constant &weights, bool pairs) {
   int64_t outputs = weights.shape().front(), channels = weights.shape().back();
   std::vector<int64_t> transformed(outputs * points * points * channels, 0);
   std::vector<int32_t> row(channels);
   for (int64_t output = 0, next = 0; output < outputs; ++output) {
-    int64_t positive = 0, negative = 0;
+    int64_t magnitudes = 0;
     for (int64_t tap = 0; tap < taps * taps; ++tap) {
       for (int32_t &weight : row) {
         weight = static_cast<int32_t>(weights.integer(next++));
-        (weight > 0 ? positive : negative) += std::abs(weight);
+        magnitudes += std::abs(weight);
       }
       for (int64_t point = 0; point < points * points; ++point) {
         int64_t factor = weightTransform[point / points][tap / taps] *
@@ -30,10 +30,11 @@ Value transformWeights(GraphBuilder &graph, const Constant &weights) {
           sums[channel] += row[channel] * factor;
       }
     }
-    if (std::max(positive, negative) > largestWeightSum)
+    if (magnitudes * middleCode > largestResult)
       return {};
   }
-  if (llvm::any_of(transformed, [](int64_t value) { return std::abs(value) > INT16_MAX; }))
+  if (llvm::any_of(transformed,
+                   [&](int64_t value) { return std::abs(value) > largestWeight(pairs, false); }))
     return {};
   return graph.constant(
       makeNumbers(tensorType({outputs, points, points, channels}, graph.builder.getI16Type()),
@@ -95,7 +96,7 @@ Value convolveTaps(ProductBuilder &product, const Recasting &plain) {
   bool fitsBytes = Constant(weights).all([](double tap) { return tap >= -128 && tap < 128; });
   weights = graph.cast(weights, graph.builder.getIntegerType(fitsBytes ? 8 : 16));
   weights = packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2);
-  if (!areSmallEnough(Constant(weights)))
+  if (!areSmallEnough(Constant(weights), product.plan.pairs))
     return {};
   SmallVector<AffineMap, 6> maps = tapMaps(width, graph.builder.getContext());
   Value codes = plain.input(product);
@@ -110,7 +111,7 @@ Value convolveTaps(ProductBuilder &product, const Recasting &plain) {
 
 Value convolveTransformed(ProductBuilder &product, const Recasting &plain, int64_t groupCount) {
   GraphBuilder &graph = product.graph;
-  Value weights = transformWeights(graph, Constant(plain.weights(product)));
+  Value weights = transformWeights(graph, Constant(plain.weights(product)), product.plan.pairs);
   if (!weights)
     return {};
   Shape shape = plain.stack.resultShape();
@@ -145,7 +146,7 @@ SmallVector<AffineMap, 6> tapMaps(int64_t panelWidth, MLIRContext *context) {
                          context)};
 }
 
-bool areSmallEnough(const Constant &packedTaps) {
+bool areSmallEnough(const Constant &packedTaps, bool pairs) {
   constexpr int64_t largestFactor = 49;
   int64_t panels = packedTaps.shape().front(), width = packedTaps.shape().end()[-2];
   int64_t steps = packedTaps.size() / (panels * width * 2), next = 0, largest = 0;
@@ -163,7 +164,7 @@ bool areSmallEnough(const Constant &packedTaps) {
       if ((magnitude + std::abs(sum)) / 2 > largestWeightSum)
         return false;
   }
-  return largest * largestFactor <= INT16_MAX;
+  return largest * largestFactor <= largestWeight(pairs, true);
 }
 
 bool areTransformed(const Constant &packed) {
@@ -207,7 +208,7 @@ SmallVector<AffineMap, 6> inputMaps(int64_t panelWidth, const Groups &groups,
 }
 
 Scalar term(ArrayRef<Scalar> x) {
-  return x[6] + x[0].resize(32, true) * x[1].resize(32) * x[2] * x[3] * x[4] * x[5];
+  return x[6] + (x[0].resize(32, true) - middleCode) * x[1].resize(32) * x[2] * x[3] * x[4] * x[5];
 }
 
 std::optional<ThreeByThree> viewOf(ConvOp op) {

@@ -21,6 +21,16 @@ namespace qnn::winograd {
 constexpr int64_t results = 4, points = 6, taps = 3;
 constexpr double inverseOfNine = 0x38e38e39;
 
+/// The stored form takes this from each code, which halves the largest transformed input. Only
+/// `middlePoint` notices, by 36 times as much.
+constexpr int64_t middleCode = 128, middlePoint = points + 1;
+/// To multiply in pairs, the channels must be a multiple of this, and a transformed weight must
+/// leave room in 16 bits for a transformed input.
+constexpr int64_t pairedAtOnce = 32;
+constexpr int64_t largestWeight(bool pairs, bool keepsTaps) {
+  return INT16_MAX - (!pairs ? 0 : keepsTaps ? 68 * 255 : 100 * middleCode);
+}
+
 /// Only the last result along an axis needs the last point. So where four does not divide a side,
 /// this many tiles can give three results from five points. They still read six inputs, so a whole
 /// tile must fit behind them.
@@ -74,8 +84,8 @@ bool areTransformed(const Constant &packed);
 /// Where the taps are kept, the loops are (n, y, x, o), the tap (p, q), and a pair and its half.
 constexpr int tapLoops = 8, tapRowLoop = 4;
 SmallVector<AffineMap, 6> tapMaps(int64_t panelWidth, MLIRContext *context);
-/// Whether packed taps prove that the transformed ones fit 16 bits, and the results 26.
-bool areSmallEnough(const Constant &packedTaps);
+/// Whether packed taps prove that the transformed ones are in range, and the results fit 26 bits.
+bool areSmallEnough(const Constant &packedTaps, bool pairs);
 
 /// None unless an ImageStack and a WindowSplit make `op` one.
 std::optional<ThreeByThree> viewOf(ConvOp op);

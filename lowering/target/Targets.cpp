@@ -19,12 +19,14 @@ ArrayRef<Target> allTargets() {
   constexpr SaturatingDot vpmaddubsw512{2}, vpmaddubsw{1};
 
   static const Target targets[] = {
-      {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni",
+      {"avx512-zen", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt",
+                                                   "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words, false, true, "AuthenticAMD"},
+      {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt",
                                                    "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words},
       // Below its subset, so that `host` passes it over until it has been timed on real tiles.
-      {"amx",       x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+amx-tile,+amx-int8",
+      {"amx",       x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt,+amx-tile,+amx-int8",
                                                    "sapphirerapids", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words, true},
-      {"avx-vnni",  x86, "+avx2,+fma,+f16c,+avxvnni", "alderlake",   256, 12, 16, vpdpbusd, vpdpwssd, {}, true, Shuffle::Bytes},
+      {"avx-vnni",  x86, "+avx2,+fma,+f16c,+avxvnni,+popcnt", "alderlake",   256, 12, 16, vpdpbusd, vpdpwssd, {}, true, Shuffle::Bytes},
       {"avx512-bw", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl",
                                                    "skylake-avx512", 512, 24, 64, vpmaddwd512, vpmaddwd512, vpmaddubsw512, true, Shuffle::Words},
       {"avx2",      x86, "+avx2,+fma,+f16c",          "znver3",      256, 12, 16, vpmaddwd, vpmaddwd, vpmaddubsw, true, Shuffle::Bytes},

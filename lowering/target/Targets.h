@@ -71,6 +71,11 @@ struct Target {
   Shuffle shuffle;
   /// AMX, which multiplies tiles of the same operands as `dot` takes.
   bool hasTiles = false;
+  /// Whether two vectors can be added beside each two that are multiplied, which makes it pay to
+  /// multiply in pairs. See `lowering/vector/Pairs.h`.
+  bool hasSpareAdders = false;
+  /// If the row suits only one maker's CPUs, the name that they report. It still runs on others.
+  StringRef vendor = "";
 
   bool hasAvx2() const { return features.contains("+avx2"); }
   bool hasVnni() const { return hasAvx2() && dot.operandBits == 8; }

@@ -110,6 +110,10 @@ public:
   Value interleave(ArrayRef<Value> rows);
   /// Lane `i` of the result is the sum of the lanes of `vectors[i]`, which are integers.
   Value sumEach(ArrayRef<Value> vectors);
+  /// The lanes that `mask` chooses, moved to the front. The others are unspecified.
+  Value compress(Value vector, Value mask);
+  /// How many lanes of `mask` are set, as an index.
+  Value countSet(Value mask);
   /// Adds `dot.depth` products to each lane of one register.
   Value applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs);
   /// Two products of bytes in each 16-bit lane, which a QuadSchedule keeps from saturating.

@@ -132,6 +132,18 @@ Value Emitter::sumEach(ArrayRef<Value> vectors) {
   return left.front();
 }
 
+Value Emitter::compress(Value vector, Value mask) {
+  return LLVM::CallIntrinsicOp::create(
+             b, vector.getType(), b.getStringAttr("llvm.experimental.vector.compress"),
+             ValueRange{vector, mask, LLVM::UndefOp::create(b, vector.getType())})
+      .getResult(0);
+}
+
+Value Emitter::countSet(Value mask) {
+  Value bits = vector::ExtractOp::create(b, Scalar(b, mask).recast(lengthOf(mask)), 0);
+  return math::CtPopOp::create(b, arith::IndexCastUIOp::create(b, b.getIndexType(), bits));
+}
+
 Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs) {
   if (!portable && !dot.intrinsic.empty()) {
     SmallVector<Value> operands{sums, lhs, rhs};

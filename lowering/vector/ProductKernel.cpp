@@ -4,6 +4,8 @@
 
 #include "lowering/linalg/Scalar.h"
 #include "lowering/vector/RowTiles.h"
+#include "lowering/vector/screen/SaturatingScreen.h"
+#include "lowering/vector/screen/VnniScreen.h"
 
 namespace qnn {
 namespace {
@@ -25,11 +27,14 @@ public:
       sums = e.variable(nest.anchor->sum->type, heights.back() * stripWidth() + vectorLanes);
       return {emitUnits(), registers.scratchBytes()};
     }
-    screen.emplace(e, nest, std::min(tilesPerBlock, tiles().valueOr(INT64_MAX)) * heights.back());
-    sums = screen->sums();
+    int64_t mostRows = std::min(tilesPerBlock, tiles().valueOr(INT64_MAX)) * heights.back();
     screenedBlock = e.variable(b.getIndexType());
     memref::StoreOp::create(b, b.index(-1), screenedBlock, b.index(0));
-    return {emitUnits(), screen->scratchBytes()};
+    if (exec::hasForm(nest.anchor->op, exec::ProductForm::Screened))
+      sums = saturating.emplace(e, nest, mostRows).sums;
+    else
+      sums = vnni.emplace(e, nest, mostRows).sums;
+    return {emitUnits(), vnni ? vnni->scratchBytes() : saturating->scratchBytes()};
   }
 
 private:
@@ -82,10 +87,9 @@ private:
       Value firstTile = firstTileOf(block), endTile = firstTileOf(next);
       e.branch(b.less(firstTile, endTile), [&] {
         TileBlock own{e.place(e.origin(), batchLoops, batchNumber), firstTile, endTile};
-        if (!screen)
-          return emitStrip(own, strip);
-        screenBlock(*screen, own, b.add(b.mul(batchNumber, blocks), block));
-        emitScreenedStrip(*screen, own, strip);
+        if (registers.isScreened())
+          screenBlock(own, b.add(b.mul(batchNumber, blocks), block), strip);
+        saturating ? emitSaturatingStrip(*saturating, own, strip) : emitStrip(own, strip);
       });
     });
   }
@@ -103,53 +107,61 @@ private:
     registers.planPrefetch(b.sub(block.endTile, block.firstTile), panelsPerStrip);
     if (panelsPerStrip == 1)
       startPanel(block.batch, strip);
+    RowRange range;
+    if (vnni) {
+      range = rowTiles.rowsOf(block);
+      vnni->startStrip(range.height,
+                       {weightsOf(block, strip), panelWidth, b.sub(endPanel, firstPanel)});
+    }
     rowTiles.forTiles(block, [&](const PlacedTile &placed) {
       prefetchResults(placed, finished.firstColumn);
       if (staysInRegisters)
         return emitRegisterTile(placed, finished.firstColumn);
-      if (panelsPerStrip == 1)
-        emitPanel(placed, strip, b.index(0));
-      else
+      auto emitPanels = [&] {
+        if (panelsPerStrip == 1)
+          return emitPanel(placed, strip, b.index(0));
         e.loop(firstPanel, endPanel, [&](Value panel) {
           startPanel(block.batch, panel);
           emitPanel(placed, panel, b.mul(b.sub(panel, firstPanel), panelWidth));
         });
+      };
+      if (vnni)
+        e.branch(vnni->declines(), emitPanels, [&] {
+          vnni->finishTile(range.height, weightsOf(block, strip),
+                           b.sub(placed.rows.first, range.first), placed.rows.height);
+        });
+      else
+        emitPanels();
       finishRows(e, nest, finished, placed.rows.height,
                  [&](Value row) { return rowTiles.pointOfRow(placed, row); });
     });
   }
 
   /// The units of a block follow each other, so it is screened once for all that a call takes.
-  void screenBlock(Screen &own, const TileBlock &block, Value number) {
+  void screenBlock(const TileBlock &block, Value number, Value strip) {
     Scalar last(b, memref::LoadOp::create(b, screenedBlock, b.index(0)));
     memref::StoreOp::create(b, number, screenedBlock, b.index(0));
     e.branch(!(last == Scalar(b, number)), [&] {
       RowRange range = rowTiles.rowsOf(block);
-      own.take(range.height,
-               [&](Value row) { return rowTiles.pointOfRow(block.batch, range, row); });
+      auto pointOfRow = [&](Value row) { return rowTiles.pointOfRow(block.batch, range, row); };
+      if (vnni)
+        vnni->take(range.height, pointOfRow, weightsOf(block, strip));
+      else if (saturating)
+        saturating->take(range.height, pointOfRow);
     });
   }
 
+  Value weightsOf(const TileBlock &block, Value strip) {
+    return e.view(nest.anchor->inputs[1]->access->buffer,
+                  startOfPanel(e, nest, block.batch, panelsOf(strip).first), b.getI8Type());
+  }
+
   /// The sums of the whole block gather in the screen's memory, behind its base row.
-  void emitScreenedStrip(Screen &own, const TileBlock &block, Value strip) {
-    Value firstPanel, endPanel;
-    std::tie(firstPanel, endPanel) = panelsOf(strip);
+  void emitSaturatingStrip(SaturatingScreen &screen, const TileBlock &block, Value strip) {
     RowRange range = rowTiles.rowsOf(block);
-    own.multiply(range.height, block.batch, firstPanel, endPanel);
-    auto multiplyDensely = [&] {
-      registers.planPrefetch(b.sub(block.endTile, block.firstTile), 1);
-      e.loop(firstPanel, endPanel, [&](Value panel) {
-        startPanel(block.batch, panel);
-        rowTiles.forTiles(block, [&](const PlacedTile &placed) {
-          Value start = b.mul(b.add(b.sub(placed.rows.first, range.first), 1), screenedStrip);
-          emitPanel(placed, panel, b.add(start, b.mul(b.sub(panel, firstPanel), panelWidth)));
-        });
-      });
-    };
-    if (!own.takesAll())
-      e.branch(!Scalar(b, own.isListed()), multiplyDensely);
+    screen.multiply(range.height, weightsOf(block, strip), strip);
     Strip finished{sums,    b.mul(strip, stripWidth()), stripWidth(),
-                   columns, b.index(screenedStrip),     own.takesAll()};
+                   columns, b.index(screenedStrip),     /*hasBase=*/true};
     finishRows(e, nest, finished, range.height,
                [&](Value row) { return rowTiles.pointOfRow(block.batch, range, row); });
   }
@@ -243,7 +255,8 @@ private:
   int column;
   int64_t tilesPerBlock;
   Total total;
-  std::optional<Screen> screen;
+  std::optional<SaturatingScreen> saturating;
+  std::optional<VnniScreen> vnni;
   Value sums, screenedBlock;
   /// That of the panel, if the groups of a convolution count as one product.
   Value group;

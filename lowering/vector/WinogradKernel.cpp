@@ -4,6 +4,7 @@
 // points at a time.
 
 #include "lowering/packing/Winograd.h"
+#include "lowering/vector/Pairs.h"
 #include "lowering/vector/Panels.h"
 #include "lowering/vector/WinogradTiles.h"
 
@@ -39,6 +40,7 @@ public:
         groups(shapeOf(nest.anchor->op.getInputs()[0]).back().value() / channels),
         outputs(nest.sizes[3].value() / groups), grid(emitter, nest), lanes(emitter.target.lanes()),
         tile(tileOf(nest)), keepsTaps(nest.anchor->inputs.size() == 2),
+        pairs(exec::productNote.of(nest.anchor->op).getPairs()),
         stretch(keepsTaps ? std::gcd(channels, mostChannelsAtOnce(tile.columns())) : channels) {}
 
   Work emit() {
@@ -65,8 +67,11 @@ public:
                [&](Value number) { body(grid.cornerOf(b.add(first, number)), number); });
       };
       e.branch(b.less(b.min(share, b.sub(task, e.firstTask)), b.index(1)), [&] {
-        forTiles(
-            [&](const Point &corner, Value number) { transformInputs(corner, number, group); });
+        forTiles([&](const Point &corner, Value number) {
+          transformInputs(corner, number, group);
+          if (pairs)
+            multiplyOwnInputs(number);
+        });
       });
       auto firstPanelOf = [&](Value number) {
         return b.add(b.mul(group, panels), b.div(b.mul(number, panels), b.index(shares)));
@@ -78,7 +83,8 @@ public:
             [&](const Point &corner, Value number) { transformResults(corner, number, panel); });
       });
     });
-    return {blocks * groups * shares, weightsStart() + (keepsTaps ? points * weightPlane() : 0)};
+    return {blocks * groups * shares,
+            columnTermsStart() + (pairs ? points * points * tile.columns() * 4 : 0)};
   }
 
 private:
@@ -107,6 +113,10 @@ private:
   int64_t weightPlane() const { return (stretch * tile.columns() * 2) | 64; }
   int64_t sumsStart() const { return channels / stretch * points * points * inputPlane(); }
   int64_t weightsStart() const { return sumsStart() + points * points * sumPlane(); }
+  int64_t rowTermsStart() const {
+    return weightsStart() + (keepsTaps ? points * weightPlane() : 0);
+  }
+  int64_t columnTermsStart() const { return rowTermsStart() + (pairs ? blockTiles * 192 : 0); }
   Value inputsAt(Value number, Value channel) {
     SmallVector<Value> at =
         keepsTaps ? b.delinearize(channel, {0, stretch}) : SmallVector<Value>{b.index(0), channel};
@@ -143,9 +153,77 @@ private:
       };
       transformGrid(cell, winograd::transformInput<Scalar>, [&](int64_t y, ArrayRef<Scalar> row) {
         for (int64_t x = 0; x < points; ++x)
-          storeScratch(b.add(start, (y * points + x) * inputPlane()), row[x]);
+          storeScratch(b.add(start, (y * points + x) * inputPlane()),
+                       !keepsTaps && y * points + x == winograd::middlePoint
+                           ? row[x] + 36 * -winograd::middleCode
+                           : row[x]);
       });
     });
+  }
+
+  /// The first half of each stretch pairs with the second.
+  void multiplyOwnInputs(Value number) {
+    int64_t half = stretch / 2, chunk = std::gcd(half, 2 * lanes), together = 12;
+    e.loop(b.index(0), b.index(points * points), together, [&](Value firstPoint) {
+      SmallVector<Value> sums(together, e.zeros(lanes, b.getI32Type()));
+      sums =
+          e.loop(b.index(0), b.index(channels), stretch, sums, [&](Value channel, ValueRange old) {
+            Value start = b.add(inputsAt(number, channel), b.mul(firstPoint, inputPlane()));
+            SmallVector<Value> updated(old);
+            for (int64_t first = 0; first < half; first += chunk) {
+              for (auto [point, sum] : llvm::enumerate(updated)) {
+                Value place = b.add(start, static_cast<int64_t>(point) * inputPlane() + 2 * first);
+                Value other = loadScratch(b.add(place, 2 * half), chunk, b.getI16Type());
+                if (chunk < 2 * lanes)
+                  other = e.join({other, e.zeros(chunk, b.getI16Type())});
+                sum = e.applyDot(e.target.wideDot, sum,
+                                 loadScratch(place, 2 * lanes, b.getI16Type()), other);
+              }
+            }
+            return updated;
+          });
+      storeScratch(b.add(b.add(b.mul(number, 192), b.mul(firstPoint, 4)), rowTermsStart()),
+                   e.sumEach(sums));
+    });
+  }
+
+  Value weightsOf(Value panel, Value point) {
+    return keepsTaps
+               ? b.add(b.mul(b.delinearize(point, {0, points})[1], weightPlane()), weightsStart())
+               : b.add(startOfPanel(e, nest, e.origin(), panel),
+                       b.mul(point, channels * tile.columns()));
+  }
+  SmallVector<Value> loadWeights(Value right, Value pair, int64_t width) {
+    return llvm::map_to_vector(llvm::seq(width / lanes), [&](int64_t i) -> Value {
+      Value position = b.add(b.mul(pair, 2 * tile.columns()), 2 * lanes * i);
+      if (keepsTaps)
+        return loadScratch(b.add(right, b.mul(position, 2)), 2 * lanes, b.getI16Type());
+      return e.load(weights.buffer, b.add(right, position), 2 * lanes);
+    });
+  }
+  Value columnTermAt(Value point, int64_t i) {
+    return b.add(b.mul(point, tile.columns() * 4), columnTermsStart() + i * lanes * 4);
+  }
+  void multiplyOwnWeights(Value panel, Value channel, Value point, int64_t width) {
+    Value right = weightsOf(panel, point);
+    int64_t perRow = width / lanes;
+    SmallVector<Value> sums(2 * perRow, e.zeros(lanes, b.getI32Type()));
+    sums = e.loop(b.index(0), b.index(stretch / 4), 2, sums, [&](Value pair, ValueRange old) {
+      SmallVector<Value> updated;
+      for (int64_t step : {0, 1})
+        for (auto [x, y] : llvm::zip(loadWeights(right, b.add(pair, step), width),
+                                     loadWeights(right, b.add(pair, step + stretch / 4), width)))
+          updated.push_back(e.applyDot(e.target.wideDot, old[updated.size()], x, y));
+      return updated;
+    });
+    for (int64_t i : llvm::seq(perRow)) {
+      Scalar sum = Scalar(b, sums[i]) + Scalar(b, sums[perRow + i]);
+      if (stretch < channels)
+        sum = sum + Scalar(b, b.select(b.less(b.index(0), channel),
+                                       loadScratch(columnTermAt(point, i), lanes, b.getI32Type()),
+                                       sum.like(0)));
+      storeScratch(columnTermAt(point, i), sum);
+    }
   }
 
   /// Writes one row of points, for a stretch of the panel's weights, to scratch memory.
@@ -189,6 +267,8 @@ private:
                      [&] { transformWeights(panel, channel, y); });
           prefetchTaps(panel, channel, point);
         }
+        if (pairs)
+          multiplyOwnWeights(panel, channel, point, width);
         auto [first, end] = grid.needing(point, tiles);
         Value rows = b.index(tile.rows);
         e.loop(b.div(first, rows), b.div(b.add(end, tile.rows - 1), rows), [&](Value part) {
@@ -210,32 +290,44 @@ private:
     auto words = VectorType::get(2 * lanes, b.getI16Type());
     Value firstRow = b.mul(part, tile.rows),
           left = b.add(inputsAt(firstRow, channel), b.mul(point, inputPlane()));
-    Value right =
-        keepsTaps
-            ? b.add(b.mul(b.delinearize(point, {0, points})[1], weightPlane()), weightsStart())
-            : b.add(startOfPanel(e, nest, e.origin(), panel), b.mul(point, perPoint));
+    Value right = weightsOf(panel, point);
     // The parts of a block share the fetching of the next point's weights.
     int64_t share =
         std::min<int64_t>(llvm::divideCeilSigned(2 * tile.columns() * tile.rows, blockTiles), 32);
     Value ahead = b.add(b.add(right, perPoint), b.mul(part, channels / 2 * share));
+    auto inputsOf = [&](int64_t row, Value pair) -> Value {
+      Value both =
+          loadScratch(b.add(b.add(left, b.mul(pair, 4)), row * stretch * 2), 1, b.getI32Type());
+      return vector::BitCastOp::create(b, words,
+                                       e.splat(vector::ExtractOp::create(b, both, 0), lanes));
+    };
+    auto isPaired = [&](int64_t row) { return pairs && row % 3 != 2; };
+    int64_t steps = stretch / (pairs ? 4 : 2);
     auto step = [&](Value pair, ValueRange carried) {
-      auto columns = llvm::map_to_vector(llvm::seq(perRow), [&](int64_t i) -> Value {
-        Value position = b.add(b.mul(pair, 2 * tile.columns()), 2 * lanes * i);
-        if (keepsTaps)
-          return loadScratch(b.add(right, b.mul(position, 2)), 2 * lanes, b.getI16Type());
-        return vector::LoadOp::create(b, words, weights.buffer, b.add(right, position));
-      });
-      SmallVector<Value> sums;
+      SmallVector<Value> at{pair}, sums(carried);
+      if (pairs)
+        at.push_back(b.add(pair, steps));
+      SmallVector<SmallVector<Value>> columns;
+      for (Value own : at)
+        columns.push_back(loadWeights(right, own, width));
       for (int64_t row = 0; row < height; ++row) {
-        Value both =
-            loadScratch(b.add(b.add(left, b.mul(pair, 4)), row * stretch * 2), 1, b.getI32Type());
-        both = vector::BitCastOp::create(b, words,
-                                         e.splat(vector::ExtractOp::create(b, both, 0), lanes));
-        for (Value column : columns)
-          sums.push_back(e.applyDot(e.target.wideDot, carried[sums.size()], both, column));
+        MutableArrayRef<Value> own = MutableArrayRef(sums).slice(row * perRow, perRow);
+        if (isPaired(row)) {
+          addPairs(e, e.target.wideDot, own, {inputsOf(row, at[0]), inputsOf(row, at[1])},
+                   {columns[0], columns[1]});
+          continue;
+        }
+        for (auto [position, registers] : llvm::zip(at, columns)) {
+          Value inputs = inputsOf(row, position);
+          for (auto [sum, column] : llvm::zip(own, registers)) {
+            sum = e.applyDot(e.target.wideDot, sum, inputs, column);
+            sum = pairs ? e.pin(sum) : sum;
+          }
+        }
       }
       if (!keepsTaps)
-        e.prefetch(weights.buffer, b.add(ahead, b.mul(pair, share)));
+        for (Value own : at)
+          e.prefetch(weights.buffer, b.add(ahead, b.mul(own, share)));
       return sums;
     };
     Value start = b.add(sumsAt(firstRow, b.index(0)), b.mul(point, sumPlane()));
@@ -250,7 +342,27 @@ private:
     };
     if (stretch < channels)
       sums = e.choose(b.less(b.index(0), channel), earlier, [&] { return sums; });
-    sums = e.loop(b.index(0), b.index(stretch / 2), 1, sums, step);
+    sums = e.loop(b.index(0), b.index(steps), 1, sums, step);
+    auto corrected = [&] {
+      SmallVector<Value> all(sums);
+      for (int64_t row = 0; row < height; ++row) {
+        if (!isPaired(row))
+          continue;
+        Value term = loadScratch(
+            b.add(b.add(b.mul(firstRow, 192), b.mul(point, 4)), rowTermsStart() + row * 192), 1,
+            b.getI32Type());
+        Scalar rowTerm(b, e.splat(vector::ExtractOp::create(b, term, 0), lanes));
+        for (int64_t i : llvm::seq(perRow))
+          all[row * perRow + i] = Scalar(b, sums[row * perRow + i]) - rowTerm -
+                                  loadScratch(columnTermAt(point, i), lanes, b.getI32Type());
+      }
+      return all;
+    };
+    if (pairs)
+      sums = stretch == channels ? corrected()
+                                 : e.choose(
+                                       b.less(channel, b.index(channels - stretch)),
+                                       [&] { return sums; }, corrected);
     for (auto [i, sum] : llvm::enumerate(sums))
       storeScratch(placeOf(static_cast<int64_t>(i)), sum);
   }
@@ -293,7 +405,7 @@ private:
   WinogradTiles grid;
   int64_t lanes, blockTiles = 0;
   Tile tile;
-  bool keepsTaps;
+  bool keepsTaps, pairs;
   /// How many channels are multiplied at a time.
   int64_t stretch;
 };

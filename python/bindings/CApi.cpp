@@ -35,7 +35,7 @@ void qnnReleaseConstant(MlirAttribute value) { releaseConstant(unwrap(value)); }
 
 void qnnListTargets(MlirStringCallback callback, void *user) {
   for (const Target &target : allTargets())
-    for (StringRef field : {target.name, target.triple, target.features})
+    for (StringRef field : {target.name, target.triple, target.features, target.vendor})
       callback(wrap(field), user);
 }
 

@@ -28,6 +28,7 @@ OPENVINO_ISAS = {
     "avx-vnni": "AVX2_VNNI",
     "avx512-bw": "AVX512_CORE",
     "avx512-vnni": "AVX512_CORE_VNNI",
+    "avx512-zen": "AVX512_CORE_VNNI",
 }
 PUBLISHED_SUITES = ("zoo", "extra", "float")
 

@@ -11,16 +11,16 @@ public:
         patterns(block.working), counts(e.view(block.working, b.index(countsAt), b.getI8Type())),
         kept(e.view(block.working, b.index(keptAt), b.getI16Type())) {}
 
-  void weigh(Value columns) {
-    // With VNNI, the kernel has no use for a base.
-    base = e.target.saturatingDot ? commonestCode() : b.index(0);
+  void emit(Value columns, Value capacity) {
+    base = commonestCode();
     e.storeIndex(base, block.state, b.index(ScreenedBlock::baseFactor));
-    setListed(listingPays(columns));
+    e.branch(
+        listingPays(columns), [&] { list(capacity); },
+        [&] { e.storeIndex(b.index(0), block.state, b.index(ScreenedBlock::isListed)); });
   }
 
+private:
   void list(Value capacity) {
-    base = e.target.saturatingDot ? e.loadIndex(block.state, b.index(ScreenedBlock::baseFactor))
-                                  : b.index(0);
     makePatterns();
     writeBaseRow();
     e.storeIndex(b.index(0), block.state, b.index(ScreenedBlock::firstEnd));
@@ -30,7 +30,6 @@ public:
     setListed(!Scalar(b, b.less(capacity, end)));
   }
 
-private:
   static constexpr int64_t step = listedAtOnce, patternBytes = 16;
   static constexpr int64_t countsAt = 256 * patternBytes, keptAt = countsAt + 256;
 
@@ -101,7 +100,10 @@ private:
   }
 
   Value listingPays(Value columns) {
-    Value distance = sampleDistance(b, block.rows);
+    constexpr int64_t sampledRows = 6;
+    // An odd distance is less likely to stay on the border of an image.
+    Value distance =
+        arith::OrIOp::create(b, b.div(block.rows, b.index(sampledRows + 1)), b.index(1));
     Value strips = b.div(b.add(columns, screenedStrip - 1), b.index(screenedStrip));
     cost::SparseCycles cycles = cost::sparseCycles(e.target);
     Value gain = forPieces(b.index(1), distance, [&](const Piece &piece, Value earlier) {
@@ -229,18 +231,8 @@ private:
 
 } // namespace
 
-Value sampleDistance(IndexBuilder &b, Value rows) {
-  constexpr int64_t sampledRows = 6;
-  // An odd distance is less likely to stay on the border of an image.
-  return arith::OrIOp::create(b, b.div(rows, b.index(sampledRows + 1)), b.index(1));
-}
-
-void weighListing(Emitter &e, const ScreenedBlock &block, Value columns) {
-  CodeLister(e, block).weigh(columns);
-}
-
-void listCodes(Emitter &e, const ScreenedBlock &block, Value capacity) {
-  CodeLister(e, block).list(capacity);
+void listCodes(Emitter &e, const ScreenedBlock &block, Value columns, Value capacity) {
+  CodeLister(e, block).emit(columns, capacity);
 }
 
 } // namespace qnn

@@ -3,7 +3,7 @@
 namespace qnn {
 namespace {
 
-/// One row meets the whole strip, so each weight is used once and needs no register.
+/// One row meets the whole panel, so each weight is used once and needs no register.
 SmallVector<Value> addRun(Emitter &e, size_t grade, Value codes, Value weights,
                           SmallVector<Value> sums) {
   IndexBuilder &b = e.b;
@@ -31,12 +31,12 @@ SmallVector<Value> addRun(Emitter &e, size_t grade, Value codes, Value weights,
 
 /// If it `fetchesInPassing`, each run fetches as much of the next stretch as it reads of this one.
 /// It does so in the order of memory, not of the runs, which is a tenth faster.
-void multiplyRuns(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+void multiplyRuns(Emitter &e, const ScreenedBlock &block, const ScreenedPanel &panel,
                   int64_t columns, bool fetchesInPassing) {
   IndexBuilder &b = e.b;
   auto addPiece = [&](Value piece, Value first, SmallVector<Value> sums) {
     Value record = e.view(block.records, b.mul(piece, gradedBytes), b.getI8Type());
-    Value stretch = e.view(strip.weights, b.mul(first, screenedStrip), b.getI8Type());
+    Value stretch = e.view(panel.weights, b.mul(first, screenedStrip), b.getI8Type());
     // The position to fetch travels through the loops behind the sums.
     sums.push_back(b.index(longestStretch * screenedStrip));
     for (size_t grade : llvm::seq(runOfGrade.size())) {
@@ -57,19 +57,19 @@ void multiplyRuns(Emitter &e, const ScreenedBlock &block, const StripOfPanels &s
     sums.pop_back();
     return sums;
   };
-  multiplyPieces(e, block, strip, columns, !fetchesInPassing, [](Value, Value) {}, addPiece);
+  multiplyPieces(e, block, panel, columns, !fetchesInPassing, [](Value, Value) {}, addPiece);
 }
 
 } // namespace
 
-void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+void multiplyGrades(Emitter &e, const ScreenedBlock &block, const ScreenedPanel &panel,
                     int64_t columns) {
   // A few rows would each have a share to fetch that is too large to wait for at once.
   constexpr int64_t fewRows = 8;
   e.branch(
       e.b.less(block.rows, e.b.index(fewRows)),
-      [&] { multiplyRuns(e, block, strip, columns, /*fetchesInPassing=*/true); },
-      [&] { multiplyRuns(e, block, strip, columns, /*fetchesInPassing=*/false); });
+      [&] { multiplyRuns(e, block, panel, columns, /*fetchesInPassing=*/true); },
+      [&] { multiplyRuns(e, block, panel, columns, /*fetchesInPassing=*/false); });
 }
 
 } // namespace qnn

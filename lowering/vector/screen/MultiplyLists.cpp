@@ -5,13 +5,13 @@ namespace {
 
 class ListMultiplier {
 public:
-  ListMultiplier(Emitter &emitter, const ScreenedBlock &block, const StripOfPanels &strip)
-      : e(emitter), b(emitter.b), block(block), strip(strip), lanes(e.target.lanes()),
-        registerBytes(4 * lanes), panelStarts(strip.panelStarts(b, block)) {}
+  ListMultiplier(Emitter &emitter, const ScreenedBlock &block, const ScreenedPanel &panel)
+      : e(emitter), b(emitter.b), block(block), panel(panel), lanes(e.target.lanes()),
+        registerBytes(4 * lanes) {}
 
   void emit() {
     multiplyPieces(
-        e, block, strip, screenedStrip, /*prefetches=*/true,
+        e, block, panel, screenedStrip, /*prefetches=*/true,
         [&](Value first, Value length) { spreadWeights(first, length); },
         [&](Value piece, Value, SmallVector<Value> sums) {
           auto bound = [&](int64_t number) {
@@ -31,12 +31,10 @@ private:
   /// is the one that `addRecord` undoes.
   void spreadWeights(Value first, Value length) {
     e.loop(b.index(0), length, quadDepth, [&](Value position) {
-      Value quad = b.mul(b.add(first, position), strip.width);
+      Value quad = b.mul(b.add(first, position), screenedStrip);
       for (int64_t group = 0; group < screenedStrip; group += registerBytes) {
         auto parts = llvm::map_to_vector<4>(llvm::seq<int64_t>(4), [&](int64_t part) {
-          auto [panel, column] = std::div(group + part * lanes, strip.width);
-          Scalar bytes(b, e.load(strip.weights,
-                                 b.add(b.add(panelStarts[panel], quad), column * quadDepth),
+          Scalar bytes(b, e.load(panel.weights, b.add(quad, (group + part * lanes) * quadDepth),
                                  registerBytes));
           return Scalar(b, e.pin(e.transposeQuads(bytes)));
         });
@@ -87,15 +85,14 @@ private:
   Emitter &e;
   IndexBuilder &b;
   const ScreenedBlock &block;
-  const StripOfPanels &strip;
+  const ScreenedPanel &panel;
   int64_t lanes, registerBytes;
-  SmallVector<Value> panelStarts;
 };
 
 } // namespace
 
-void multiplyLists(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip) {
-  ListMultiplier(e, block, strip).emit();
+void multiplyLists(Emitter &e, const ScreenedBlock &block, const ScreenedPanel &panel) {
+  ListMultiplier(e, block, panel).emit();
 }
 
 } // namespace qnn

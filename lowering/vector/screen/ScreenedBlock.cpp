@@ -21,48 +21,36 @@ SmallVector<Value> ScreenedBlock::forStretches(Emitter &e, ValueRange carried,
   });
 }
 
-SmallVector<Value> StripOfPanels::panelStarts(IndexBuilder &b, const ScreenedBlock &block) const {
-  return llvm::map_to_vector(llvm::seq(screenedStrip / width), [&](int64_t panel) {
-    return panel == 0 ? b.index(0)
-                      : b.mul(b.min(b.index(panel), b.add(panels, -1)), b.mul(block.length, width));
-  });
-}
-
-void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+void multiplyPieces(Emitter &e, const ScreenedBlock &block, const ScreenedPanel &panel,
                     int64_t columns, bool prefetches, function_ref<void(Value, Value)> prepare,
                     function_ref<SmallVector<Value>(Value, Value, SmallVector<Value>)> addPiece) {
   IndexBuilder &b = e.b;
   int64_t lanes = e.target.lanes();
   auto loadSums = [&](Value row) {
     return llvm::map_to_vector(llvm::seq(columns / lanes), [&](int64_t number) {
-      return e.load(strip.sums, b.add(b.mul(row, screenedStrip), number * lanes), lanes);
+      return e.load(panel.sums, b.add(b.mul(row, screenedStrip), number * lanes), lanes);
     });
   };
   auto storeSums = [&](Value row, ValueRange registers) {
     for (auto [number, sum] : llvm::enumerate(registers))
       vector::StoreOp::create(
-          b, sum, strip.sums,
+          b, sum, panel.sums,
           b.add(b.mul(row, screenedStrip), static_cast<int64_t>(number) * lanes));
   };
-  SmallVector<Value> panelStarts = strip.panelStarts(b, block);
   SmallVector<Value> zeros(columns / lanes, e.zeros(lanes, b.getI32Type()));
 
-  // Each row fetches its share of the next stretch, which may be the next strip's first.
+  // Each row fetches its share of the next stretch, which may be the next panel's first.
   Value lines =
-      b.div(b.mul(b.min(block.length, b.index(longestStretch)), strip.width), b.index(cacheLine));
+      b.div(b.mul(b.min(block.length, b.index(longestStretch)), screenedStrip), b.index(cacheLine));
   Value share = b.mul(b.div(b.add(lines, b.add(block.rows, -1)), block.rows), cacheLine);
   block.forStretches(e, {}, [&](Value firstPiece, Value first, Value length, ValueRange) {
     prepare(first, length);
-    Value next = b.add(first, length);
-    Value ahead = b.select(b.less(next, block.length), b.mul(next, strip.width),
-                           b.mul(block.length, screenedStrip));
+    Value ahead = b.mul(b.add(first, length), screenedStrip);
     e.loop(b.index(0), block.rows, 1, ahead, [&](Value row, ValueRange fetched) {
       Value end = b.add(fetched[0], share);
       if (prefetches)
-        e.loop(fetched[0], end, cacheLine, [&](Value position) {
-          for (Value start : panelStarts)
-            e.prefetch(strip.weights, b.add(start, position));
-        });
+        e.loop(fetched[0], end, cacheLine,
+               [&](Value position) { e.prefetch(panel.weights, position); });
       SmallVector<Value> sums =
           e.choose(b.less(b.index(0), first), [&] { return loadSums(row); }, [&] { return zeros; });
       storeSums(row, addPiece(b.add(firstPiece, row), first, sums));

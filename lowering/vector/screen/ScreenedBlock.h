@@ -1,11 +1,9 @@
-// The subroutines of a Screen, and the memory that they share.
+// The subroutines of a SaturatingScreen, and the memory that they share.
 
 #ifndef QNN_LOWERING_VECTOR_SCREEN_SCREENEDBLOCK_H
 #define QNN_LOWERING_VECTOR_SCREEN_SCREENEDBLOCK_H
 
-#include "lowering/linalg/Scalar.h"
-#include "lowering/packing/Plan.h"
-#include "lowering/vector/Emitter.h"
+#include "lowering/vector/screen/Screen.h"
 
 namespace qnn {
 
@@ -48,36 +46,26 @@ Value sumOf(Scalar lanes);
 
 /// The base is about the least code at each position.
 void gradeCodes(Emitter &e, const ScreenedBlock &block);
-/// From the second of a block's `rows` on, every so many are its sample.
-Value sampleDistance(IndexBuilder &b, Value rows);
-/// Sets `isListed`, unless the sample says that a dense product with `columns` columns is faster.
-/// The base is the commonest code. With VNNI it is 0, and no other row is read.
-void weighListing(Emitter &e, const ScreenedBlock &block, Value columns);
-/// Clears `isListed` if the records outgrow `capacity` bytes.
-void listCodes(Emitter &e, const ScreenedBlock &block, Value capacity);
+/// Sets `isListed`, unless a sample says that a dense product with `columns` columns is faster, or
+/// the records outgrow `capacity` bytes. The base is the commonest code.
+void listCodes(Emitter &e, const ScreenedBlock &block, Value columns, Value capacity);
 
-struct StripOfPanels {
-  /// Bytes, as `[panels, quads, width, quadDepth]`.
+struct ScreenedPanel {
+  /// Bytes, as `[quads, screenedStrip, quadDepth]`.
   Value weights;
-  int64_t width;
-  Value panels;
   /// `[rows, screenedStrip]`
   Value sums;
-
-  /// The last panel stands in for any that the strip lacks.
-  SmallVector<Value> panelStarts(IndexBuilder &b, const ScreenedBlock &block) const;
 };
 
 /// Takes each row through each stretch. `prepare` gets a stretch's first position and its length.
 /// `addPiece` gets a piece's number and that position, and adds to the sums of `columns` columns.
 /// Unless it `prefetches`, fetching the weights that come next is left to `addPiece`.
-void multiplyPieces(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+void multiplyPieces(Emitter &e, const ScreenedBlock &block, const ScreenedPanel &panel,
                     int64_t columns, bool prefetches, function_ref<void(Value, Value)> prepare,
                     function_ref<SmallVector<Value>(Value, Value, SmallVector<Value>)> addPiece);
-/// The strip is one panel.
-void multiplyGrades(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip,
+void multiplyGrades(Emitter &e, const ScreenedBlock &block, const ScreenedPanel &panel,
                     int64_t columns);
-void multiplyLists(Emitter &e, const ScreenedBlock &block, const StripOfPanels &strip);
+void multiplyLists(Emitter &e, const ScreenedBlock &block, const ScreenedPanel &panel);
 
 } // namespace qnn
 

@@ -73,7 +73,8 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target",
         default="host",
-        help="host (default), generic, x86-64, avx2, avx-vnni, avx512-bw, avx512-vnni, amx, "
+        help="host (default), generic, x86-64, avx2, avx-vnni, avx512-bw, avx512-vnni, "
+        "avx512-zen, amx, "
         "aarch64, neon-dot or neon-i8mm",
     )
 

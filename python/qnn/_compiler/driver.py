@@ -139,7 +139,9 @@ def _key(origin: Origin, digest: str, options: Options) -> str:
         _surroundings(origin),
         sorted(options.shapes.items()),
         options.target,
-        [host.architecture(), *sorted(host.features())] if on_host else None,
+        [host.architecture(), host.identity().get("vendor_id"), *sorted(host.features())]
+        if on_host
+        else None,
         options.outputs,
         options.signature,
         options.values,

@@ -37,11 +37,18 @@ def check_name(name: object) -> str:
     return name
 
 
+def _suits_host(target: Target) -> bool:
+    from qnn._ir import native
+
+    vendor = next(row["vendor"] for row in native.targets() if row["name"] == target.name)
+    return vendor in ("", host.identity().get("vendor_id")) and target.obstacle() is None
+
+
 def resolve(name: str) -> Target:
     if name in ("host", "generic"):
         # Only as far as needed, since trying AMX's row asks the system for its tiles.
         rows = table() if name == "host" else reversed(table())
-        if found := next((row for row in rows if row.obstacle() is None), None):
+        if found := next(filter(_suits_host, rows), None):
             return found
         raise QnnError(f"qnn has no target for this {host.architecture()} CPU")
     for target in table():

@@ -4,7 +4,6 @@ Every compilation reads them, so this module imports nothing heavy.
 """
 
 import fcntl
-import functools
 import json
 import platform
 import zlib
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from qnn._compiler import cache
+from qnn._support import host
 from qnn._support.errors import QnnError
 from qnn._support.files import write_atomically
 
@@ -25,12 +25,14 @@ Tile = tuple[int, int, int]
 # Asks for the plain product where the compiler would use Winograd's form or a schedule.
 PLAIN: Tile = (0, 0, 0)
 
-_CPU_FIELDS = {"vendor_id", "cpu family", "model", "model name", "CPU implementer", "CPU part"}
+# On one CPU, the same instructions take the same tiles.
+_SHARES_WITH = {"avx512-zen": "avx512-vnni"}
 
 
 def path(target: str) -> Path:
     # Machines that share a home folder keep their records apart.
-    return cache.directory() / "tuning" / f"{target}-{zlib.crc32(_cpu().encode()):08x}.json"
+    name = f"{_SHARES_WITH.get(target, target)}-{zlib.crc32(_cpu().encode()):08x}.json"
+    return cache.directory() / "tuning" / name
 
 
 def load(target: str) -> dict[str, Tile]:
@@ -72,12 +74,5 @@ def _is_record(signature: str, tile: Any) -> bool:
     )
 
 
-@functools.cache
 def _cpu() -> str:
-    try:
-        with open("/proc/cpuinfo") as info:
-            first_core = [line.partition(":") for line in iter(lambda: info.readline().strip(), "")]
-    except OSError:
-        first_core = []
-    fields = [value.strip() for key, _, value in first_core if key.strip() in _CPU_FIELDS]
-    return " ".join([platform.machine(), *fields])
+    return " ".join([platform.machine(), *host.identity().values()])

@@ -41,9 +41,9 @@ def release_constant(value: ir.Attribute) -> None:
 
 def targets() -> list[dict[str, str]]:
     """The rows of the target table, best first within each architecture."""
-    fields = _qnn.target_fields()
-    rows = zip(fields[0::3], fields[1::3], fields[2::3], strict=True)
-    return [{"name": name, "triple": triple, "features": flags} for name, triple, flags in rows]
+    fields, keys = _qnn.target_fields(), ("name", "triple", "features", "vendor")
+    starts = range(0, len(fields), len(keys))
+    return [dict(zip(keys, fields[start:], strict=False)) for start in starts]
 
 
 def run_passes(pipeline: str, module: ir.Module) -> list[tuple[ir.Location, str]] | None:

@@ -11,6 +11,7 @@ from qnn._support.cgroups import cpu_quota, memory_limit
 from qnn._support.errors import QnnError
 
 MAX_THREADS = 1024
+_IDENTITY = {"vendor_id", "cpu family", "model", "model name", "CPU implementer", "CPU part"}
 
 # A feature is a set of bits in some words, which come from the CPU itself because /proc/cpuinfo
 # tells of the wrong machine under an emulator. Features go by LLVM's names.
@@ -23,6 +24,7 @@ FEATURE_BITS = {
         "ssse3": {_CPUID_1_ECX: 1 << 9},
         "sse4.1": {_CPUID_1_ECX: 1 << 19},
         "sse4.2": {_CPUID_1_ECX: 1 << 20},
+        "popcnt": {_CPUID_1_ECX: 1 << 23},
         "bmi": {_CPUID_7_EBX: 1 << 3},
         "bmi2": {_CPUID_7_EBX: 1 << 8},
         "avx": {_CPUID_1_ECX: 1 << 28} | _SAVES_YMM,
@@ -61,6 +63,17 @@ def features() -> frozenset[str]:
         for name, bits in FEATURE_BITS.get(architecture(), {}).items()
         if all(words[word] & mask == mask for word, mask in bits.items())
     )
+
+
+@functools.cache
+def identity() -> dict[str, str]:
+    """What Linux says of the first core's maker and model. It decides only matters of speed."""
+    try:
+        with open("/proc/cpuinfo") as info:
+            first_core = [line.partition(":") for line in iter(lambda: info.readline().strip(), "")]
+    except OSError:
+        return {}
+    return {key.strip(): value.strip() for key, _, value in first_core if key.strip() in _IDENTITY}
 
 
 def cores() -> int:

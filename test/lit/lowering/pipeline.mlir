@@ -1,6 +1,7 @@
 // RUN: qnn-opt %s -qnn-lower="to=fused" | FileCheck %s --check-prefix=FUSED
 // RUN: qnn-opt %s -qnn-lower="to=linalg target=avx512-vnni" | FileCheck %s --check-prefix=LINALG
 // RUN: qnn-opt %s -qnn-lower="to=vector target=avx512-vnni" | FileCheck %s -DDOT=x86.avx512.vpdpbusd.512
+// RUN: qnn-opt %s -qnn-lower="to=vector target=avx512-zen" | FileCheck %s -DDOT=x86.avx512.vpdpbusd.512
 // RUN: qnn-opt %s -qnn-lower="to=vector target=avx-vnni" | FileCheck %s -DDOT=x86.avx512.vpdpbusd.256
 // RUN: qnn-opt %s -qnn-lower="to=vector target=avx512-bw" | FileCheck %s -DDOT=x86.avx512.pmaddubs.w.512
 // RUN: qnn-opt %s -qnn-lower="to=vector target=avx2" | FileCheck %s -DDOT=x86.avx2.pmadd.ub.sw

@@ -5,6 +5,7 @@ import pytest
 
 import qnn
 from qnn._compiler import codegen, targets
+from qnn._support import host
 from support import models
 from support.onnx_text import model
 from support.processes import run_python
@@ -127,8 +128,11 @@ def test_symbols_in_ir_stay_apart_whatever_their_names():
     assert compiled.run({"input0": [[1, 2]]})["output0"].tolist() == [[1, 2]]
 
 
-def test_host_is_the_best_target_and_generic_the_plainest():
-    assert targets.resolve("host").name == targets.runnable()[0]
+@pytest.mark.parametrize("vendor", ["AuthenticAMD", "GenuineIntel"])
+def test_host_is_the_best_target_and_generic_the_plainest(vendor, monkeypatch):
+    monkeypatch.setattr(host, "identity", lambda: {"vendor_id": vendor})
+    suited = [name for name in targets.runnable() if vendor == "AuthenticAMD" or "zen" not in name]
+    assert targets.resolve("host").name == suited[0]
     assert targets.resolve("generic").features == ()
 
 

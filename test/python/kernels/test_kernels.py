@@ -23,6 +23,7 @@ from support.kernel_cases import (
     lanewise,
     layouts,
     networks,
+    pairs,
     products,
     rounding,
     scalar,
@@ -55,6 +56,9 @@ FAMILIES = {
     screens.graded: (8, 2),
     screens.fullest_lanes: (4, 1),
     screens.listed: (6, 1),
+    pairs.paired: (12, 1),
+    pairs.window_edges: (4, 1),
+    pairs.fullest_points: (6, 1),
     fast_paths.narrow_groups: (6, 2),
     lanewise.depthwise: (12, 3),
     lanewise.shared_registers: (8, 3),
@@ -122,6 +126,10 @@ def test_kernels_equal_the_reference(family, target, seed):
         (screens.fullest_lanes, "avx2", "form = screened"),
         (screens.listed, "avx2", "skipsZeros"),
         (screens.listed, "avx512-vnni", "skipsZeros"),
+        (pairs.paired, "avx512-zen", "pairs = true"),
+        (pairs.window_edges, "avx512-zen", "pairs = true"),
+        (pairs.fullest_points, "avx512-zen", "pairs = true"),
+        (fast_paths.kept_taps, "avx512-zen", "form = winograd"),
         (lanewise.shared_registers, "avx2", "form = narrow_groups"),
         (lanewise.shared_registers, "avx512-vnni", "form = narrow_groups"),
         (lanewise.few_columns, "avx2", "form = dots"),
@@ -151,30 +159,33 @@ def test_fast_paths_are_taken_and_threads_share_them(family, target, mark, seed)
 
 
 @pytest.mark.parametrize(
-    ("family", "target", "is_listed"),
+    ("family", "target", "way", "is_taken"),
     [
-        (screens.fullest_records, "avx2", True),
-        (screens.fullest_records, "avx-vnni", True),
-        (screens.vocabulary, "avx2", True),
-        (screens.vocabulary, "avx512-bw", True),
-        (screens.misleading_sample, "avx2", False),
-        (screens.misleading_sample, "avx512-vnni", False),
+        (screens.fullest_records, "avx2", "multiply_lists", True),
+        (screens.vocabulary, "avx2", "multiply_lists", True),
+        (screens.vocabulary, "avx512-bw", "multiply_lists", True),
+        (screens.misleading_sample, "avx2", "multiply_lists", False),
+        (screens.sparse_quads, "avx-vnni", "multiply_quads", True),
+        (screens.sparse_quads, "avx512-vnni", "multiply_quads", True),
+        (pairs.window_edges, "avx512-zen", "finish_pairs", True),
+        (pairs.misleading_sample, "avx512-zen", "finish_pairs", False),
     ],
 )
-def test_the_codes_decide_whether_a_block_is_listed(family, target, is_listed, seed):
-    def lower_without_lists(module, to, row, *rest):
+def test_the_codes_decide_how_a_block_is_multiplied(family, target, way, is_taken, seed):
+    def lower_without_the_way(module, to, row, *rest):
         lower(module, "vector", row, *rest)
+        assert way in str(module)
         for subroutine in module.body.operations:
-            if "multiply_lists" in str(subroutine.attributes["sym_name"]):
+            if way in str(subroutine.attributes["sym_name"]):
                 for op in reversed(list(subroutine.regions[0].blocks[0].operations)):
                     op.erase()
         lower(module, to, row, *rest)
 
     program, lower = Program(generate(family, seed, [0])), codegen.lower_in_place
     expected = build(parse(program), target).run(program.feeds)
-    with mock.patch.object(codegen, "lower_in_place", lower_without_lists):
+    with mock.patch.object(codegen, "lower_in_place", lower_without_the_way):
         outputs = build(parse(program), target).run(program.feeds)
-    assert any(difference(outputs[name], expected[name]) for name in expected) == is_listed
+    assert any(difference(outputs[name], expected[name]) for name in expected) == is_taken
     check(family, seed, [0], target, calls=1)
 
 

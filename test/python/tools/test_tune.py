@@ -216,6 +216,11 @@ def test_concurrent_tuners_keep_each_others_records():
     assert tuning_records.load("x86-64") == {}
 
 
+def test_records_hold_for_both_targets_with_the_same_instructions():
+    tuning_records.store("avx512-vnni", {"a": (1, 2, 3)})
+    assert tuning_records.load("avx512-zen") == {"a": (1, 2, 3)}
+
+
 def test_an_unwritable_cache_names_the_remedy(cache_dir):
     cache_dir.write_text("a file where the folder should be")
     with pytest.raises(qnn.QnnError, match="QNN_CACHE_DIR"):

@@ -2,7 +2,7 @@
 // RUN: qnn-opt %s -qnn-pack-products=target=avx2 -canonicalize | FileCheck %s --check-prefix=AVX2
 // RUN: not qnn-opt %s -qnn-pack-products=target=z80 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
-// UNKNOWN: unknown target 'z80'; choose avx512-vnni,
+// UNKNOWN: unknown target 'z80'; choose avx512-zen, avx512-vnni,
 
 // The zero point's term is -7 * (3 * 3 * 8) * 2, and the padding holds the zero point.
 // CHECK-LABEL: func.func @conv(
@@ -67,14 +67,14 @@ func.func @winograd(%x: tensor<1x23x23x32xui8>, %xz: tensor<ui8>) -> tensor<1x23
   return %y : tensor<1x23x23x32xi32>
 }
 
-// 9 * 128 * 127 * 255 is more than 2^25.
+// 9 * 256 * 127 * 128 is more than 2^25.
 // CHECK-LABEL: func.func @sum_too_large_for_winograd(
 //   CHECK-NOT:   form = winograd
-func.func @sum_too_large_for_winograd(%x: tensor<1x24x24x128xui8>, %xz: tensor<ui8>) -> tensor<1x24x24x32xi32> {
-  %w = qnn.constant dense<127> : tensor<32x3x3x128xi8>
+func.func @sum_too_large_for_winograd(%x: tensor<1x24x24x256xui8>, %xz: tensor<ui8>) -> tensor<1x24x24x32xi32> {
+  %w = qnn.constant dense<127> : tensor<32x3x3x256xi8>
   %wz = qnn.constant dense<0> : tensor<i8>
   %y = qnn.conv %x, %w zero_points(%xz, %wz) {strides = array<i64: 1, 1>, dilations = array<i64: 1, 1>, pads = array<i64: 1, 1, 1, 1>}
-      : (tensor<1x24x24x128xui8>, tensor<32x3x3x128xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x24x24x32xi32>
+      : (tensor<1x24x24x256xui8>, tensor<32x3x3x256xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x24x24x32xi32>
   return %y : tensor<1x24x24x32xi32>
 }
 

@@ -189,14 +189,17 @@ def fullest_runs(case):
 
 
 def largest_winograd_sum(case):
-    """9 * 128 * 114 * 255 is just below 2^25, which Winograd's form needs; with 115 it is above."""
-    weights = np.full((32, 3, 3, 128), case.in_turn([114, 115]), I8)
+    """Sums just below 2^25, which Winograd's form needs, and just above. The stored form takes 128
+    from each code: 9 * 256 * 113 * 128 is below. With taps, 9 * 128 * 114 * 255 is."""
+    side, channels, weight, code = case.in_turn(
+        [(24, 256, 113, 0), (24, 256, 114, 0), (16, 128, 114, 255), (16, 128, 115, 255)]
+    )
+    weights = np.full((32 if code == 0 else 144, 3, 3, channels), weight, I8)
     weights[1::2] *= -1
-    side = case.in_turn([24, 24, 8, 8])
-    x = case.given(np.full((1, side + 2, side + 2, 128), 255, U8))
+    x = case.given(np.full((1, side + 2, side + 2, channels), code, U8))
     operands = [x, case.constant(weights), case.constant(np.uint8(0)), case.constant(np.int8(0))]
     window = {"strides": [1, 1], "dilations": [1, 1], "pads": [0] * 4}
-    case.output(case.op("conv", operands, [1, side, side, 32], I32, **window))
+    case.output(case.op("conv", operands, [1, side, side, len(weights)], I32, **window))
 
 
 def tabulated(case):

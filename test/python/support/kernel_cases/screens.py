@@ -46,7 +46,7 @@ def graded(case):
     return case.output(after_product(case, sums))
 
 
-def _product(case, x, zero, weights):
+def plain_product(case, x, zero, weights):
     zeros = [case.constant(np.uint8(zero)), case.constant(np.int8(0))]
     operands = [case.given(x), case.constant(weights), *zeros]
     case.output(case.op("matmul", operands, [len(x), weights.shape[1]], I32))
@@ -61,7 +61,7 @@ def fullest_lanes(case):
         rows[..., list(chosen)] = np.arange(256)[:, None, None]
         rows[:, 4:, chosen[0]] += 1  # which takes the sum just past the limit
     x = np.minimum(base + x.reshape(-1, 128), 255).astype(U8)
-    _product(case, x, base, np.tile(np.int8([-128, 127]), (128, 24)))
+    plain_product(case, x, base, np.tile(np.int8([-128, 127]), (128, 24)))
 
 
 def _mostly(zero, low, densities):
@@ -81,12 +81,12 @@ def listed(case):
     columns = case.between(512, 600)
     draw = _mostly(low, low, case.pick([0, 0.1, 0.2], [0.02] * 9 + [1], [0.3, 1]))
     if case.index % 2:
-        rows, length = case.size(case.pick(40, 250), 16), 16 * case.between(18, 50)
+        rows, length = case.size(case.pick(40, 250), 16), 16 * case.between(72, 90)
         weights = case.operand([length, columns], w_type, data.extreme, constant=True)
         x = case.input([rows, length], x_type, draw)
         sums = case.op("matmul", [x, weights, *zeros], [rows, columns], I32)
         return case.output(after_product(case, sums))
-    size, channels = case.pick((3, 48), (3, 80), (2, 76), (1, 304))
+    size, channels = case.pick((3, 144), (3, 160), (2, 292), (1, 1168))
     weights = case.operand([columns, size, size, channels], w_type, data.extreme, constant=True)
     sides, pad = [case.size(14, 8, symbolic=0.2) for _ in range(2)], size // 2
     x = case.input([case.size(2), *sides, channels], x_type, draw)
@@ -100,7 +100,7 @@ def vocabulary(case):
     """So many columns that codes are listed on both sides of any zero point."""
     zero = case.pick(70, 128, 200)
     x = _mostly(zero, 0, [0, 0.05, 0.1])(case.random, (20, 272), U8)
-    _product(case, x, zero, case.random.choice(np.int8([-128, -1, 77, 127]), (272, 8200)))
+    plain_product(case, x, zero, case.random.choice(np.int8([-128, -1, 77, 127]), (272, 8200)))
 
 
 def fullest_records(case):
@@ -108,11 +108,20 @@ def fullest_records(case):
     x = np.zeros((48, 512), U8)
     for row, codes in enumerate([[32] * 8, [32] * 7 + [33], [255, 1], [255, 2], [128] * 5] * 9):
         x[row, 11 * row :: 3][: len(codes)] = codes[: len(x[row, 11 * row :: 3])]
-    _product(case, x, 0, np.tile(np.int8([-128, 127, 127, -128]), (512, 128)))
+    plain_product(case, x, 0, np.tile(np.int8([-128, 127, 127, -128]), (512, 128)))
+
+
+def sparse_quads(case):
+    """Empty and full rows, and lists of every length."""
+    x = np.zeros((100, 1168), U8)
+    for row, codes in enumerate(x[:49]):
+        codes[case.random.permutation(48)[:row] * 4 + row % 4 + 192 * (row % 6)] = 255 - row
+    x[50], x[51, -1] = 255, 1
+    plain_product(case, x, 0, case.random.integers(-128, 128, (1168, 520)).astype(np.int8))
 
 
 def misleading_sample(case):
     """The rows that a kernel samples are empty, and the others need more records than it holds."""
     x = np.full((42, 512), 255, U8)
     x[::7] = 0
-    _product(case, x, 0, case.random.integers(-128, 128, (512, 512)).astype(np.int8))
+    plain_product(case, x, 0, case.random.integers(-128, 128, (512, 512)).astype(np.int8))
