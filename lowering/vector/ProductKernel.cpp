@@ -13,7 +13,7 @@ namespace {
 class ProductKernel : Tiling {
 public:
   ProductKernel(Emitter &emitter, Nest &nest, RegisterTile &registers)
-      : Tiling(nest, registers), e(emitter), b(emitter.b), nest(nest), registers(registers),
+      : Tiling(nest, registers, emitter.target), e(emitter), b(emitter.b), nest(nest), registers(registers),
         rowTiles(emitter, *this), column(nest.rank - 1),
         tilesPerBlock(llvm::divideCeilSigned(tile.blockRows, tile.rows)) {}
 
@@ -107,6 +107,8 @@ private:
     registers.planPrefetch(b.sub(block.endTile, block.firstTile), panelsPerStrip);
     if (panelsPerStrip == 1)
       startPanel(block.batch, strip);
+    if (overlappedRows)
+      return emitOverlapping(block, finished.firstColumn);
     RowRange range;
     if (vnni) {
       range = rowTiles.rowsOf(block);
@@ -193,18 +195,53 @@ private:
   }
 
   void emitRegisterTile(const PlacedTile &placed, Value firstColumn) {
-    size_t sideBySide = registers.lanes() / 2, perVector = vectorLanes / registers.lanes();
-    SmallVector<Point, 8> starts = rowTiles.pointsOf(placed, tile.rows, tile.rows), points;
+    size_t perVector = vectorLanes / registers.lanes();
+    SmallVector<Point, 8> starts = rowTiles.pointsOf(placed, tile.rows, tile.rows);
     SmallVector<Value> tileSums =
         registers.multiply(starts, placed.numberInBlock, startOfSums(placed, firstColumn));
+    finishUnrolled(starts, firstColumn, [&](int64_t vector) {
+      return e.join(ArrayRef(tileSums).slice(vector * perVector, perVector));
+    });
+  }
+
+  /// Each tile leaves its sums on the stack, and is finished while the next one multiplies.
+  void emitOverlapping(const TileBlock &block, Value firstColumn) {
+    int64_t parts = tile.rows / overlappedRows;
+    auto finishPart = [&](const PlacedTile &placed, Value part) {
+      Value first = b.mul(part, overlappedRows);
+      auto starts = llvm::map_to_vector<2>(llvm::seq(overlappedRows), [&](int64_t row) {
+        return rowTiles.pointOfRow(placed, b.add(first, row));
+      });
+      finishUnrolled(starts, firstColumn, [&](int64_t vector) {
+        return e.load(sums, b.add(b.mul(first, panelWidth), vector * vectorLanes), vectorLanes);
+      });
+    };
+    rowTiles.forTiles(block, [&](const PlacedTile &placed) {
+      prefetchResults(placed, firstColumn);
+      Value number = b.add(block.firstTile, placed.numberInBlock);
+      PlacedTile last = rowTiles.place(block, b.max(b.add(number, -1), b.index(0)));
+      SmallVector<Value> tileSums = registers.multiply(
+          rowTiles.pointsOf(placed, tile.rows, tile.rows), placed.numberInBlock,
+          startOfSums(placed, firstColumn), parts, [&](Value part) {
+            e.branch(b.less(block.firstTile, number), [&] { finishPart(last, part); });
+          });
+      for (auto [index, sum] : llvm::enumerate(tileSums))
+        vector::StoreOp::create(b, sum, sums, b.index(static_cast<int64_t>(index) * registers.lanes()));
+    });
+    PlacedTile last = rowTiles.place(block, b.add(block.endTile, -1));
+    e.loop(b.index(0), b.index(parts), [&](Value part) { finishPart(last, part); });
+  }
+
+  /// Applies the ops that follow to one panel of the rows. `sumsOf` counts vectors row by row.
+  void finishUnrolled(ArrayRef<Point> starts, Value firstColumn, function_ref<Value(int64_t)> sumsOf) {
+    size_t sideBySide = registers.lanes() / 2;
+    SmallVector<Point, 8> points;
     int64_t width = std::min(panelWidth, columns.valueOr(INT64_MAX));
     for (auto [number, row] : llvm::enumerate(starts)) {
       for (int64_t first = 0; first < width; first += vectorLanes) {
         points.push_back(row.with(column, firstColumn, first));
         points.back().count = width - first < vectorLanes ? width - first : 0;
-        e.supply(total.node, points.back(),
-                 e.join(ArrayRef(tileSums).slice(
-                     (number * tile.vectors + first / vectorLanes) * perVector, perVector)));
+        e.supply(total.node, points.back(), sumsOf(static_cast<int64_t>(number) * tile.vectors + first / vectorLanes));
       }
       if (points.size() >= sideBySide || number + 1 == starts.size())
         e.emitResults(std::exchange(points, {}));

@@ -74,6 +74,38 @@ Value RegisterTile::firstPrefetch(Value number) {
 
 SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number,
                                           ArrayRef<Value> bias) {
+  return withSums(rows, number, bias, [&](SmallVector<Value> registers) {
+    return scheduled ? followSchedule(std::move(registers))
+                     : accumulate(summed, b.index(0), panelStart, std::move(registers));
+  });
+}
+
+SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias,
+                                          int64_t parts, function_ref<void(Value)> between) {
+  int outer = summed.front();
+  const Dim &steps = nest.sizes[outer];
+  auto addStep = [&](Value step, ValueRange carried) {
+    return accumulate(ArrayRef(summed).drop_front(), b.mul(step, lhs.strides[outer]),
+                      b.add(panelStart, b.mul(step, rhs.strides[outer])), carried);
+  };
+  auto addPart = [&](Value part, ValueRange carried) {
+    auto firstOf = [&](Value own) { return b.div(b.mul(own, steps), b.index(parts)); };
+    SmallVector<Value> registers;
+    if (steps.isMultipleOf(parts))
+      registers = e.loop(b.index(0), b.index(steps.floorDiv(parts)), 1, carried, [&](Value step, ValueRange old) {
+        return addStep(b.add(b.mul(part, steps.floorDiv(parts)), step), old);
+      });
+    else
+      registers = e.loop(firstOf(part), firstOf(b.add(part, 1)), 1, carried, addStep);
+    between(part);
+    return registers;
+  };
+  return withSums(rows, number, bias, [&](const SmallVector<Value> &registers) {
+    return e.loop(b.index(0), b.index(parts), 1, registers, addPart);
+  });
+}
+
+SmallVector<Value> RegisterTile::withSums(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias, Body add) {
   rowStarts = llvm::map_to_vector(rows, [&](const Point &row) { return e.address(lhs, row); });
   size_t perRow = llvm::divideCeil(usedWidth, registerLanes), count = rows.size() * sumsPerRow();
   Value zeros =
@@ -82,8 +114,7 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number,
       llvm::seq(count), [&](size_t i) { return bias.empty() ? zeros : bias[i % perRow]; });
   if (prefetchStep)
     registers.push_back(firstPrefetch(number));
-  registers =
-      scheduled ? followSchedule(registers) : accumulate(summed, b.index(0), panelStart, registers);
+  registers = add(std::move(registers));
   if (isDots())
     registers = foldDots(ArrayRef(registers).take_front(count));
 

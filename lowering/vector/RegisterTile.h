@@ -39,10 +39,16 @@ public:
   /// The sums of tile `number` of the block, row by row, in registers of `lanes()`. Each row's
   /// start from `bias`, unless that is empty.
   SmallVector<Value> multiply(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias);
+  /// The same for a plain product, in so many `parts`. `between` gets the number of each.
+  SmallVector<Value> multiply(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias,
+                              int64_t parts, function_ref<void(Value)> between);
+  bool isPlain() const { return usesDot && !scheduled && canStartFromBias() && !summed.empty(); }
   bool canStartFromBias() const { return rowsAtOnce == 1 && !isDots() && !isScreened(); }
 
 private:
   const Access &input(size_t number) const { return *nest.anchor->inputs[number]->access; }
+  using Body = function_ref<SmallVector<Value>(SmallVector<Value>)>;
+  SmallVector<Value> withSums(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias, Body add);
   SmallVector<Value> accumulate(ArrayRef<int> loops, Value left, Value right,
                                 SmallVector<Value> registers);
   SmallVector<Value> multiplyStep(Value left, Value right, SmallVector<Value> registers);

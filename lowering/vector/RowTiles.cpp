@@ -25,11 +25,13 @@ RowRange RowTiles::rowsOf(const TileBlock &block) {
   return {first, b.sub(b.add(last.first, last.height), first)};
 }
 
+PlacedTile RowTiles::place(const TileBlock &block, Value number) {
+  RowRange rows = rowsOf(number);
+  return {b.sub(number, block.firstTile), rows, e.place(block.batch, tiling.rowLoops, rows.first)};
+}
+
 void RowTiles::forTiles(const TileBlock &block, function_ref<void(const PlacedTile &)> body) {
-  e.loop(block.firstTile, block.endTile, [&](Value number) {
-    RowRange rows = rowsOf(number);
-    body({b.sub(number, block.firstTile), rows, e.place(block.batch, tiling.rowLoops, rows.first)});
-  });
+  e.loop(block.firstTile, block.endTile, [&](Value number) { body(place(block, number)); });
 }
 
 Point RowTiles::pointOfRow(const Point &batch, const RowRange &range, Value row) {

@@ -30,6 +30,7 @@ public:
   RowTiles(Emitter &emitter, const Tiling &tiling);
 
   RowRange rowsOf(const TileBlock &block);
+  PlacedTile place(const TileBlock &block, Value number);
   void forTiles(const TileBlock &block, function_ref<void(const PlacedTile &)> body);
 
   Point pointOfRow(const Point &batch, const RowRange &range, Value row);

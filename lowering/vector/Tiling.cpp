@@ -2,13 +2,16 @@
 
 namespace qnn {
 
-Tiling::Tiling(const Nest &nest, const RegisterTile &registers)
+Tiling::Tiling(const Nest &nest, const RegisterTile &registers, const Target &target)
     : tile(tileOf(nest)), columns(nest.sizes[nest.rank - 1]), panelWidth(tile.columns()) {
   for (int loop : nest.liveLoops(0, nest.rank - 1))
     (registers.isBatch(loop) ? batchLoops : rowLoops).push_back(loop);
   run = rows = product(nest.sizesOf(rowLoops));
   joinGroups(nest, registers);
-  planRegisterEpilogue(nest, registers);
+  if (target.hasSpareAdders)
+    planOverlap(registers);
+  if (!overlappedRows)
+    planRegisterEpilogue(nest, registers);
   planStrips(registers);
   planHeights(registers);
   staysInLine = hasOneHeight && dividesLines(nest, tile.rows);
@@ -58,6 +61,29 @@ void Tiling::joinGroups(const Nest &nest, const RegisterTile &registers) {
   columns = columns * nest.sizes[groupLoop];
 }
 
+/// Converting and packing use the ports that multiplying leaves idle, if both are within the CPU's
+/// reach at once. A lower tile leaves registers for them.
+void Tiling::planOverlap(const RegisterTile &registers) {
+  constexpr int64_t shortestSum = 16, longestSum = 256, fewestSums = 12, mostSums = 16;
+  int64_t steps = registers.steps().valueOr(INT64_MAX), together = tile.vectors > 2 ? 1 : 2;
+  if (groupLoop >= 0 || !registers.isPlain() || tile.vectors < 2 || steps > longestSum ||
+      rows.at(1) < 4 * tile.rows || !fillsPanels())
+    return;
+  // Whole tiles are within its reach if their sums are short and few.
+  int64_t lowest = fewestSums / tile.vectors;
+  if (steps < shortestSum) {
+    if (tile.vectors > 2 && lowest < tile.rows && repeatsAtMost(3, lowest))
+      tile.rows = lowest;
+    return;
+  }
+  int64_t best = 0;
+  for (int64_t height = lowest; height <= std::min(mostSums / tile.vectors, tile.rows); height += together)
+    if (repeatsAtMost(3, height) && (!best || steps % (best / together) != 0))
+      best = !best || steps % (height / together) == 0 ? height : best;
+  if (best)
+    std::tie(tile.rows, overlappedRows) = std::pair(best, together);
+}
+
 /// After a short sum, the trip through the stack shows. If one height of tile will do and there are
 /// registers to spare, the ops that follow are unrolled over the tile instead.
 void Tiling::planRegisterEpilogue(const Nest &nest, const RegisterTile &registers) {
@@ -69,8 +95,7 @@ void Tiling::planRegisterEpilogue(const Nest &nest, const RegisterTile &register
   int64_t fewest = rows.at(1);
   if (groupLoop >= 0 || fewest < tile.rows || !rows.isMultipleOf(fewest) || !hasSpareRegisters ||
       nest.cost() * tile.rows * tile.vectors > mostOps ||
-      registers.steps().valueOr(INT64_MAX) > longestSum ||
-      !(columns.isMultipleOf(panelWidth) || columns.valueOr(INT64_MAX) < panelWidth))
+      registers.steps().valueOr(INT64_MAX) > longestSum || !fillsPanels())
     return;
 
   // With 16 registers a lower tile is as fast, and leaves some for what follows.
@@ -93,7 +118,7 @@ void Tiling::planStrips(const RegisterTile &registers) {
     panelsPerStrip = screenedStrip / panelWidth;
     return;
   }
-  if (staysInRegisters || !registers.startsQuickly())
+  if (staysInRegisters || overlappedRows || !registers.startsQuickly())
     return;
   int64_t count = panels().valueOr(1);
   int64_t most = std::min(widest / panelWidth, cachedBytes / registers.panelBytes());
@@ -107,7 +132,7 @@ void Tiling::planStrips(const RegisterTile &registers) {
 void Tiling::planHeights(const RegisterTile &registers) {
   // Each height takes time to compile.
   hasOneHeight =
-      staysInRegisters || (tile.rows % registers.rowMultiple() == 0 && repeatsAtMost(2, tile.rows));
+      staysInRegisters || overlappedRows || (tile.rows % registers.rowMultiple() == 0 && repeatsAtMost(2, tile.rows));
   for (int64_t height = hasOneHeight ? tile.rows : 1; height <= tile.rows; ++height) {
     bool occurs = hasOneHeight || !rows.isStatic() ||
                   std::abs(height * tiles().value() - rows.value()) < tiles().value();

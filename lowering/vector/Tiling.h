@@ -8,7 +8,7 @@
 namespace qnn {
 
 struct Tiling {
-  Tiling(const Nest &nest, const RegisterTile &registers);
+  Tiling(const Nest &nest, const RegisterTile &registers, const Target &target);
 
   Dim tilesPerRun() const { return run.ceilDiv(tile.rows); }
   Dim tiles() const { return runs * tilesPerRun(); }
@@ -30,6 +30,8 @@ struct Tiling {
   int64_t panelsPerStrip = 1;
   /// Whether those ops take the sums straight from the registers.
   bool staysInRegisters = false;
+  /// If not 0, they take so many rows at a time, between parts of the next tile's sum.
+  int64_t overlappedRows = 0;
   /// Whether the last tile moves back to end with the rows. Otherwise rows are dealt out evenly, so
   /// that heights differ by at most one and no tile is a thin rest.
   bool hasOneHeight = false;
@@ -40,10 +42,15 @@ struct Tiling {
 
 private:
   void joinGroups(const Nest &nest, const RegisterTile &registers);
+  void planOverlap(const RegisterTile &registers);
   void planRegisterEpilogue(const Nest &nest, const RegisterTile &registers);
   void planStrips(const RegisterTile &registers);
   void planHeights(const RegisterTile &registers);
   bool dividesLines(const Nest &nest, int64_t height) const;
+  /// Whether all panels have the same columns.
+  bool fillsPanels() const {
+    return columns.isMultipleOf(panelWidth) || columns.valueOr(INT64_MAX) < panelWidth;
+  }
   bool repeatsAtMost(int64_t percent, int64_t height) const;
 };
 
