@@ -195,6 +195,12 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
          facts.channels % quadDepth == 0 && length % listedAtOnce == 0;
 }
 
+bool pairsPoints(const Plan &plan, const Target &target) {
+  // A narrower tile waits for its loads.
+  return target.hasSpareAdders && plan.sizes.length.isMultipleOf(winograd::pairedAtOnce) &&
+         plan.sizes.columns.value() > 2 * vectorLanes;
+}
+
 bool pairingPays(const ProductFacts &facts, const Target &target) {
   constexpr int64_t shortestSum = 192, fewestColumns = 256, fewestRows = 56;
   int64_t length = facts.sizes.length.valueOr(0);

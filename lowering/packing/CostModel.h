@@ -29,6 +29,8 @@ bool screeningPays(const ProductFacts &facts, const Plan &plan);
 int64_t mostScreenedRows(const Plan &plan);
 /// Whether it is worth looking for zeros among the codes.
 bool skippingPays(const ProductFacts &facts, const Target &target);
+/// Whether Winograd's `plan` had better multiply in pairs.
+bool pairsPoints(const Plan &plan, const Target &target);
 /// Whether it is worth trying to multiply bytes in pairs.
 bool pairingPays(const ProductFacts &facts, const Target &target);
 /// Of a sample of signed weights.

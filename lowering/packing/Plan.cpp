@@ -87,7 +87,7 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
   if (readsWeights && cost::winogradPays(facts, target)) {
     Plan plan = winogradPlan(facts);
     plan.keepsTaps = !cost::storesTransformed(facts);
-    plan.pairs = target.hasSpareAdders && plan.sizes.length.isMultipleOf(winograd::pairedAtOnce);
+    plan.pairs = cost::pairsPoints(plan, target);
     if (plan.pairs)
       candidates.push_back(plan);
     candidates.emplace_back(plan).pairs = false;

@@ -96,6 +96,8 @@ Value convolveTaps(ProductBuilder &product, const Recasting &plain) {
   bool fitsBytes = Constant(weights).all([](double tap) { return tap >= -128 && tap < 128; });
   weights = graph.cast(weights, graph.builder.getIntegerType(fitsBytes ? 8 : 16));
   weights = packPanels(graph, weights, 2, /*columnsFirst=*/true, width, 2);
+  // The taps of a stretch of channels lie together.
+  weights = graph.transpose(weights, {0, 3, 1, 2, 4, 5});
   if (!areSmallEnough(Constant(weights), product.plan.pairs))
     return {};
   SmallVector<AffineMap, 6> maps = tapMaps(width, graph.builder.getContext());
@@ -142,7 +144,7 @@ SmallVector<AffineMap, 6> tapMaps(int64_t panelWidth, MLIRContext *context) {
   AffineExpr n, y, x, o, p, q, pair, half;
   bindDims(context, n, y, x, o, p, q, pair, half);
   return {AffineMap::get(tapLoops, 0, {n, y + p, x + q, pair * 2 + half}, context),
-          AffineMap::get(tapLoops, 0, {o.floorDiv(panelWidth), p, q, pair, o % panelWidth, half},
+          AffineMap::get(tapLoops, 0, {o.floorDiv(panelWidth), pair, p, q, o % panelWidth, half},
                          context)};
 }
 
