@@ -190,7 +190,10 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
   return target.hasAvx2() && !target.hasTiles && facts.sizes.batches == 1 && !facts.isBatched &&
          facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
-         columns >= (hasVnni ? 8 : 2) * screenedStrip &&
+         columns >= (!hasVnni                ? 2
+                     : target.hasSpareAdders ? 4
+                                             : 8) *
+                        screenedStrip &&
          length * columns >= (hasVnni ? 4 : 1) * fewestWeights && length <= longestScreenedSum &&
          facts.channels % quadDepth == 0 && length % listedAtOnce == 0;
 }
@@ -223,9 +226,12 @@ int64_t cyclesToBeat(const Target &target, int64_t length, int64_t columns) {
   return length * columns / (2 * quadDepth * target.lanes());
 }
 
-QuadCycles quadCycles(const Target &target) {
-  // Measured on Zen 5. Those of narrower registers are counted from their instructions.
-  return target.vectorBits > 256 ? QuadCycles{14, 13, 14, 4} : QuadCycles{40, 20, 20, 4};
+ListCycles listCycles(const Target &target) {
+  // Measured on Zen 5. The others are counted from their instructions: Intel's cores have one port
+  // for shuffles of 512 bits, and without VBMI2 bytes are compressed as words or one by one.
+  if (target.hasSpareAdders)
+    return {12, 9, 18, 4};
+  return target.vectorBits > 256 ? ListCycles{50, 17, 24, 6} : ListCycles{200, 18, 24, 6};
 }
 
 SparseCycles sparseCycles(const Target &target) {

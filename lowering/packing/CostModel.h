@@ -40,14 +40,14 @@ bool areSmall(ArrayRef<int64_t> weights);
 constexpr int64_t fewestScreenedRows = 24;
 /// What register tiles take for one row.
 int64_t cyclesToBeat(const Target &target, int64_t length, int64_t columns);
-/// What listed quads take.
-struct QuadCycles {
+/// What skipping zeros takes with VNNI.
+struct ListCycles {
   /// For a cache line of codes.
   int64_t listedLine;
-  /// For each strip: to multiply four entries, to begin a list, and to fetch a line of weights.
-  int64_t fourEntries, list, weightLine;
+  /// For each strip: to multiply eight entries, to begin a list, and to spread a line of weights.
+  int64_t eightEntries, list, spreadLine;
 };
-QuadCycles quadCycles(const Target &target);
+ListCycles listCycles(const Target &target);
 /// What pairs take, in hundredths of a cycle. Measured on Zen 5.
 struct PairCycles {
   /// For one row and one panel: each step, what a plain one adds, and each outlier.

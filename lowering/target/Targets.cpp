@@ -19,7 +19,7 @@ ArrayRef<Target> allTargets() {
   constexpr SaturatingDot vpmaddubsw512{2}, vpmaddubsw{1};
 
   static const Target targets[] = {
-      {"avx512-zen", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt",
+      {"avx512-zen", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt,+avx512vbmi2",
                                                    "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words, false, true, "AuthenticAMD"},
       {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt",
                                                    "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words},

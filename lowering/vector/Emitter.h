@@ -110,7 +110,7 @@ public:
   Value interleave(ArrayRef<Value> rows);
   /// Lane `i` of the result is the sum of the lanes of `vectors[i]`, which are integers.
   Value sumEach(ArrayRef<Value> vectors);
-  /// The lanes that `mask` chooses, moved to the front. The others are unspecified.
+  /// The lanes that `mask` chooses, moved to the front. The others are 0.
   Value compress(Value vector, Value mask);
   /// How many lanes of `mask` are set, as an index.
   Value countSet(Value mask);

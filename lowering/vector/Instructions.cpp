@@ -133,9 +133,9 @@ Value Emitter::sumEach(ArrayRef<Value> vectors) {
 }
 
 Value Emitter::compress(Value vector, Value mask) {
-  return LLVM::CallIntrinsicOp::create(
-             b, vector.getType(), b.getStringAttr("llvm.experimental.vector.compress"),
-             ValueRange{vector, mask, LLVM::UndefOp::create(b, vector.getType())})
+  return LLVM::CallIntrinsicOp::create(b, vector.getType(),
+                                       b.getStringAttr("llvm.experimental.vector.compress"),
+                                       ValueRange{vector, mask, Scalar(b, vector).like(0)})
       .getResult(0);
 }
 

@@ -9,7 +9,7 @@
 namespace qnn {
 
 struct VnniBlock {
-  enum Way : uint8_t { Tiles, Quads, Pairs };
+  enum Way : uint8_t { Tiles, Lists, Pairs };
   /// The fields of `state`. `cycles` is what a row is likely to take in the chosen way. Pairs have
   /// a window for the weights, and count a panel's paired steps.
   enum Field : uint8_t {
@@ -68,10 +68,10 @@ struct StripOfPanels {
 /// Each way has the bytes of `store` that it needs, and three subroutines: one offers it for a
 /// product with `columns` columns, one takes the first row of `codes` as the block's `row`, and one
 /// multiplies.
-int64_t bytesForQuads(int64_t rows, int64_t length);
-void offerQuads(Emitter &e, const VnniBlock &block, Value columns);
-void listQuads(Emitter &e, const VnniBlock &block, Value row);
-void multiplyQuads(Emitter &e, const VnniBlock &block, const StripOfPanels &strip);
+int64_t bytesForLists(int64_t rows, int64_t length);
+void offerLists(Emitter &e, const VnniBlock &block, Value columns);
+void listNonZeros(Emitter &e, const VnniBlock &block, Value row);
+void multiplyNonZeros(Emitter &e, const VnniBlock &block, const StripOfPanels &strip);
 
 int64_t bytesForPairs(int64_t rows, int64_t length);
 void offerPairs(Emitter &e, const VnniBlock &block, Value columns, Value weights);

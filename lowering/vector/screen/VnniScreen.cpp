@@ -13,7 +13,7 @@ VnniScreen::VnniScreen(Emitter &emitter, const Nest &nest, int64_t mostRows)
   memory.state = allocate(VnniBlock::Fields, b.getI64Type());
   memory.sums = allocate((mostRows + tileRows) * screenedStrip, b.getI32Type());
   memory.codes = allocate(VnniBlock::sampledRows * rowLength + cacheLine, b.getI8Type());
-  memory.store = allocate(std::max(lists ? bytesForQuads(mostRows, length) : 0,
+  memory.store = allocate(std::max(lists ? bytesForLists(mostRows, length) : 0,
                                    pairs ? bytesForPairs(mostRows, length) : 0),
                           b.getI8Type());
 }
@@ -26,10 +26,10 @@ Value VnniScreen::takes(VnniBlock::Way way) {
   return Scalar(b, memory.get(e, VnniBlock::ChosenWay)) == way;
 }
 
-void VnniScreen::eitherWay(function_ref<void()> quads, function_ref<void()> inPairs) {
+void VnniScreen::eitherWay(function_ref<void()> byLists, function_ref<void()> inPairs) {
   if (lists && pairs)
-    return e.branch(takes(VnniBlock::Quads), quads, inPairs);
-  lists ? quads() : inPairs();
+    return e.branch(takes(VnniBlock::Lists), byLists, inPairs);
+  lists ? byLists() : inPairs();
 }
 
 void VnniScreen::take(Value rows, Rows pointOfRow, Value weights) {
@@ -53,7 +53,8 @@ void VnniScreen::take(Value rows, Rows pointOfRow, Value weights) {
       block.call(e, name, row,
                  [&](const VnniBlock &own, ValueRange x) { subroutine(e, own, x[0]); });
     };
-    eitherWay([&] { takeBy("list_quads", listQuads); }, [&] { takeBy("pair_codes", pairCodes); });
+    eitherWay([&] { takeBy("list_non_zeros", listNonZeros); },
+              [&] { takeBy("pair_codes", pairCodes); });
     return SmallVector<Value>{b.add(row[0], 1)};
   });
 }
@@ -62,34 +63,34 @@ void VnniScreen::chooseWay(const VnniBlock &block, Value weights) {
   int64_t columns = nest.sizes[nest.rank - 1].roundUp(tileOf(nest).columns()).value();
   block.set(e, VnniBlock::Cycles, b.index(cost::cyclesToBeat(e.target, length, columns)));
   if (lists)
-    block.call(e, "offer_quads", b.index(columns),
-               [&](const VnniBlock &own, ValueRange x) { offerQuads(e, own, x[0]); });
+    block.call(e, "offer_lists", b.index(columns),
+               [&](const VnniBlock &own, ValueRange x) { offerLists(e, own, x[0]); });
   if (pairs)
     block.call(e, "offer_pairs", {b.index(columns), weights},
                [&](const VnniBlock &own, ValueRange x) { offerPairs(e, own, x[0], x[1]); });
 }
 
 void VnniScreen::startStrip(Value rows, const StripOfPanels &strip) {
-  auto quads = [&] {
-    blockOf(rows).call(e, "multiply_quads_by_" + Twine(strip.width), {strip.weights, strip.panels},
-                       [&](const VnniBlock &own, ValueRange x) {
-                         multiplyQuads(e, own, {x[0], strip.width, x[1]});
+  auto byLists = [&] {
+    blockOf(rows).call(e, "multiply_non_zeros_by_" + Twine(strip.width),
+                       {strip.weights, strip.panels}, [&](const VnniBlock &own, ValueRange x) {
+                         multiplyNonZeros(e, own, {x[0], strip.width, x[1]});
                        });
   };
   auto inPairs = [&] {
     blockOf(rows).call(e, "start_pairs", strip.weights,
                        [&](const VnniBlock &own, ValueRange x) { startPairs(e, own, x[0]); });
   };
-  e.branch(!Scalar(b, declines()), [&] { eitherWay(quads, inPairs); });
+  e.branch(!Scalar(b, declines()), [&] { eitherWay(byLists, inPairs); });
 }
 
 void VnniScreen::finishTile(Value rows, Value weights, Value firstRow, Value height) {
-  auto quads = [&] {
+  auto byLists = [&] {
     Cursor from(b, memory.sums, b.mul(firstRow, screenedStrip));
     e.loop(b.index(0), b.mul(height, screenedStrip), screenedStrip,
            [&](Value first) { Cursor(b, sums, first).store((from + first).load(screenedStrip)); });
   };
-  eitherWay(quads, [&] {
+  eitherWay(byLists, [&] {
     blockOf(rows).call(
         e, "finish_pairs", {weights, firstRow, height, sums},
         [&](const VnniBlock &own, ValueRange x) { finishPairs(e, own, x[0], x[1], x[2], x[3]); });

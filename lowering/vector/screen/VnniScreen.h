@@ -1,4 +1,4 @@
-// With VNNI, a screen samples a block of rows. Then it lists the quads that are not zero, or pairs
+// With VNNI, a screen samples a block of rows. Then it lists the codes that are not zero, or pairs
 // the codes, or leaves them to register tiles.
 
 #ifndef QNN_LOWERING_VECTOR_SCREEN_VNNISCREEN_H
@@ -29,7 +29,7 @@ private:
   void chooseWay(const VnniBlock &block, Value weights);
   Value takes(VnniBlock::Way way);
   /// Calls the body for the chosen way, which is not `Tiles`.
-  void eitherWay(function_ref<void()> quads, function_ref<void()> inPairs);
+  void eitherWay(function_ref<void()> byLists, function_ref<void()> inPairs);
 
   bool lists, pairs;
   VnniBlock memory;

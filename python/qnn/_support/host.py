@@ -38,6 +38,7 @@ FEATURE_BITS = {
         "avx512bw": {_CPUID_7_EBX: 1 << 30} | _SAVES_ZMM,
         "avx512vl": {_CPUID_7_EBX: 1 << 31} | _SAVES_ZMM,
         "avx512vbmi": {_CPUID_7_ECX: 1 << 1} | _SAVES_ZMM,
+        "avx512vbmi2": {_CPUID_7_ECX: 1 << 6} | _SAVES_ZMM,
         "avx512vnni": {_CPUID_7_ECX: 1 << 11} | _SAVES_ZMM,
         "amx-tile": {_CPUID_7_EDX: 1 << 24} | _SAVES_TILES,
         "amx-int8": {_CPUID_7_EDX: 1 << 25} | _SAVES_TILES,

@@ -182,6 +182,7 @@ def test_detected_features_agree_with_the_kernel():
         "sse4.2": "sse4_2",
         "bmi": "bmi1",
         "avxvnni": "avx_vnni",
+        "avx512vbmi2": "avx512_vbmi2",
         "avx512vnni": "avx512_vnni",
         "amx-tile": "amx_tile",
         "amx-int8": "amx_int8",

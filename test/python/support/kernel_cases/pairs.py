@@ -66,7 +66,7 @@ def misleading_sample(case):
 
 def fullest_points(case):
     """Images and taps that give each of Winograd's points its largest values, of either sign."""
-    side, outputs, largest = case.in_turn([(24, 32, 127), (16, 288, 127), (24, 32, 255)])
+    side, outputs, largest = case.in_turn([(24, 64, 127), (16, 288, 127), (24, 48, 255)])
     signs = np.array([[1, 0, -1, 0, 1, 0], [0, -1, -1, 1, 1, 0], [0, 1, -1, -1, 1, 0]])
     rows, columns = (signs[case.random.integers(0, 3, 64)].T for _ in range(2))
     tile = rows[:, None] * columns * case.random.choice([-1, 1], 64)

@@ -111,11 +111,11 @@ def fullest_records(case):
     plain_product(case, x, 0, np.tile(np.int8([-128, 127, 127, -128]), (512, 128)))
 
 
-def sparse_quads(case):
-    """Empty and full rows, and lists of every length."""
+def few_codes(case):
+    """Empty and full rows, and lists of every short length."""
     x = np.zeros((100, 1168), U8)
     for row, codes in enumerate(x[:49]):
-        codes[case.random.permutation(48)[:row] * 4 + row % 4 + 192 * (row % 6)] = 255 - row
+        codes[case.random.permutation(144)[:row] + 256 * (row % 5)] = 255 - row
     x[50], x[51, -1] = 255, 1
     plain_product(case, x, 0, case.random.integers(-128, 128, (1168, 520)).astype(np.int8))
 
