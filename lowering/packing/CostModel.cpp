@@ -278,8 +278,9 @@ bool winogradPays(const ProductFacts &facts, const Target &target) {
     tiles = countingShortTiles(*facts.threeByThree);
   // With VNNI, the transforms of a narrow or split layer cost all that its products save.
   if (target.hasVnni())
-    return isStored ? fewest >= 2 * vectorLanes && !isSplit && tiles >= 36 && 12 * tiles <= pixels
-                    : fewest >= 4 * vectorLanes && 11 * (tiles + 1) <= pixels;
+    return isStored
+               ? fewest >= 2 * vectorLanes && !isSplit && (tiles >= 36 ? 12 : 15) * tiles <= pixels
+               : fewest >= 4 * vectorLanes && 11 * (tiles + 2) <= pixels;
   // Without it a tile costs as much as seven pixels of the direct sum, or more in a layer that is
   // split, sparse or narrow, and transforming the weights as much as three tiles.
   int64_t perTile = isSplit || skippingPays(facts, target) ? 11 : fewest < 2 * vectorLanes ? 9 : 7;

@@ -20,7 +20,7 @@ ArrayRef<Target> allTargets() {
 
   static const Target targets[] = {
       {"avx512-zen", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt,+avx512vbmi2",
-                                                   "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words, false, true, "AuthenticAMD"},
+                                                   "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words, false, true, true, "AuthenticAMD"},
       {"avx512-vnni", x86, "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512vnni,+popcnt",
                                                    "icelake-server", 512, 24, 64, vpdpbusd512, vpdpwssd512, {}, true, Shuffle::Words},
       // Below its subset, so that `host` passes it over until it has been timed on real tiles.

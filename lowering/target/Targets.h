@@ -74,6 +74,8 @@ struct Target {
   /// Whether two vectors can be added beside each two that are multiplied, which makes it pay to
   /// multiply in pairs. See `lowering/vector/Pairs.h`.
   bool hasSpareAdders = false;
+  /// Whether the CPU's own prefetcher does best with a single stream of weights from memory.
+  bool followsStreams = false;
   /// If the row suits only one maker's CPUs, the name that they report. It still runs on others.
   StringRef vendor = "";
 

@@ -1,7 +1,7 @@
 #include "lowering/vector/RegisterTile.h"
 
 #include "lowering/kernels/Recognize.h"
-#include "lowering/linalg/Scalar.h"
+#include "lowering/vector/Strided.h"
 
 namespace qnn {
 
@@ -92,9 +92,10 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number, Ar
     auto firstOf = [&](Value own) { return b.div(b.mul(own, steps), b.index(parts)); };
     SmallVector<Value> registers;
     if (steps.isMultipleOf(parts))
-      registers = e.loop(b.index(0), b.index(steps.floorDiv(parts)), 1, carried, [&](Value step, ValueRange old) {
-        return addStep(b.add(b.mul(part, steps.floorDiv(parts)), step), old);
-      });
+      registers = e.loop(b.index(0), b.index(steps.floorDiv(parts)), 1, carried,
+                         [&](Value step, ValueRange old) {
+                           return addStep(b.add(b.mul(part, steps.floorDiv(parts)), step), old);
+                         });
     else
       registers = e.loop(firstOf(part), firstOf(b.add(part, 1)), 1, carried, addStep);
     between(part);
@@ -105,7 +106,8 @@ SmallVector<Value> RegisterTile::multiply(ArrayRef<Point> rows, Value number, Ar
   });
 }
 
-SmallVector<Value> RegisterTile::withSums(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias, Body add) {
+SmallVector<Value> RegisterTile::withSums(ArrayRef<Point> rows, Value number, ArrayRef<Value> bias,
+                                          Body add) {
   rowStarts = llvm::map_to_vector(rows, [&](const Point &row) { return e.address(lhs, row); });
   size_t perRow = llvm::divideCeil(usedWidth, registerLanes), count = rows.size() * sumsPerRow();
   Value zeros =
@@ -278,8 +280,23 @@ SmallVector<Value> RegisterTile::multiplyStep(Value left, Value right,
     sum = usesDot ? e.applyDot(e.target.dot, sum, rows[row], columns[column])
                   : e.combine(*nest.anchor, sum, {rows[row], columns[column]});
   }
-  prefetch(registers);
+  if (height <= 2 && e.target.followsStreams && prefetchStep)
+    streamWeights(right);
+  else
+    prefetch(registers);
   return registers;
+}
+
+/// So few rows wait for their weights. A layer of middling size is likely in the last-level cache,
+/// which delivers more if each line is asked for. Any other is best left to the CPU.
+void RegisterTile::streamWeights(Value position) {
+  constexpr int64_t smallest = 512 << 10, largest = 4 << 20, distance = 2048;
+  int64_t bytes = byteWidth(elementOf(rhs.buffer));
+  int64_t layerBytes = panelBytes() * nest.sizes[nest.rank - 1].ceilDiv(width).valueOr(0);
+  if (layerBytes < smallest || layerBytes > largest)
+    return;
+  for (int64_t first = 0; first < width * depth * bytes; first += cacheLine)
+    Cursor(b, rhs.buffer, b.add(position, (distance + first) / bytes)).prefetch();
 }
 
 } // namespace qnn

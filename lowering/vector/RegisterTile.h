@@ -63,6 +63,7 @@ private:
   Value loadRows(ArrayRef<Value> starts, Value offset);
   Value loadColumn(Value start, int64_t number);
   SmallVector<Value> loadColumns(Value start);
+  void streamWeights(Value position);
   Value firstPrefetch(Value number);
   void prefetch(SmallVector<Value> &registers, int64_t steps = 1);
 
