@@ -83,8 +83,9 @@ int64_t bestBlockRows(const Plan &plan, const Tile &tile) {
   int64_t others = sizes.batches.valueOr(1) *
                    llvm::divideCeilSigned(columns, isScreened ? screenedStrip : tile.columns());
   int64_t blocks = llvm::divideCeilSigned(6, std::max<int64_t>(others, 1));
+  int64_t rows = sizes.rows.valueOr(std::max(typicalSize, sizes.rows.at(1)));
   if (blocks > 1)
-    blockRows = std::min(blockRows, llvm::divideCeilSigned(typical(sizes.rows), blocks));
+    blockRows = std::min(blockRows, llvm::divideCeilSigned(rows, blocks));
   return std::max(blockRows, tile.rows);
 }
 
