@@ -149,7 +149,10 @@ Constant::Constant(Value tensor) : Constant(valueOf(tensor)) {}
 
 int64_t Constant::anyInteger(int64_t index) const {
   uint64_t raw = static_cast<uint8_t>(bytes[index]);
-  if (integerBits > 8)
+  // A copy of a known size is no call, and Winograd's weights have millions of these.
+  if (integerBits == 16)
+    std::memcpy(&raw, bytes + index * 2, 2);
+  else if (integerBits > 8)
     std::memcpy(&raw, bytes + index * (integerBits / 8), integerBits / 8);
   return isSigned ? llvm::SignExtend64(raw, integerBits)
                   : static_cast<int64_t>(raw & llvm::maxUIntN(integerBits));

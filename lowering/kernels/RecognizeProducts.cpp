@@ -179,8 +179,9 @@ StringRef winogradProblem(linalg::GenericOp op, const Target *target) {
   bool movesBack = !result[1].isMultipleOf(results) || !result[2].isMultipleOf(results);
   if (weights && movesBack && !areTransformed(weights))
     return "has weights that are not the transform of a 3x3 window";
-  if (weights && isPaired &&
-      !weights.all([](double weight) { return std::abs(weight) <= largestWeight(true, false); }))
+  if (weights && isPaired && llvm::any_of(llvm::seq(weights.size()), [&](int64_t i) {
+        return std::abs(weights.integer(i)) > largestWeight(/*pairs=*/true, keepsTaps);
+      }))
     return "has weights too large to multiply in pairs";
   return "";
 }

@@ -183,7 +183,9 @@ struct ConvertToLLVM : impl::ConvertToLLVMPassBase<ConvertToLLVM> {
     populateVectorToLLVMConversionPatterns(converter, patterns);
     ub::populateUBToLLVMConversionPatterns(converter, patterns);
     LLVMConversionTarget target(getContext());
-    if (failed(applyFullConversion(kernels, target, std::move(patterns))))
+    ConversionConfig config;
+    config.allowPatternRollback = false;
+    if (failed(applyFullConversion(kernels, target, std::move(patterns), config)))
       return signalPassFailure();
 
     SmallVector<UnrealizedConversionCastOp> casts;

@@ -1,6 +1,6 @@
 #include "lowering/llvm/MachineCode.h"
 
-#include "lowering/llvm/LoopHints.h"
+#include "lowering/llvm/InnerLoops.h"
 #include "lowering/target/Targets.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -36,9 +36,14 @@ void initializeBackends() {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64AsmParser();
+    auto set = [](StringRef name, StringRef value) {
+      if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name))
+        option->addOccurrence(0, name, value);
+    };
     // It reorders chains of additions to shorten them, which costs registers that a tile needs.
-    if (llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup("x86-machine-combiner"))
-      option->addOccurrence(0, option->ArgStr, "false");
+    set("x86-machine-combiner", "false");
+    // `addInnerLoopPasses` does it where it pays.
+    set("disable-lsr", "true");
   });
 }
 
@@ -78,10 +83,8 @@ std::string compile(llvm::Module &module, const Target &target, bool assembly) {
   builder.crossRegisterProxies(loops, functions, callGraph, modules);
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, cleanUp));
+  addInnerLoopPasses(passes);
   passes.run(module, modules);
-  for (llvm::Function &function : module)
-    if (!function.isDeclaration())
-      addLoopHints(function);
 
   SmallString<0> file;
   llvm::raw_svector_ostream stream(file);

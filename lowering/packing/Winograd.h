@@ -25,7 +25,8 @@ constexpr double inverseOfNine = 0x38e38e39;
 /// `middlePoint` notices, by 36 times as much.
 constexpr int64_t middleCode = 128, middlePoint = points + 1;
 /// To multiply in pairs, the channels must be a multiple of this, and a transformed weight must
-/// leave room in 16 bits for a transformed input.
+/// leave room in 16 bits for a transformed input. The magnitudes in a row of Bt add up to 10 at
+/// most, so a point's add up to 100, of which at most 68 have one sign.
 constexpr int64_t pairedAtOnce = 32;
 constexpr int64_t largestWeight(bool pairs, bool keepsTaps) {
   return INT16_MAX - (!pairs ? 0 : keepsTaps ? 68 * 255 : 100 * middleCode);
@@ -60,6 +61,19 @@ template <typename T>
 std::array<T, points> restoreFactors(const std::array<T, points> &m) {
   auto six = [](T x) { return (x + x + x) << 1; };
   return {six(m[0]), -(m[1] << 2), -(m[2] << 2), m[3], m[4], six(m[5])};
+}
+
+/// Applies a transform to the columns of a 6x6 grid, and then gives `use` each transformed row.
+template <typename Transform, typename Use>
+void transformGrid(function_ref<Scalar(int64_t, int64_t)> cell, Transform transform, Use use) {
+  auto six = [](auto get) {
+    return std::array<Scalar, points>{get(0), get(1), get(2), get(3), get(4), get(5)};
+  };
+  auto columns = llvm::map_to_vector<points>(llvm::seq(points), [&](int64_t x) {
+    return transform(six([&](int64_t y) { return cell(y, x); }));
+  });
+  for (int64_t y : llvm::seq<int64_t>(columns[0].size()))
+    use(y, transform(six([&](int64_t x) { return columns[x][y]; })));
 }
 
 /// The matrices of the first two functions, `[6, 6]` and `[4, 6]`, in row-major order.

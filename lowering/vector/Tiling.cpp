@@ -76,12 +76,17 @@ void Tiling::planOverlap(const RegisterTile &registers) {
       tile.rows = lowest;
     return;
   }
-  int64_t best = 0;
-  for (int64_t height = lowest; height <= std::min(mostSums / tile.vectors, tile.rows); height += together)
-    if (repeatsAtMost(3, height) && (!best || steps % (best / together) != 0))
-      best = !best || steps % (height / together) == 0 ? height : best;
-  if (best)
-    std::tie(tile.rows, overlappedRows) = std::pair(best, together);
+  // Parts of one length have the simplest loops.
+  SmallVector<int64_t> choices;
+  for (int64_t height = lowest; height <= std::min(mostSums / tile.vectors, tile.rows);
+       height += together)
+    if (repeatsAtMost(3, height))
+      choices.push_back(height);
+  llvm::stable_sort(choices, [&](int64_t x, int64_t y) {
+    return steps % (x / together) == 0 && steps % (y / together) != 0;
+  });
+  if (!choices.empty())
+    std::tie(tile.rows, overlappedRows) = std::pair(choices.front(), together);
 }
 
 /// After a short sum, the trip through the stack shows. If one height of tile will do and there are
@@ -131,8 +136,8 @@ void Tiling::planStrips(const RegisterTile &registers) {
 
 void Tiling::planHeights(const RegisterTile &registers) {
   // Each height takes time to compile.
-  hasOneHeight =
-      staysInRegisters || overlappedRows || (tile.rows % registers.rowMultiple() == 0 && repeatsAtMost(2, tile.rows));
+  hasOneHeight = staysInRegisters || overlappedRows ||
+                 (tile.rows % registers.rowMultiple() == 0 && repeatsAtMost(2, tile.rows));
   for (int64_t height = hasOneHeight ? tile.rows : 1; height <= tile.rows; ++height) {
     bool occurs = hasOneHeight || !rows.isStatic() ||
                   std::abs(height * tiles().value() - rows.value()) < tiles().value();

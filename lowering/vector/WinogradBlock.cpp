@@ -2,6 +2,7 @@
 
 #include "lowering/packing/Winograd.h"
 #include "lowering/vector/Pairs.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace qnn {
 
@@ -12,8 +13,9 @@ using winograd::taps;
 constexpr int64_t termsAtOnce = 12, rowTermBytes = (points * points + vectorLanes) * 4;
 
 WinogradBlock::WinogradBlock(Emitter &emitter, const Nest &nest, Tile tile, int64_t tiles)
-    : channels(2 * nest.sizes[winograd::pairLoop].value()), stretch(channels), e(emitter),
-      b(emitter.b), nest(nest), weights(nest.anchor->inputs[1]->access->buffer), tile(tile),
+    : e(emitter), b(emitter.b), nest(nest), scratch(e.scratch),
+      weights(nest.anchor->inputs[1]->access->buffer),
+      channels(2 * nest.sizes[winograd::pairLoop].value()), stretch(channels), tile(tile),
       tiles(tiles), lanes(e.target.lanes()), keepsTaps(nest.anchor->inputs.size() == 2),
       pairs(exec::productNote.of(nest.anchor->op).getPairs()) {
   // A row of points of so many channels' weights stays in the first-level cache.
@@ -49,18 +51,17 @@ Cursor WinogradBlock::sumsAt(Value number, Value column) {
   return scratchAt(sumsStart()).at(b.add(b.mul(number, tile.columns()), column), 4);
 }
 
-Cursor WinogradBlock::weightsOf(Value panel, Value point) {
+Cursor WinogradBlock::weightsOf(Value point) {
   if (keepsTaps)
     return scratchAt(weightsStart()).at(b.delinearize(point, {0, points})[1], weightPlane());
-  return Cursor(b, weights, startOfPanel(e, nest, e.origin(), panel))
-      .at(point, channels * tile.columns());
+  return Cursor(b, weights, panelStart).at(point, channels * tile.columns());
 }
 
 Cursor WinogradBlock::rowTermsAt(Value number, Value point) {
   return scratchAt(rowTermsStart()).at(number, rowTermBytes).at(point, 4);
 }
 
-Cursor WinogradBlock::columnTermsAt(Value panel, Value point) {
+Cursor WinogradBlock::columnTermsAt(Value point) {
   return scratchAt(columnTermsStart())
       .at(keepsTaps ? point : b.add(b.mul(panel, points * points), point), tile.columns() * 4);
 }
@@ -77,9 +78,56 @@ Value WinogradBlock::everyLane(const Cursor &word) {
   return e.splat(vector::ExtractOp::create(b, word.load(1, b.getI32Type()), 0), lanes);
 }
 
-void WinogradBlock::finishInputs(Value number) {
-  if (!pairs)
-    return;
+std::string WinogradBlock::sizesAsName() const {
+  return llvm::formatv("{0}_channels_{1}x{2}_of_{3}{4}{5}", channels, tile.rows, tile.columns(),
+                       tiles,
+                       keepsTaps ? "_taps_" + std::to_string(byteWidth(elementOf(weights))) : "",
+                       pairs ? "_paired" : "");
+}
+
+void WinogradBlock::takeInputs(Value number, Value codes, Value corner, const Dim &lineStride,
+                               const Dim &pixelStride) {
+  // Known strides save registers and additions.
+  auto named = [](const Dim &stride) {
+    return stride.isStatic() ? std::to_string(stride.value()) : "open";
+  };
+  std::string name =
+      "winograd_inputs_" + sizesAsName() + "_" + named(lineStride) + "_" + named(pixelStride);
+  e.call(name, {scratch, codes, number, corner, b.index(lineStride), b.index(pixelStride)},
+         [&](ValueRange x) {
+           WinogradBlock own = *this;
+           own.scratch = x[0];
+           own.transformInputs(x[2], {b, x[1], x[3]},
+                               lineStride.isStatic() ? b.index(lineStride) : x[4],
+                               pixelStride.isStatic() ? b.index(pixelStride) : x[5]);
+           if (pairs)
+             own.multiplyOwnInputs(x[2]);
+         });
+}
+
+void WinogradBlock::transformInputs(Value number, const Cursor &corner, Value lineStride,
+                                    Value pixelStride) {
+  auto step = static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(2 * lanes, stretch)));
+  e.loop(b.index(0), b.index(channels), step, [&](Value channel) {
+    // The last vector moves back to end with the channels.
+    if (channels % step != 0)
+      channel = b.min(channel, b.index(channels - step));
+    Cursor start = inputsAt(number, channel), first = corner + channel;
+    auto cell = [&](int64_t y, int64_t x) {
+      return first.at(lineStride, y).at(pixelStride, x).load(step).resize(16, /*isUnsigned=*/true);
+    };
+    winograd::transformGrid(
+        cell, winograd::transformInput<Scalar>, [&](int64_t y, ArrayRef<Scalar> row) {
+          for (int64_t x = 0; x < points; ++x) {
+            bool isMiddle = !keepsTaps && y * points + x == winograd::middlePoint;
+            (start + (y * points + x) * inputPlane())
+                .store(isMiddle ? row[x] - 36 * winograd::middleCode : row[x]);
+          }
+        });
+  });
+}
+
+void WinogradBlock::multiplyOwnInputs(Value number) {
   int64_t half = stretch / 2, chunk = std::gcd(half, 2 * lanes);
   e.loop(b.index(0), b.index(points * points), termsAtOnce, [&](Value firstPoint) {
     auto addStretch = [&](Value channel, ValueRange old) {
@@ -102,23 +150,51 @@ void WinogradBlock::finishInputs(Value number) {
   });
 }
 
-void WinogradBlock::prepareWeights(Value panel, Value channel, Value point, int64_t width,
-                                   Value isNew) {
-  if (keepsTaps) {
-    for (int64_t y : llvm::seq(points))
-      e.branch(Scalar(b, point) == Scalar(b, b.index(y * points)),
-               [&] { transformWeights(panel, channel, y); });
-    prefetchTaps(panel, channel, point);
-  } else if (pairs) {
-    e.branch(isNew, [&] { multiplyOwnWeights(panel, point, width); });
-  }
+void WinogradBlock::multiplyPanel(WinogradTiles &grid, Value number, Value count, int64_t width,
+                                  Value isNew) {
+  std::string name =
+      "winograd_points_" + sizesAsName() + "_" + std::to_string(width) + grid.kindAsName();
+  Value start = startOfPanel(e, nest, e.origin(), number);
+  e.call(name, {scratch, weights, number, start, count, b.select(isNew, b.index(1), b.index(0))},
+         [&](ValueRange x) {
+           WinogradBlock own = *this;
+           std::tie(own.scratch, own.weights, own.panel, own.panelStart) =
+               std::tuple(x[0], x[1], x[2], x[3]);
+           own.multiplyPoints(grid, x[4], width, b.less(b.index(0), x[5]));
+         });
+}
+
+/// A short last part multiplies what the scratch memory holds, and those results are dropped.
+void WinogradBlock::multiplyPoints(WinogradTiles &grid, Value count, int64_t width, Value isNew) {
+  e.loop(b.index(0), b.index(channels), stretch, [&](Value channel) {
+    e.loop(b.index(0), b.index(points * points), [&](Value point) {
+      if (keepsTaps) {
+        for (int64_t y : llvm::seq(points))
+          e.branch(Scalar(b, point) == Scalar(b, b.index(y * points)),
+                   [&] { transformWeights(channel, y); });
+        prefetchTaps(channel, point);
+      } else if (pairs) {
+        e.branch(isNew, [&] { multiplyOwnWeights(point, width); });
+      }
+      auto [first, end] = grid.needing(point, count);
+      Value rows = b.index(tile.rows);
+      e.loop(b.div(first, rows), b.div(b.add(end, tile.rows - 1), rows), [&](Value part) {
+        auto whole = [&] { multiply(channel, point, part, tile.rows, width); };
+        // The late layers of an open image may have so few tiles that the last part counts.
+        int64_t half = tile.rows / 2;
+        if (!keepsTaps || half == 0 || !grid.areImagesOpen())
+          return whole();
+        e.branch(b.less(b.add(b.mul(part, tile.rows), half), count), whole,
+                 [&] { multiply(channel, point, part, half, width); });
+      });
+    });
+  });
 }
 
 /// Writes one row of points, and adds to their column terms.
-void WinogradBlock::transformWeights(Value panel, Value channel, int64_t y) {
+void WinogradBlock::transformWeights(Value channel, int64_t y) {
   int64_t perTap = 2 * tile.columns();
-  Cursor first = Cursor(b, weights, startOfPanel(e, nest, e.origin(), panel))
-                     .at(channel, taps * taps * tile.columns());
+  Cursor first = Cursor(b, weights, panelStart).at(channel, taps * taps * tile.columns());
   auto transform = [&](Value pair, Value column) {
     auto ofColumn = [&](int64_t x) {
       auto tap = [&](int64_t row) {
@@ -142,9 +218,7 @@ void WinogradBlock::transformWeights(Value panel, Value channel, int64_t y) {
              [&](Value column) { transform(pair, column); });
     });
   e.loop(b.index(0), b.index(tile.columns()), lanes, [&](Value column) {
-    auto termAt = [&](int64_t x) {
-      return columnTermsAt(panel, b.index(y * points + x)).at(column, 4);
-    };
+    auto termAt = [&](int64_t x) { return columnTermsAt(b.index(y * points + x)).at(column, 4); };
     auto terms = llvm::map_to_vector(llvm::seq(points), [&](int64_t x) {
       Scalar earlier = termAt(x).load(lanes, b.getI32Type());
       return b.select(b.less(b.index(0), channel), earlier, earlier.like(0));
@@ -160,17 +234,17 @@ void WinogradBlock::transformWeights(Value panel, Value channel, int64_t y) {
 }
 
 /// Each point fetches its share of a later stretch.
-void WinogradBlock::prefetchTaps(Value panel, Value channel, Value point) {
+void WinogradBlock::prefetchTaps(Value channel, Value point) {
   int64_t perChannel = taps * taps * tile.columns(),
           share = stretch * perChannel / (points * points);
-  Value first = b.add(startOfPanel(e, nest, e.origin(), panel),
-                      b.add(b.mul(b.add(channel, 2 * stretch), perChannel), b.mul(point, share)));
+  Value first =
+      b.add(panelStart, b.add(b.mul(b.add(channel, 2 * stretch), perChannel), b.mul(point, share)));
   for (int64_t ahead = 0; ahead < share; ahead += cacheLine / byteWidth(elementOf(weights)))
     e.prefetch(weights, b.add(first, ahead));
 }
 
-void WinogradBlock::multiplyOwnWeights(Value panel, Value point, int64_t width) {
-  Cursor first = weightsOf(panel, point);
+void WinogradBlock::multiplyOwnWeights(Value point, int64_t width) {
+  Cursor first = weightsOf(point);
   auto add = [&](Value pair, ValueRange old) {
     SmallVector<Value> sums;
     for (auto [sum, one, other] : llvm::zip(old, loadWeights(first, pair, width),
@@ -181,7 +255,7 @@ void WinogradBlock::multiplyOwnWeights(Value panel, Value point, int64_t width) 
   SmallVector<Value> zeros(width / lanes, e.zeros(lanes, b.getI32Type()));
   for (auto [number, sum] :
        llvm::enumerate(e.loop(b.index(0), b.index(stretch / 4), 1, zeros, add)))
-    (columnTermsAt(panel, point) + static_cast<int64_t>(number) * lanes * 4).store(sum);
+    (columnTermsAt(point) + static_cast<int64_t>(number) * lanes * 4).store(sum);
 }
 
 /// With pairs, a step takes two pairs of channels, and a third of the rows multiply them plainly.
@@ -212,12 +286,11 @@ SmallVector<Value> WinogradBlock::addStep(const Cursor &left, const Cursor &righ
   return sums;
 }
 
-void WinogradBlock::multiply(Value panel, Value channel, Value point, Value part, int64_t height,
+void WinogradBlock::multiply(Value channel, Value point, Value part, int64_t height,
                              int64_t width) {
   int64_t perRow = width / lanes, together = pairs ? 2 : 1;
   Value firstRow = b.mul(part, tile.rows);
-  Cursor left = inputsAt(firstRow, channel).at(point, inputPlane()),
-         right = weightsOf(panel, point);
+  Cursor left = inputsAt(firstRow, channel).at(point, inputPlane()), right = weightsOf(point);
   Cursor start = sumsAt(firstRow, b.index(0)).at(point, sumPlane());
   auto placeOf = [&](int64_t i) {
     return start + (i / perRow * tile.columns() + i % perRow * lanes) * 4;
@@ -236,8 +309,7 @@ void WinogradBlock::multiply(Value panel, Value channel, Value point, Value part
   // The parts of a block share the fetching of the next point's weights.
   int64_t share =
       std::min<int64_t>(llvm::divideCeilSigned(2 * tile.columns() * tile.rows, tiles), 32);
-  Value ahead = b.add(b.add(startOfPanel(e, nest, e.origin(), panel),
-                            b.mul(b.add(point, 1), channels * tile.columns())),
+  Value ahead = b.add(b.add(panelStart, b.mul(b.add(point, 1), channels * tile.columns())),
                       b.mul(part, channels / 2 * share));
   sums =
       e.loop(b.index(0), b.index(stretch / 2 / together), 1, sums, [&](Value pair, ValueRange old) {
@@ -253,7 +325,7 @@ void WinogradBlock::multiply(Value panel, Value channel, Value point, Value part
         return sums[i];
       Scalar rowTerm(b, everyLane(rowTermsAt(firstRow, point) + i / perRow * rowTermBytes));
       return Scalar(b, sums[i]) - rowTerm -
-             (columnTermsAt(panel, point) + i % perRow * lanes * 4).load(lanes, b.getI32Type());
+             (columnTermsAt(point) + i % perRow * lanes * 4).load(lanes, b.getI32Type());
     });
   };
   if (pairs)

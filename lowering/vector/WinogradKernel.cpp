@@ -3,7 +3,6 @@
 
 #include "lowering/packing/Winograd.h"
 #include "lowering/vector/WinogradBlock.h"
-#include "lowering/vector/WinogradTiles.h"
 
 namespace qnn {
 namespace {
@@ -11,19 +10,6 @@ namespace {
 using winograd::pairLoop;
 using winograd::points;
 using winograd::results;
-
-/// Applies a transform to the columns of a 6x6 grid, and then gives `use` each transformed row.
-template <typename Transform, typename Use>
-void transformGrid(function_ref<Scalar(int64_t, int64_t)> cell, Transform transform, Use use) {
-  auto six = [](auto get) {
-    return std::array<Scalar, points>{get(0), get(1), get(2), get(3), get(4), get(5)};
-  };
-  auto columns = llvm::map_to_vector<points>(llvm::seq(points), [&](int64_t x) {
-    return transform(six([&](int64_t y) { return cell(y, x); }));
-  });
-  for (int64_t y : llvm::seq<int64_t>(columns[0].size()))
-    use(y, transform(six([&](int64_t x) { return columns[x][y]; })));
-}
 
 class WinogradKernel {
 public:
@@ -58,19 +44,21 @@ public:
         e.loop(b.index(0), count,
                [&](Value number) { body(grid.cornerOf(b.add(first, number)), number); });
       };
+      // The inputs are still there if this thread has had the share before.
       e.branch(b.less(b.min(share, b.sub(task, e.firstTask)), b.index(1)), [&] {
         forTiles([&](const Point &corner, Value number) {
           transformInputs(block, corner, number, group);
-          block.finishInputs(number);
         });
       });
+      // Stored weights have one share, so a thread's first tasks meet each group once.
       Value isNew = b.less(b.sub(task, e.firstTask), b.index(groups));
       auto firstPanelOf = [&](Value number) {
         return b.add(b.mul(group, panels), b.div(b.mul(number, panels), b.index(shares)));
       };
       e.loop(firstPanelOf(share), firstPanelOf(b.add(share, 1)), [&](Value panel) {
-        withUsedWidth(e, outputs, tile.columns(), panel,
-                      [&](int64_t width) { multiplyPanel(block, panel, count, width, isNew); });
+        withUsedWidth(e, outputs, tile.columns(), panel, [&](int64_t width) {
+          block.multiplyPanel(grid, panel, count, width, isNew);
+        });
         forTiles([&](const Point &corner, Value number) {
           transformResults(block, corner, number, panel);
         });
@@ -103,45 +91,8 @@ private:
     Point first =
         keepsTaps ? corner
                   : corner.with(rowLoop, corner.at[1].base).with(rowLoop + 1, corner.at[2].base);
-    auto step = static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(2 * lanes, block.stretch)));
-    e.loop(b.index(0), b.index(channels), step, [&](Value channel) {
-      // The last vector moves back to end with the channels.
-      if (channels % step != 0)
-        channel = b.min(channel, b.index(channels - step));
-      Cursor start = block.inputsAt(number, channel);
-      Value inPixel = b.add(b.mul(group, channels), channel);
-      auto cell = [&](int64_t y, int64_t x) {
-        Value pixel = e.address(input, first.moved(rowLoop, y).moved(rowLoop + 1, x));
-        return Scalar(b, e.load(input.buffer, b.add(pixel, inPixel), step)).resize(16, true);
-      };
-      transformGrid(cell, winograd::transformInput<Scalar>, [&](int64_t y, ArrayRef<Scalar> row) {
-        for (int64_t x = 0; x < points; ++x) {
-          bool isMiddle = !keepsTaps && y * points + x == winograd::middlePoint;
-          (start + (y * points + x) * block.inputPlane())
-              .store(isMiddle ? row[x] - 36 * winograd::middleCode : row[x]);
-        }
-      });
-    });
-  }
-
-  /// A short last part multiplies what the scratch memory holds, and those results are dropped.
-  void multiplyPanel(WinogradBlock &block, Value panel, Value tiles, int64_t width, Value isNew) {
-    e.loop(b.index(0), b.index(channels), block.stretch, [&](Value channel) {
-      e.loop(b.index(0), b.index(points * points), [&](Value point) {
-        block.prepareWeights(panel, channel, point, width, isNew);
-        auto [first, end] = grid.needing(point, tiles);
-        Value rows = b.index(tile.rows);
-        e.loop(b.div(first, rows), b.div(b.add(end, tile.rows - 1), rows), [&](Value part) {
-          auto whole = [&] { block.multiply(panel, channel, point, part, tile.rows, width); };
-          // The late layers of an open image may have so few tiles that the last part counts.
-          int64_t half = tile.rows / 2;
-          if (!keepsTaps || half == 0 || !grid.areImagesOpen())
-            return whole();
-          e.branch(b.less(b.add(b.mul(part, tile.rows), half), tiles), whole,
-                   [&] { block.multiply(panel, channel, point, part, half, width); });
-        });
-      });
-    });
+    block.takeInputs(number, input.buffer, b.add(e.address(input, first), b.mul(group, channels)),
+                     input.strides[rowLoop], input.strides[rowLoop + 1]);
   }
 
   void transformResults(WinogradBlock &block, const Point &corner, Value number, Value panel) {
@@ -157,7 +108,7 @@ private:
       auto transform = [&](const std::array<Scalar, points> &sums) {
         return winograd::transformOutput(keepsTaps ? winograd::restoreFactors(sums) : sums);
       };
-      transformGrid(cell, transform, [&](int64_t y, ArrayRef<Scalar> row) {
+      winograd::transformGrid(cell, transform, [&](int64_t y, ArrayRef<Scalar> row) {
         SmallVector<Point, results> pixels;
         Value left;
         for (int64_t x = 0; x < results; ++x) {

@@ -42,6 +42,13 @@ std::pair<Value, Value> WinogradTiles::needing(Value point, Value tiles) {
   return {ifLast(2, tallNarrow, b.index(0)), ifLast(1, tall, ifLast(2, tall + lowWide, tiles))};
 }
 
+std::string WinogradTiles::kindAsName() const {
+  std::string name = areImagesOpen() ? "_open" : "";
+  for (int axis = 0; axis < 3 && !order.empty(); ++axis)
+    name += "_" + std::to_string(nest.sizes[axis].value());
+  return name;
+}
+
 /// The last tile along an axis moves back to end with it, and may repeat a few results.
 Point WinogradTiles::cornerOf(Value number) {
   if (!order.empty()) {

@@ -21,6 +21,9 @@ public:
   /// The first and the end of those that need `point`, among the `tiles` of a block.
   std::pair<Value, Value> needing(Value point, Value tiles);
 
+  /// Tells apart all grids for which `areImagesOpen` or `needing` differ.
+  std::string kindAsName() const;
+
   Point cornerOf(Value number);
   /// Moves `pixel` from a corner along `axis`, and returns its sum. A pixel beyond a short tile, or
   /// beyond an image of open size, repeats the one before.

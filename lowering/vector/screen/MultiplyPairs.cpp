@@ -235,6 +235,7 @@ void startPairs(Emitter &e, const VnniBlock &block, Value weights) {
 void finishPairs(Emitter &e, const VnniBlock &block, Value weights, Value firstRow, Value height,
                  Value sums) {
   PairMultiplier multiplier(e, block, weights);
+  // A lower tile also multiplies what follows its rows, and nothing reads those sums.
   e.branch(
       Scalar(e.b, height) == pairedRows, [&] { multiplier.finishTile(firstRow, pairedRows, sums); },
       [&] { multiplier.finishTile(firstRow, pairedRows - 1, sums); });

@@ -59,6 +59,7 @@ public:
     Scalar lanes(b, e.counting(vectorLanes, b.getI32Type()));
 
     auto pairLine = [&](Value position, ValueRange carried) {
+      // Lanes beyond the third hold anything. With a first factor of 0 they add nothing.
       Scalar isInside = lanes < everyWord(e, quadOf(b.sub(paired.third, position)));
       Cursor lines = factors.at(b.mul(position, paired.rows), 3);
       SmallVector<Scalar, 2> both;
@@ -125,6 +126,7 @@ private:
   Cursor bitsOfLine(Value position) {
     return {b, paired.outlierBits, b.div(position, b.index(cacheLine))};
   }
+  /// The sample has served by now. Vectors of the first row may reach into the second.
   Cursor clampedRow() { return block.sample(b, b.index(2)); }
 
   static Scalar clamp(Scalar codes, Scalar low, Scalar span) {

@@ -9,19 +9,13 @@ constexpr int64_t quadsPerOutlier = 8;
 
 /// The bytes of each part, in the order of the members. `Size` is a Dim or a Scalar.
 template <typename Size>
-SmallVector<Size, 0> partsFor(Size rows, Size rowBytes, Size mostOutliers) {
-  // Outliers are counted after each row, and lists are written a whole vector at a time.
-  Size list = rowBytes + cacheLine;
-  return {rowBytes + cacheLine,
-          rows * rowBytes,
-          rows * 4,
-          rows * 0 + 4 * screenedStrip,
-          list,
-          (mostOutliers * 4 + rowBytes) * Outlier::Fields,
-          rows * 4,
-          list,
-          list,
-          list};
+SmallVector<Size, 0> partsFor(Size rows, Size rowBytes, Size mostOutliers, Size wordPerColumn) {
+  // Vectors are read and written whole. A word for each quad is as much as `rowBytes`.
+  Size wordPerQuad = rowBytes + cacheLine, wordPerRow = rows * 4;
+  // Outliers are counted after each row.
+  Size outliers = (mostOutliers * 4 + wordPerQuad) * Outlier::Fields;
+  return {wordPerQuad, rows * rowBytes, wordPerRow,  wordPerColumn, wordPerQuad,
+          outliers,    wordPerRow,      wordPerQuad, wordPerQuad,   wordPerQuad};
 }
 
 } // namespace
@@ -29,7 +23,8 @@ SmallVector<Size, 0> partsFor(Size rows, Size rowBytes, Size mostOutliers) {
 int64_t bytesForPairs(int64_t rows, int64_t length) {
   Dim tileRows = rows + pairedRows, rowBytes = Dim(length).roundUp(threeLines), bytes;
   for (const Dim &part :
-       partsFor(tileRows, rowBytes, (tileRows * rowBytes).floorDiv(quadDepth * quadsPerOutlier)))
+       partsFor(tileRows, rowBytes, (tileRows * rowBytes).floorDiv(quadDepth * quadsPerOutlier),
+                Dim(4 * screenedStrip)))
     bytes = bytes + part.roundUp(cacheLine);
   return bytes.value();
 }
@@ -47,7 +42,8 @@ PairedBlock::PairedBlock(Emitter &e, const VnniBlock &block) {
                    &outliers, &outlierBounds, &isPlain,  &pairedSteps, &plainSteps};
   Value start = b.index(0);
   for (auto [part, bytes] :
-       llvm::zip_equal(parts, partsFor(Scalar(b, rows), rowBytes, Scalar(b, mostOutliers)))) {
+       llvm::zip_equal(parts, partsFor(Scalar(b, rows), rowBytes, Scalar(b, mostOutliers),
+                                       rowBytes.like(4 * screenedStrip)))) {
     *part =
         e.view(block.store, start, b.getIntegerType(part == &lows || part == &factors ? 8 : 32));
     start = b.add(start, roundUp(bytes, cacheLine));
