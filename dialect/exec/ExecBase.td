@@ -88,7 +88,8 @@ def Exec_ProductForm : Exec_Enum<"ProductForm", "how a product is computed", [
   I32EnumAttrCase<"Winograd", 2, "winograd">,
   I32EnumAttrCase<"Screened", 3, "screened">,
   I32EnumAttrCase<"NarrowGroups", 4, "narrow_groups">,
-  I32EnumAttrCase<"Dots", 5, "dots">
+  I32EnumAttrCase<"Dots", 5, "dots">,
+  I32EnumAttrCase<"LoneRow", 6, "lone_row">
 ]>;
 
 def Exec_TargetAttr : Exec_Attr<"Target", "target"> {

@@ -112,7 +112,7 @@ View Placement::locateOperand(OpOperand &use, const Group &group) {
   // A small right-hand side stays cached even if its rows are far apart.
   constexpr int64_t largestUnpacked = 1 << 16;
   Shape packed = shapeOf(product.getInputs()[1]);
-  size_t axes = packed.back() == 1 ? 0 : 1;
+  size_t axes = packed.back() == 1 && !exec::hasForm(product, exec::ProductForm::LoneRow) ? 0 : 1;
   if (use.getOperandNumber() == 1 && !exec::hasForm(product, exec::ProductForm::Panels))
     axes = packed.size();
   else if (use.getOperandNumber() == 1)

@@ -21,10 +21,9 @@ bool multipliesAndAdds(linalg::GenericOp op, bool unsignedLhs) {
 }
 
 /// Rows of neighbouring elements, times `[batch..., panels, cells..., steps, width, depth]`.
-bool readsPanels(linalg::GenericOp op, const Dim &storedWidth) {
+bool readsPanels(linalg::GenericOp op, int64_t width, const Dim &storedWidth) {
   AffineMap left = op.getIndexingMapsArray()[0], right = op.getIndexingMapsArray()[1];
   unsigned column = op.getNumParallelLoops() - 1, lane = op.getNumLoops() - 1;
-  int64_t width = panelWidth(op);
   AffineExpr columns = getAffineDimExpr(column, op.getContext());
   ArrayRef<AffineExpr> packed = right.getResults();
   auto isPlain = [&](AffineExpr index) {
@@ -58,14 +57,15 @@ StringRef dotProblem(linalg::GenericOp op, const Dim &depth, const Target *targe
 }
 
 StringRef panelsProblem(linalg::GenericOp op, const Target *target) {
-  if (op.getNumDpsInputs() != 2 || !readsPanels(op, panelWidth(op)))
+  if (op.getNumDpsInputs() != 2 || !readsPanels(op, panelWidth(op), panelWidth(op)))
     return "does not read rows and packed panels as wide as its tile";
   return dotProblem(op, reductionSizes(op).back(), target);
 }
 
 StringRef dotsProblem(linalg::GenericOp op, const Target *target) {
   Dim columns = shapeOf(op.getResult(0)).back(), depth = reductionSizes(op).back();
-  if (op.getNumDpsInputs() != 2 || panelWidth(op) != vectorLanes || !readsPanels(op, columns) ||
+  if (op.getNumDpsInputs() != 2 || panelWidth(op) != vectorLanes ||
+      !readsPanels(op, vectorLanes, columns) ||
       elementOf(op.getInputs()[0]) == elementOf(op.getResult(0)))
     return "does not read rows of codes and one panel as wide as its result";
   if (target && (target->dot.rows != 1 || !depth.isMultipleOf(target->lanes()) ||
@@ -100,8 +100,18 @@ StringRef narrowGroupsProblem(linalg::GenericOp op, const Target *target) {
   return dotProblem(op, layout.depth, target);
 }
 
+/// Of the forms whose kernels look at the codes before they multiply them.
+StringRef unsignedCodesProblem(linalg::GenericOp op, bool hasInstruction) {
+  if (!elementOf(op.getInputs()[0]).isInteger(8) || !elementOf(op.getInputs()[1]).isInteger(8) ||
+      !elementOf(op.getResult(0)).isInteger(32))
+    return "has operands and sums of types that do not go together";
+  if (!multipliesAndAdds(op, /*unsignedLhs=*/true))
+    return "has another body than `sum + lhs * rhs`";
+  return hasInstruction ? "" : "needs an instruction that the target lacks";
+}
+
 StringRef screenedProblem(linalg::GenericOp op, const Target *target) {
-  if (op.getNumDpsInputs() != 2 || !readsPanels(op, panelWidth(op)))
+  if (op.getNumDpsInputs() != 2 || !readsPanels(op, panelWidth(op), panelWidth(op)))
     return "does not read rows and packed panels as wide as its tile";
   Shape summed = reductionSizes(op), packed = shapeOf(op.getInputs()[1]);
   int64_t length = product(summed).valueOr(0);
@@ -114,12 +124,27 @@ StringRef screenedProblem(linalg::GenericOp op, const Target *target) {
   if (summed.back() != quadDepth || panelWidth(op) != screenedStrip || length == 0 ||
       length > longestScreenedSum || !llvm::all_of(llvm::seq<size_t>(1, summed.size()), isInOrder))
     return "does not have the sum of a screened product";
-  if (!elementOf(op.getInputs()[0]).isInteger(8) || !elementOf(op.getInputs()[1]).isInteger(8) ||
-      !elementOf(op.getResult(0)).isInteger(32))
-    return "has operands and sums of types that do not go together";
-  if (!multipliesAndAdds(op, /*unsignedLhs=*/true))
-    return "has another body than `sum + lhs * rhs`";
-  return target && !target->saturatingDot ? "needs an instruction that the target lacks" : "";
+  return unsignedCodesProblem(op, !target || target->saturatingDot);
+}
+
+StringRef loneRowProblem(linalg::GenericOp op, const Target *target) {
+  Shape packed = op.getNumDpsInputs() == 2 ? shapeOf(op.getInputs()[1]) : Shape();
+  int64_t width = packed.size() < 4 ? 0 : packed.end()[-2].valueOr(0);
+  if (width == 0 || width % cacheLine != 0 || width > widestPanel || !readsPanels(op, width, width))
+    return "does not read rows and packed panels that are whole cache lines wide";
+  Shape summed = reductionSizes(op), result = shapeOf(op.getResult(0));
+  unsigned step = op.getNumLoops() - 2;
+  int64_t length = summed.end()[-2].valueOr(0);
+  AffineMap left = op.getIndexingMapsArray()[0], right = op.getIndexingMapsArray()[1];
+  if (length == 0 || length > longestScreenedSum || product(summed) != length ||
+      product(ArrayRef(result).drop_back()) != 1 || !result.back().isStatic() ||
+      product(ArrayRef(packed).drop_front()) != length * width ||
+      right.getResults().end()[-3] != getAffineDimExpr(step, op.getContext()) ||
+      right.getResult(0).getKind() != AffineExprKind::FloorDiv ||
+      coefficientOf(left.getResults().back(), step) != 1 ||
+      left.dropResult(left.getNumResults() - 1).isFunctionOfDim(step))
+    return "does not have the sum of a matmul with one row";
+  return unsignedCodesProblem(op, !target || target->hasAvx2());
 }
 
 StringRef keptTapsProblem(linalg::GenericOp op) {
@@ -341,6 +366,8 @@ StringRef productProblem(linalg::GenericOp op, const Target *target) {
     return narrowGroupsProblem(op, target);
   case exec::ProductForm::Dots:
     return dotsProblem(op, target);
+  case exec::ProductForm::LoneRow:
+    return loneRowProblem(op, target);
   case exec::ProductForm::Winograd:
     return winogradProblem(op, target);
   }

@@ -235,6 +235,25 @@ ListCycles listCycles(const Target &target) {
   return target.vectorBits > 256 ? ListCycles{50, 17, 24, 6} : ListCycles{200, 18, 24, 6};
 }
 
+bool loneRowPays(const ProductFacts &facts, const Target &target) {
+  // Fewer stay in the second-level cache, which delivers them as fast as they can be interleaved.
+  constexpr int64_t fewestWeights = 1 << 18;
+  const auto &[batches, rows, columnCount, sumLength] = facts.sizes;
+  int64_t length = sumLength.valueOr(0), columns = columnCount.valueOr(0);
+  return target.hasAvx2() && facts.isRectified && facts.followsProduct && rows == 1 &&
+         batches == 1 && !facts.isBatched && (facts.channels == 0 || facts.channels == length) &&
+         columns >= cacheLine * 3 / 2 && length > 1 && length <= longestScreenedSum &&
+         length * columns >= fewestWeights;
+}
+
+int64_t widthForLoneRow(const Plan &plan) {
+  // The CPU fetches the neighbours of a line unasked, so only a long run of them is worth skipping.
+  constexpr int64_t narrowest = 256, enoughTasks = 4;
+  int64_t columns = plan.sizes.columns.value();
+  int64_t widest = std::clamp(llvm::divideCeilSigned(columns, enoughTasks), narrowest, widestPanel);
+  return Dim(columns).ceilDiv(llvm::divideCeilSigned(columns, widest)).roundUp(cacheLine).value();
+}
+
 SparseCycles sparseCycles(const Target &target) {
   // Measured on Zen 3. Those of wider registers are counted from their instructions.
   bool isWide = target.vectorBits > 256;

@@ -57,6 +57,10 @@ struct PairCycles {
 };
 constexpr PairCycles pairCycles{465, 300, 800, 2200, 250, 4000};
 
+/// Whether a single row meets so many weights that it had better read only those of
+/// its codes that are not zero.
+bool loneRowPays(const ProductFacts &facts, const Target &target);
+int64_t widthForLoneRow(const Plan &plan);
 /// What a kernel weighs when it decides whether to skip the zeros of a block.
 struct SparseCycles {
   /// How many products the dense path does in a cycle, and how many codes are listed in one.

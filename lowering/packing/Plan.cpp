@@ -52,6 +52,8 @@ Tile tileFor(const ProductFacts &facts, const Plan &plan, const Target &target,
   // Its kernel fits the tiles to the lines of the image.
   if (plan.form == ProductForm::NarrowGroups)
     return {1, 1, 1};
+  if (plan.form == ProductForm::LoneRow)
+    return {cacheLine / vectorLanes, 1, 1};
   Tile tile = cost::bestTile(plan, target);
   if (record.size() == 3) {
     tile.vectors = std::clamp<int64_t>(record[0], 1, cost::mostVectors(plan, target));
@@ -97,6 +99,8 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
                           facts.sumBytes, target.dot.depth});
   if (Plan dots = dotsPlan(facts, target); readsWeights && cost::dotsPay(facts, dots, target))
     candidates.push_back(dots);
+  if (readsWeights && cost::loneRowPays(facts, target))
+    candidates.push_back({ProductForm::LoneRow, facts.sizes, /*operandBytes=*/1, facts.sumBytes});
   Plan panels = directPlan(facts, target, ProductForm::Panels);
   bool skipsZeros = readsWeights && cost::skippingPays(facts, target);
   if (readsWeights && target.saturatingDot && !facts.isBatched) {
@@ -126,6 +130,8 @@ SmallVector<Plan, 3> planProduct(const ProductFacts &facts, const Target &target
     }
     plan.tile = tileFor(facts, plan, target,
                         record && !declines ? record.asArrayRef() : ArrayRef<int64_t>());
+    plan.panelWidth =
+        plan.form == ProductForm::LoneRow ? cost::widthForLoneRow(plan) : plan.tile.columns();
     plan.signature = declined ? declined : signature;
     plan.isDeclined = static_cast<bool>(declined);
     plans.push_back(plan);

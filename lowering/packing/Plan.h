@@ -14,6 +14,8 @@ constexpr int64_t widestScheduledPanel = 2 * vectorLanes;
 /// A screened product takes a row through so many columns at once, and keeps a copy of it. To skip
 /// zeros, its sum must be a multiple of `listedAtOnce`.
 constexpr int64_t screenedStrip = 64, longestScreenedSum = 1 << 15, listedAtOnce = 16;
+/// The panels of a product with one row are wider than any tile.
+constexpr int64_t widestPanel = 1024;
 
 /// The tallest tile of bytes that are multiplied in pairs. It is as wide as a screened strip.
 constexpr int64_t pairedRows = 5;
@@ -47,6 +49,8 @@ struct ProductFacts {
   bool isRectified = false;
   /// Whether known weights leave room in a byte for a code, apart from a few.
   bool hasSmallWeights = false;
+  /// Whether the left's codes are another product's results, whose zeros no pool has thinned out.
+  bool followsProduct = false;
   /// Whether the right-hand side of a matmul has batch axes.
   bool isBatched = false;
   /// The input channels of each group of a convolution; 0 for a matmul.
@@ -78,6 +82,8 @@ struct Plan {
   /// How many narrow groups are treated as one, with zeros between them.
   int64_t mergedGroups = 1;
   Tile tile = {};
+  /// The tile's columns, unless the form has its own idea.
+  int64_t panelWidth = 0;
   /// The product's key in tuning records.
   StringAttr signature = nullptr;
   /// Whether that record, all zeros, ruled out a plan that would have come first.

@@ -20,7 +20,7 @@ ProductBuilder::ProductBuilder(GraphBuilder &graph, const Target &target, const 
     : graph(graph), plan(plan), op(op), lhs(left), rhs(right), target(target) {
   if (!lhs.zeroPoint)
     return;
-  if (plan.form == exec::ProductForm::Screened) {
+  if (plan.form == exec::ProductForm::Screened || plan.form == exec::ProductForm::LoneRow) {
     lhs = lhs.withSign(graph, true);
     rhs = rhs.withSign(graph, false);
   } else if (plan.form == exec::ProductForm::Scheduled ||
@@ -52,6 +52,20 @@ static bool isRectified(const Operand &operand) {
   return Constant(operand.zeroPoint).splat() == lowest;
 }
 
+static bool followsProduct(Value codes) {
+  constexpr int farthest = 16;
+  Operation *op = codes.getDefiningOp();
+  for (int step = 0; op && step < farthest; ++step, op = op->getOperand(0).getDefiningOp()) {
+    if (exec::productNote.of(op))
+      return true;
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    if (!isElementwise(op) && !isa<ReshapeOp, TransposeOp, DynamicQuantizeOp>(op) &&
+        !(generic && generic.getNumReductionLoops() == 0))
+      return false;
+  }
+  return false;
+}
+
 /// As signed bytes.
 static SmallVector<int64_t> sampleOf(Value weights) {
   constexpr int64_t sampled = 8192;
@@ -71,6 +85,7 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   facts.isRectified = facts.isQuantized && isRectified(lhs);
   facts.hasSmallWeights =
       facts.isQuantized && facts.hasKnownWeights && cost::areSmall(sampleOf(rhs.values));
+  facts.followsProduct = followsProduct(lhs.values);
   for (const Plan &plan : planProduct(facts, target, tuningRecords(op))) {
     ProductBuilder product(graph, target, plan, op, lhs, rhs);
     if (Value result = build(product))
@@ -162,13 +177,13 @@ Value ProductBuilder::multiply(ArrayRef<Dim> shape, Value left, LhsIndices leftI
   SmallVector<AffineExpr> indices = generic.broadcasting(batch, batchEnd);
   // Dot products have one panel, no wider than they are.
   bool isDots = plan.form == exec::ProductForm::Dots;
-  int64_t width = isDots ? plan.sizes.columns.value() : plan.tile.columns();
+  int64_t width = isDots ? plan.sizes.columns.value() : plan.panelWidth;
   auto rank = static_cast<int64_t>(shape.size());
   AffineExpr column = generic.loop(rank - 1), lane = generic.loop(rank + cells + 1);
-  indices.push_back(column.floorDiv(plan.tile.columns()));
+  indices.push_back(column.floorDiv(plan.panelWidth));
   for (int64_t loop : llvm::seq(rank, rank + cells + 1))
     indices.push_back(generic.loop(loop));
-  indices.append({column % plan.tile.columns(), lane});
+  indices.append({column % plan.panelWidth, lane});
   SmallVector<AffineExpr> fromLeft =
       leftIndices(generic, rank, generic.loop(rank + cells) * plan.depth + lane);
   Value packed = packPanels(graph, right, cells, columnsFirst, width, plan.depth);

@@ -104,6 +104,8 @@ public:
   /// Takes `grain` lanes from `x` and from `y` in turn: from the lower half of each 128 bits, and
   /// from the upper. Each result is one instruction.
   SmallVector<Value> zip(Value x, Value y, int64_t grain);
+  /// The same for four vectors, which gives four.
+  SmallVector<Value> zipFour(ArrayRef<Value> vectors, int64_t grain);
   /// Transposes each 16 bytes as a square of four by four.
   Value transposeQuads(Value bytes);
   /// The columns of any few rows, in one vector.
@@ -216,6 +218,7 @@ Work emitProductKernel(Emitter &emitter, Nest &nest);
 /// None unless the target has AMX, and the product fills enough of its tiles.
 std::optional<Work> emitTileKernel(Emitter &emitter, Nest &nest);
 Work emitGroupKernel(Emitter &emitter, Nest &nest);
+Work emitLoneRowKernel(Emitter &emitter, Nest &nest);
 Work emitWinogradKernel(Emitter &emitter, Nest &nest);
 Work emitBlockKernel(Emitter &emitter, Nest &nest);
 Work emitAttentionKernel(Emitter &emitter, exec::AttendOp op);

@@ -98,6 +98,14 @@ SmallVector<Value> Emitter::zip(Value x, Value y, int64_t grain) {
   return transposeSpans(*this, {x, y}, 128 / Scalar(b, x).bits(), grain);
 }
 
+SmallVector<Value> Emitter::zipFour(ArrayRef<Value> vectors, int64_t grain) {
+  SmallVector<Value> result;
+  for (auto [x, y] :
+       llvm::zip(zip(vectors[0], vectors[1], grain), zip(vectors[2], vectors[3], grain)))
+    result.append(zip(pin(x), pin(y), 2 * grain));
+  return result;
+}
+
 Value Emitter::transposeQuads(Value bytes) {
   return shuffle(bytes, bytes, lengthOf(bytes),
                  [](int64_t i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; });

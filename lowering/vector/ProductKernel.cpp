@@ -13,8 +13,8 @@ namespace {
 class ProductKernel : Tiling {
 public:
   ProductKernel(Emitter &emitter, Nest &nest, RegisterTile &registers)
-      : Tiling(nest, registers, emitter.target), e(emitter), b(emitter.b), nest(nest), registers(registers),
-        rowTiles(emitter, *this), column(nest.rank - 1),
+      : Tiling(nest, registers, emitter.target), e(emitter), b(emitter.b), nest(nest),
+        registers(registers), rowTiles(emitter, *this), column(nest.rank - 1),
         tilesPerBlock(llvm::divideCeilSigned(tile.blockRows, tile.rows)) {}
 
   Work emit() {
@@ -226,14 +226,16 @@ private:
             e.branch(b.less(block.firstTile, number), [&] { finishPart(last, part); });
           });
       for (auto [index, sum] : llvm::enumerate(tileSums))
-        vector::StoreOp::create(b, sum, sums, b.index(static_cast<int64_t>(index) * registers.lanes()));
+        vector::StoreOp::create(b, sum, sums,
+                                b.index(static_cast<int64_t>(index) * registers.lanes()));
     });
     PlacedTile last = rowTiles.place(block, b.add(block.endTile, -1));
     e.loop(b.index(0), b.index(parts), [&](Value part) { finishPart(last, part); });
   }
 
   /// Applies the ops that follow to one panel of the rows. `sumsOf` counts vectors row by row.
-  void finishUnrolled(ArrayRef<Point> starts, Value firstColumn, function_ref<Value(int64_t)> sumsOf) {
+  void finishUnrolled(ArrayRef<Point> starts, Value firstColumn,
+                      function_ref<Value(int64_t)> sumsOf) {
     size_t sideBySide = registers.lanes() / 2;
     SmallVector<Point, 8> points;
     int64_t width = std::min(panelWidth, columns.valueOr(INT64_MAX));
@@ -241,7 +243,8 @@ private:
       for (int64_t first = 0; first < width; first += vectorLanes) {
         points.push_back(row.with(column, firstColumn, first));
         points.back().count = width - first < vectorLanes ? width - first : 0;
-        e.supply(total.node, points.back(), sumsOf(static_cast<int64_t>(number) * tile.vectors + first / vectorLanes));
+        e.supply(total.node, points.back(),
+                 sumsOf(static_cast<int64_t>(number) * tile.vectors + first / vectorLanes));
       }
       if (points.size() >= sideBySide || number + 1 == starts.size())
         e.emitResults(std::exchange(points, {}));
@@ -306,6 +309,8 @@ Work emitProductKernel(Emitter &emitter, Nest &nest) {
     return emitWinogradKernel(emitter, nest);
   if (exec::hasForm(nest.anchor->op, exec::ProductForm::NarrowGroups))
     return emitGroupKernel(emitter, nest);
+  if (exec::hasForm(nest.anchor->op, exec::ProductForm::LoneRow))
+    return emitLoneRowKernel(emitter, nest);
   if (std::optional<Work> work = emitTileKernel(emitter, nest))
     return *work;
   if (product(nest.sizes) == 0)

@@ -94,18 +94,10 @@ private:
           Cursor quads = Cursor(b, strip.weights, panelStarts[panel]).at(position, strip.width);
           return e.pin(e.transposeQuads((quads + column * quadDepth).load(quadDepth * lanes)));
         });
-        for (auto [depth, line] : llvm::enumerate(interleave(parts, quadDepth)))
+        for (auto [depth, line] : llvm::enumerate(e.zipFour(parts, quadDepth)))
           (lines + (static_cast<int64_t>(depth) * screenedStrip + group)).store(line);
       }
     });
-  }
-
-  /// Takes `grain` bytes from each of four registers in turn, within each 16 bytes.
-  SmallVector<Value> interleave(ArrayRef<Value> four, int64_t grain) {
-    SmallVector<Value> result;
-    for (auto [x, y] : llvm::zip(e.zip(four[0], four[1], grain), e.zip(four[2], four[3], grain)))
-      result.append(e.zip(e.pin(x), e.pin(y), 2 * grain));
-    return result;
   }
 
   void addList(const Lists &lists, Value row, Value hasSums) {
@@ -143,7 +135,7 @@ private:
       auto lines = llvm::map_to_vector(starts, [&](Value start) {
         return e.pin(e.load(block.store, b.add(start, group), quadDepth * lanes));
       });
-      for (auto [sum, weights] : llvm::zip(sums.drop_front(group / lanes), interleave(lines, 1)))
+      for (auto [sum, weights] : llvm::zip(sums.drop_front(group / lanes), e.zipFour(lines, 1)))
         sum = e.applyDot(e.target.dot, sum, codes, weights);
     }
   }

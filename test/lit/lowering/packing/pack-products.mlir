@@ -79,6 +79,7 @@ func.func @sum_too_large_for_winograd(%x: tensor<1x24x24x256xui8>, %xz: tensor<u
 }
 
 // In an image of open size, the rows and the rest of each quad's place have a table each.
+// CHECK-LABEL: func.func @open_image(
 //  AVX2-LABEL: func.func @open_image(
 //        AVX2:   form = scheduled
 // AVX2-COUNT-2:   tensor.extract {{.*}} : tensor<{{[0-9]+}}xi32>

@@ -89,3 +89,22 @@ func.func @dots(%x: tensor<36x96xui8>) -> tensor<36x2xi32> {
   %y = qnn.matmul %x, %w zero_points(%xz, %wz) : (tensor<36x96xui8>, tensor<96x2xi8>, tensor<ui8>, tensor<i8>) -> tensor<36x2xi32>
   return %y : tensor<36x2xi32>
 }
+
+// -----
+
+// A lone row behind a ReLU reads the lines of eight listed codes at a time, and fetches eight more.
+//   CHECK-LABEL: qnn_exec.routine @kernel_1
+//         CHECK:   math.cttz
+// CHECK-COUNT-8:   memref.prefetch
+//         CHECK:   x86.avx2.pmadd.ub.sw
+//         CHECK: qnn_exec.program @lone_row
+func.func @lone_row(%x: tensor<1x16xui8>) -> tensor<1x512xi32> {
+  %zero = qnn.constant dense<0> : tensor<ui8>
+  %wz = qnn.constant dense<0> : tensor<i8>
+  %first = qnn.constant dense<1> : tensor<16x512xi8>
+  %sums = qnn.matmul %x, %first zero_points(%zero, %wz) : (tensor<1x16xui8>, tensor<16x512xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x512xi32>
+  %codes = qnn.cast %sums : (tensor<1x512xi32>) -> tensor<1x512xui8>
+  %second = qnn.constant dense<2> : tensor<512x512xi8>
+  %y = qnn.matmul %codes, %second zero_points(%zero, %wz) : (tensor<1x512xui8>, tensor<512x512xi8>, tensor<ui8>, tensor<i8>) -> tensor<1x512xi32>
+  return %y : tensor<1x512xi32>
+}

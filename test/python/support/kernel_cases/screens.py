@@ -3,7 +3,7 @@
 import numpy as np
 
 from support.kernel_cases import data
-from support.kernel_cases.data import I32, PAIRINGS, U8
+from support.kernel_cases.data import F32, I8, I32, PAIRINGS, U8
 from support.kernel_cases.products import after_product
 
 
@@ -94,6 +94,27 @@ def listed(case):
     window = {"strides": [2, 2], "dilations": [1, 1], "pads": [pad] * 4}
     sums = case.op("conv", [x, weights, *zeros], shape, I32, **window)
     return case.output(after_product(case, sums))
+
+
+def lone_row(case):
+    """The second layer of a perceptron, whose codes are mostly zero, mostly large or all zero."""
+    hidden = case.pick(case.between(300, 1500), 1024)
+    columns = case.pick(900, 1024, case.between(2000, 4500))
+    ones = [1] * case.in_turn([1, 2, 3])
+    zeros = [case.constant(np.uint8(0)), case.constant(np.int8(0))]
+    first = case.operand([16, hidden], I8, data.whole_range, constant=True)
+    x = case.input([*ones, 16], U8, data.whole_range)
+    sums = case.op("matmul", [x, first, *zeros], [*ones, hidden], I32)
+    x_type, w_type = case.in_turn(PAIRINGS)
+    lowest = case.constant(x_type.type(np.iinfo(x_type).min))
+    scale = case.constant(np.float32(case.pick(2.0**8, 2.0**8, 1, 2.0**24)))
+    real = case.op(
+        "dequantize", [sums, case.constant(np.float32(1)), case.constant(np.int32(0))], dtype=F32
+    )
+    codes = case.op("quantize", [real, scale, lowest], dtype=x_type)
+    weights = case.operand([hidden, columns], w_type, data.extreme, constant=True)
+    operands = [codes, weights, lowest, case.operand([], w_type, data.zero_points, True)]
+    case.output(after_product(case, case.op("matmul", operands, [*ones, columns], I32)))
 
 
 def vocabulary(case):
