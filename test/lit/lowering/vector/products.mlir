@@ -60,9 +60,11 @@ func.func @screened(%x: tensor<6x64xui8>, %other: tensor<9x96xui8>) -> (tensor<6
 
 // A tile's 36 cells are widened and transformed in 16 bits, multiplied point by point, and
 // transformed back into 16 pixels, times the inverse of 9.
-//    CHECK-LABEL: qnn_exec.routine
+//    CHECK-LABEL: qnn_exec.subroutine @winograd_inputs
 // CHECK-COUNT-36:   arith.extui {{.*}} vector<16xi8> to vector<16xi16>
+//          CHECK: qnn_exec.subroutine @winograd_points
 //          CHECK:   "llvm.x86.avx2.pmadd.wd"
+//          CHECK: qnn_exec.routine
 // CHECK-COUNT-16:   arith.muli {{.*}} vector<8xi32>
 //          CHECK: qnn_exec.program @winograd
 func.func @winograd(%x: tensor<1x18x18x32xui8>) -> tensor<1x16x16x32xi32> {
