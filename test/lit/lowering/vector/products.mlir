@@ -64,7 +64,7 @@ func.func @screened(%x: tensor<6x64xui8>, %other: tensor<9x96xui8>) -> (tensor<6
 // CHECK-COUNT-36:   arith.extui {{.*}} vector<16xi8> to vector<16xi16>
 //          CHECK: qnn_exec.subroutine @winograd_points
 //          CHECK:   "llvm.x86.avx2.pmadd.wd"
-//          CHECK: qnn_exec.routine
+//    CHECK-LABEL: qnn_exec.routine
 // CHECK-COUNT-16:   arith.muli {{.*}} vector<8xi32>
 //          CHECK: qnn_exec.program @winograd
 func.func @winograd(%x: tensor<1x18x18x32xui8>) -> tensor<1x16x16x32xi32> {
