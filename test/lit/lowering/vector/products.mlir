@@ -95,7 +95,7 @@ func.func @dots(%x: tensor<36x96xui8>) -> tensor<36x2xi32> {
 // -----
 
 // A lone row behind a ReLU reads the lines of eight listed codes at a time, and fetches eight more.
-//   CHECK-LABEL: qnn_exec.routine @kernel_1
+//         CHECK: qnn_exec.routine @kernel_1
 //         CHECK:   math.cttz
 // CHECK-COUNT-8:   memref.prefetch
 //         CHECK:   x86.avx2.pmadd.ub.sw
