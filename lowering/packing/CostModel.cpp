@@ -188,13 +188,11 @@ bool skippingPays(const ProductFacts &facts, const Target &target) {
   constexpr int64_t vocabulary = 8192;
   int64_t length = facts.sizes.length.valueOr(0), columns = facts.sizes.columns.valueOr(0);
   bool hasVnni = target.hasVnni();
+  int64_t fewestStrips = !hasVnni ? 2 : target.hasSpareAdders ? 4 : 8;
   return target.hasAvx2() && !target.hasTiles && facts.sizes.batches == 1 && !facts.isBatched &&
          facts.sizes.rows.valueOr(INT64_MAX) >= fewestRows &&
          (facts.isRectified || (!hasVnni && columns >= vocabulary)) &&
-         columns >= (!hasVnni                ? 2
-                     : target.hasSpareAdders ? 4
-                                             : 8) *
-                        screenedStrip &&
+         columns >= fewestStrips * screenedStrip &&
          length * columns >= (hasVnni ? 4 : 1) * fewestWeights && length <= longestScreenedSum &&
          facts.channels % quadDepth == 0 && length % listedAtOnce == 0;
 }

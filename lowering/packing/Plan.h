@@ -47,7 +47,8 @@ struct ProductFacts {
   bool hasKnownWeights = false;
   /// Whether the left's zero point is known to be its lowest code, as after a ReLU.
   bool isRectified = false;
-  /// Whether known weights leave room in a byte for a code, apart from a few.
+  /// Whether known weights leave room in a byte for a code, apart from a few. Only targets that
+  /// pair ask.
   bool hasSmallWeights = false;
   /// Whether the left's codes are another product's results, whose zeros no pool has thinned out.
   bool followsProduct = false;

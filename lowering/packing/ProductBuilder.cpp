@@ -83,8 +83,8 @@ Value buildProduct(GraphBuilder &graph, const Target &target, Operation *op, Pro
   facts.isQuantized = static_cast<bool>(lhs.zeroPoint);
   facts.hasKnownWeights = Constant(rhs.values) && Constant(rhs.zeroPoint) && !Constant(lhs.values);
   facts.isRectified = facts.isQuantized && isRectified(lhs);
-  facts.hasSmallWeights =
-      facts.isQuantized && facts.hasKnownWeights && cost::areSmall(sampleOf(rhs.values));
+  facts.hasSmallWeights = target.hasSpareAdders && facts.isQuantized && facts.hasKnownWeights &&
+                          cost::areSmall(sampleOf(rhs.values));
   facts.followsProduct = followsProduct(lhs.values);
   for (const Plan &plan : planProduct(facts, target, tuningRecords(op))) {
     ProductBuilder product(graph, target, plan, op, lhs, rhs);

@@ -137,8 +137,7 @@ SmallVector<Value> BlockArithmetic::addRun(ArrayRef<Cursor> rows, int64_t column
       });
       size_t next = 0;
       for (const Cursor &start : starts) {
-        Value word = vector::ExtractOp::create(b, (start + 4 * quad).load(1, b.getI32Type()), 0);
-        Value inputs = recast(e.splat(word, lanes), 8);
+        Value inputs = recast((start + 4 * quad).repeatWord(lanes), 8);
         for (Value own : registers) {
           if (quadDot) {
             sums[next] = inOrder(e.applyDot(*quadDot, sums[next], own, inputs));

@@ -114,6 +114,8 @@ public:
   Value sumEach(ArrayRef<Value> vectors);
   /// The lanes that `mask` chooses, moved to the front. The others are 0.
   Value compress(Value vector, Value mask);
+  /// An integer with a bit for each lane.
+  Scalar bitsOf(Value mask);
   /// How many lanes of `mask` are set, as an index.
   Value countSet(Value mask);
   /// Adds `dot.depth` products to each lane of one register.

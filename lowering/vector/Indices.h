@@ -23,6 +23,8 @@ public:
   /// For values that are not negative.
   Value div(Value lhs, Value rhs) { return createOrFold<arith::DivUIOp>(lhs, rhs); }
   Value roundDown(Value lhs, int64_t unit) { return mul(div(lhs, index(unit)), unit); }
+  Value ceilDiv(Value lhs, int64_t unit) { return div(add(lhs, unit - 1), index(unit)); }
+  Value roundUp(Value lhs, int64_t unit) { return mul(ceilDiv(lhs, unit), unit); }
   Value min(Value lhs, Value rhs) { return createOrFold<arith::MinSIOp>(lhs, rhs); }
   Value max(Value lhs, Value rhs) { return createOrFold<arith::MaxSIOp>(lhs, rhs); }
   Value less(Value lhs, Value rhs) {

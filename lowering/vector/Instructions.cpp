@@ -147,9 +147,12 @@ Value Emitter::compress(Value vector, Value mask) {
       .getResult(0);
 }
 
+Scalar Emitter::bitsOf(Value mask) {
+  return {b, vector::ExtractOp::create(b, Scalar(b, mask).recast(lengthOf(mask)), 0)};
+}
+
 Value Emitter::countSet(Value mask) {
-  Value bits = vector::ExtractOp::create(b, Scalar(b, mask).recast(lengthOf(mask)), 0);
-  return math::CtPopOp::create(b, arith::IndexCastUIOp::create(b, b.getIndexType(), bits));
+  return math::CtPopOp::create(b, arith::IndexCastUIOp::create(b, b.getIndexType(), bitsOf(mask)));
 }
 
 Value Emitter::applyDot(const DotInstruction &dot, Value sums, Value lhs, Value rhs) {

@@ -47,7 +47,7 @@ private:
       };
       auto listPiece = [&](Value first, int64_t size, ValueRange earlier) {
         Scalar isUsed = !(partOf((row + first).load(size)) == 0);
-        Scalar mask(b, vector::ExtractOp::create(b, isUsed.recast(size), 0));
+        Scalar mask = e.bitsOf(isUsed);
         return e.forSetBits(
             mask.resize(64, /*isUnsigned=*/true), earlier, [&](Value bit, ValueRange entry) {
               Value position = b.add(first, bit);
@@ -100,8 +100,7 @@ private:
       auto loaded = llvm::map_to_vector(places.slice(first, quadDepth), [&](const Cursor &line) {
         return Value((line + column).load(quadDepth * lanes));
       });
-      Value word = vector::ExtractOp::create(b, (factors + first).load(1, b.getI32Type()), 0);
-      Value quad = Scalar(b, e.splat(word, lanes)).recast(8);
+      Value quad = (factors + first).repeatWord(lanes).recast(8);
       for (auto [sum, weights] : llvm::zip(registers, e.zipFour(loaded, 1))) {
         if (e.target.hasVnni()) {
           sum = e.applyDot(e.target.dot, sum, quad, weights);

@@ -9,6 +9,11 @@ Scalar Cursor::load(int64_t count, Type as) const {
   return loaded.make<vector::BitCastOp>(VectorType::get(count, wanted), loaded);
 }
 
+Scalar Cursor::repeatWord(int64_t lanes) const {
+  Scalar word(*b, vector::ExtractOp::create(*b, load(1, b->getI32Type()), 0));
+  return word.make<vector::BroadcastOp>(VectorType::get(lanes, word.type()), word);
+}
+
 Scalar Cursor::loadWhere(Value mask) const {
   VectorType type = cast<VectorType>(mask.getType()).clone(elementOf(buffer));
   Value zeros = arith::ConstantOp::create(*b, b->getZeroAttr(type));

@@ -22,6 +22,8 @@ public:
   Scalar load() const { return {*b, memref::LoadOp::create(*b, buffer, position)}; }
   /// `count` numbers of the type `as`, which by default is the buffer's.
   Scalar load(int64_t count, Type as = {}) const;
+  /// The next four bytes in each of `lanes` words.
+  Scalar repeatWord(int64_t lanes) const;
   /// Those of the lanes of `mask`; the others are 0.
   Scalar loadWhere(Value mask) const;
   /// A scalar of the buffer's type, or a vector of any.

@@ -74,10 +74,6 @@ SmallVector<Value> WinogradBlock::loadWeights(const Cursor &first, Value pair, i
   });
 }
 
-Value WinogradBlock::everyLane(const Cursor &word) {
-  return e.splat(vector::ExtractOp::create(b, word.load(1, b.getI32Type()), 0), lanes);
-}
-
 std::string WinogradBlock::sizesAsName() const {
   return llvm::formatv("{0}_channels_{1}x{2}_of_{3}{4}{5}", channels, tile.rows, tile.columns(),
                        tiles,
@@ -269,7 +265,7 @@ SmallVector<Value> WinogradBlock::addStep(const Cursor &left, const Cursor &righ
   auto perRow = static_cast<int64_t>(columns[0].size());
   for (int64_t row : llvm::seq(static_cast<int64_t>(sums.size()) / perRow)) {
     auto inputsOf = [&](Value own) -> Value {
-      return Scalar(b, everyLane(left.at(own, 4) + row * stretch * 2)).recast(16);
+      return (left.at(own, 4) + row * stretch * 2).repeatWord(lanes).recast(16);
     };
     MutableArrayRef<Value> ofRow = MutableArrayRef(sums).slice(row * perRow, perRow);
     if (isPaired(row)) {
@@ -323,7 +319,7 @@ void WinogradBlock::multiply(Value channel, Value point, Value part, int64_t hei
     return eachSum([&](int64_t i) -> Value {
       if (!isPaired(i / perRow))
         return sums[i];
-      Scalar rowTerm(b, everyLane(rowTermsAt(firstRow, point) + i / perRow * rowTermBytes));
+      Scalar rowTerm = (rowTermsAt(firstRow, point) + i / perRow * rowTermBytes).repeatWord(lanes);
       return Scalar(b, sums[i]) - rowTerm -
              (columnTermsAt(point) + i % perRow * lanes * 4).load(lanes, b.getI32Type());
     });

@@ -46,7 +46,6 @@ private:
   Cursor columnTermsAt(Value point);
 
   SmallVector<Value> loadWeights(const Cursor &weights, Value pair, int64_t width);
-  Value everyLane(const Cursor &word);
   Value dot(Value sum, Value x, Value y) { return e.applyDot(e.target.wideDot, sum, x, y); }
   void transformInputs(Value number, const Cursor &corner, Value lineStride, Value pixelStride);
   void multiplyOwnInputs(Value number);

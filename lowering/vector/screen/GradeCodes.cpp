@@ -66,7 +66,7 @@ private:
   /// Writes a piece's codes, and for each length of run a mask of the quads whose run fits.
   void testRuns(Value piece, Value length, function_ref<Scalar(Value)> codesAt) {
     Value record = e.view(block.records, b.mul(piece, gradedBytes), b.getI8Type());
-    Value steps = b.div(b.add(length, gradedAtOnce - 1), b.index(gradedAtOnce));
+    Value steps = b.ceilDiv(length, gradedAtOnce);
     e.loop(b.index(0), steps, [&](Value step) {
       Value position = b.mul(step, gradedAtOnce);
       Scalar codes = codesAt(position);

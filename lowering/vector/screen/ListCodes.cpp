@@ -104,7 +104,7 @@ private:
     // An odd distance is less likely to stay on the border of an image.
     Value distance =
         arith::OrIOp::create(b, b.div(block.rows, b.index(sampledRows + 1)), b.index(1));
-    Value strips = b.div(b.add(columns, screenedStrip - 1), b.index(screenedStrip));
+    Value strips = b.ceilDiv(columns, screenedStrip);
     cost::SparseCycles cycles = cost::sparseCycles(e.target);
     Value gain = forPieces(b.index(1), distance, [&](const Piece &piece, Value earlier) {
       Value records = b.add(likelyRecords(piece, 0), likelyRecords(piece, 1));
@@ -172,7 +172,7 @@ private:
     auto keep = [&](Value position, ValueRange carried) {
       Scalar bytes = magnitudes(piece, position, sign), positions(b, carried[1]);
       Value count = carried[0];
-      Scalar masks(b, vector::ExtractOp::create(b, (!(bytes == 0)).recast(step), 0));
+      Scalar masks = e.bitsOf(!(bytes == 0));
       for (int first : {0, 8}) {
         Value mask = asIndex(masks.shiftRightUnsigned(first).resize(8));
         Value words = e.shuffle(bytes, positions, step,
@@ -218,7 +218,7 @@ private:
                               zeros, running,
                               llvm::to_vector(llvm::seq(size - distance, 2 * size - distance)));
     Scalar fits = running <= mostInLane;
-    Scalar failures(b, vector::ExtractOp::create(b, (!fits).recast(size), 0));
+    Scalar failures = e.bitsOf(!fits);
     return {fits.select(words, zeros),
             asIndex(failures.make<math::CountTrailingZerosOp>(failures))};
   }

@@ -187,10 +187,7 @@ private:
     return {b, e.applyDot(e.target.dot, sum, codes, own)};
   }
   Scalar noSums() { return {b, e.zeros(vectorLanes, b.getI32Type())}; }
-  Scalar everyQuad(const Cursor &codes) {
-    Value word = vector::ExtractOp::create(b, codes.load(1, b.getI32Type()), 0);
-    return Scalar(b, e.splat(word, vectorLanes)).recast(8);
-  }
+  static Scalar everyQuad(const Cursor &codes) { return codes.repeatWord(vectorLanes).recast(8); }
   SmallVector<Value> weightsAt(Value panel, Value position) {
     return llvm::map_to_vector(llvm::seq(perRow), [&](int64_t number) {
       return e.load(panel, b.add(b.mul(position, screenedStrip), number * cacheLine), cacheLine);

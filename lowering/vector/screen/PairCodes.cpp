@@ -15,7 +15,7 @@ public:
     constexpr int64_t narrowest = 64, widest = 192, apart = 32;
     averageSample();
     Value steps = b.div(paired.third, b.index(quadDepth));
-    Value distance = b.div(b.add(steps, sampledSteps - 1), b.index(sampledSteps));
+    Value distance = b.ceilDiv(steps, sampledSteps);
     Sample sample{{b, weights, b.index(0)},
                   b.div(steps, distance),
                   b.mul(distance, quadDepth * screenedStrip)};
@@ -23,8 +23,8 @@ public:
     auto lowestFor = [&](Value span) { return b.sub(middle, b.div(span, b.index(2))); };
 
     cost::PairCycles cycles = cost::pairCycles;
-    Value seenQuads = b.mul(b.div(b.add(pairedLength, cacheLine - 1), b.index(cacheLine)),
-                            vectorLanes * VnniBlock::sampledRows);
+    Value seenQuads =
+        b.mul(b.ceilDiv(pairedLength, cacheLine), vectorLanes * VnniBlock::sampledRows);
     auto tryWindow = [&](Value span, ValueRange best) {
       Value plain =
           b.div(b.mul(stepsOutside(sample, lowestFor(span), span), cycles.plainStep), sample.steps);

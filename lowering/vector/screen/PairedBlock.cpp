@@ -31,12 +31,9 @@ int64_t bytesForPairs(int64_t rows, int64_t length) {
 
 PairedBlock::PairedBlock(Emitter &e, const VnniBlock &block) {
   IndexBuilder &b = e.b;
-  auto roundUp = [&](Value size, int64_t unit) {
-    return Scalar(b, b.roundDown(b.add(size, unit - 1), unit));
-  };
   rows = b.add(block.rows, pairedRows);
-  Scalar rowBytes = roundUp(block.length, threeLines);
-  third = b.div(roundUp(block.length, 3 * quadDepth), b.index(3));
+  Scalar rowBytes(b, b.roundUp(block.length, threeLines));
+  third = b.div(b.roundUp(block.length, 3 * quadDepth), b.index(3));
   mostOutliers = b.div(b.mul(rows, rowBytes), b.index(quadDepth * quadsPerOutlier));
   std::array parts{&lows,     &factors,       &rowTerms, &columnTerms, &outlierBits,
                    &outliers, &outlierBounds, &isPlain,  &pairedSteps, &plainSteps};
@@ -46,7 +43,7 @@ PairedBlock::PairedBlock(Emitter &e, const VnniBlock &block) {
                                        rowBytes.like(4 * screenedStrip)))) {
     *part =
         e.view(block.store, start, b.getIntegerType(part == &lows || part == &factors ? 8 : 32));
-    start = b.add(start, roundUp(bytes, cacheLine));
+    start = b.add(start, b.roundUp(bytes, cacheLine));
   }
 }
 
@@ -63,7 +60,7 @@ Value exceed(Emitter &e, ArrayRef<Scalar> bytes, Scalar limit) {
   for (Scalar more : bytes.drop_front())
     largest = largest.make<arith::MaxUIOp>(largest, more);
   Scalar isAbove = largest.make<arith::CmpIOp>(arith::CmpIPredicate::ugt, largest, limit);
-  return !(Scalar(e.b, vector::ExtractOp::create(e.b, isAbove.recast(cacheLine), 0)) == 0);
+  return !(e.bitsOf(isAbove) == 0);
 }
 
 Scalar everyByte(Emitter &e, Value index) {

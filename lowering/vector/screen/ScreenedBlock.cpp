@@ -8,9 +8,7 @@ Value sumOf(Scalar lanes) {
       lanes.make<vector::ReductionOp>(vector::CombiningKind::ADD, lanes));
 }
 
-Value ScreenedBlock::rowLength(IndexBuilder &b) const {
-  return b.mul(b.div(b.add(length, cacheLine - 1), b.index(cacheLine)), cacheLine);
-}
+Value ScreenedBlock::rowLength(IndexBuilder &b) const { return b.roundUp(length, cacheLine); }
 
 SmallVector<Value> ScreenedBlock::forStretches(Emitter &e, ValueRange carried,
                                                StretchBody body) const {

@@ -125,9 +125,7 @@ private:
   }
 
   void addQuad(const Lists &lists, Value entry, MutableArrayRef<Value> sums) {
-    Value word =
-        vector::ExtractOp::create(b, Cursor(b, lists.codes, entry).load(1, b.getI32Type()), 0);
-    Value codes = Scalar(b, e.splat(word, lanes)).recast(8);
+    Value codes = Cursor(b, lists.codes, entry).repeatWord(lanes).recast(8);
     auto starts = llvm::map_to_vector(llvm::seq(quadDepth), [&](int64_t number) {
       return e.loadIndex(lists.lines, b.add(entry, number));
     });
@@ -168,11 +166,11 @@ void offerLists(Emitter &e, const VnniBlock &block, Value columns) {
   Value entries = e.loop(b.index(0), b.index(VnniBlock::sampledRows), 1, b.index(0), countRow)[0];
   entries = b.div(b.mul(entries, block.length), b.mul(seen, VnniBlock::sampledRows));
   cost::ListCycles cycles = cost::listCycles(e.target);
-  Value lists = b.div(b.add(block.length, sparseStretch - 1), b.index(sparseStretch));
+  Value lists = b.ceilDiv(block.length, sparseStretch);
   Value eachStrip =
       b.add(b.div(b.mul(entries, cycles.eightEntries), b.index(8)), b.mul(lists, cycles.list));
   eachStrip = b.add(eachStrip, b.div(b.mul(block.length, cycles.spreadLine), block.rows));
-  Value strips = b.div(b.add(columns, screenedStrip - 1), b.index(screenedStrip));
+  Value strips = b.ceilDiv(columns, screenedStrip);
   Value listing = b.mul(b.div(block.length, b.index(cacheLine)), cycles.listedLine);
   block.offer(e, VnniBlock::Lists, b.add(listing, b.mul(eachStrip, strips)));
 }
@@ -198,8 +196,7 @@ void listNonZeros(Emitter &e, const VnniBlock &block, Value row) {
                {e.loadIndex(lists.bounds, row), e.zeros(cacheLine, b.getI16Type())}, append)[0];
     (codes + end).store(e.zeros(entriesAtOnce, b.getI8Type()));
     (lines + end).store(e.zeros(entriesAtOnce, b.getI16Type()));
-    e.storeIndex(b.roundDown(b.add(end, entriesAtOnce - 1), entriesAtOnce), lists.bounds,
-                 b.add(row, 1));
+    e.storeIndex(b.roundUp(end, entriesAtOnce), lists.bounds, b.add(row, 1));
   });
 }
 

@@ -53,7 +53,7 @@ struct VnniBlock {
   }
   /// The first codes of a sampled row.
   Cursor sample(IndexBuilder &b, Value number) const {
-    return {b, codes, b.mul(number, b.roundDown(b.add(length, cacheLine - 1), cacheLine))};
+    return {b, codes, b.mul(number, b.roundUp(length, cacheLine))};
   }
 };
 

@@ -18,8 +18,7 @@ public:
   /// Whether it has left the block to register tiles.
   Value declines() { return takes(VnniBlock::Tiles); }
   void startStrip(Value rows, const StripOfPanels &strip);
-  /// Unless it `declines`, gives the `sums` of a tile. Those of the last tile can drain to memory
-  /// meanwhile.
+  /// Unless it `declines`, gives the `sums` of a tile.
   void finishTile(Value rows, Value weights, Value firstRow, Value height);
 
   Value sums;

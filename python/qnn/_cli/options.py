@@ -74,8 +74,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
         "--target",
         default="host",
         help="host (default), generic, x86-64, avx2, avx-vnni, avx512-bw, avx512-vnni, "
-        "avx512-zen, amx, "
-        "aarch64, neon-dot or neon-i8mm",
+        "avx512-zen, amx, aarch64, neon-dot or neon-i8mm",
     )
 
 

@@ -37,10 +37,15 @@ def check_name(name: object) -> str:
     return name
 
 
-def _suits_host(target: Target) -> bool:
+@functools.cache
+def _vendors() -> dict[str, str]:
     from qnn._ir import native
 
-    vendor = next(row["vendor"] for row in native.targets() if row["name"] == target.name)
+    return {row["name"]: row["vendor"] for row in native.targets()}
+
+
+def _suits_host(target: Target) -> bool:
+    vendor = _vendors()[target.name]
     return vendor in ("", host.identity().get("vendor_id")) and target.obstacle() is None
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from support.kernel_cases import data
 from support.kernel_cases.data import I8, I32, PAIRINGS, U8
 from support.kernel_cases.products import after_product
-from support.kernel_cases.screens import plain_product
+from support.kernel_cases.screens import plain_product, strided_conv
 
 
 def _bell(spread, outliers, middles):
@@ -37,12 +37,7 @@ def paired(case):
         return case.output(after_product(case, sums))
     size, channels = case.pick((3, 28), (3, 80), (2, 76), (1, 308))
     weights = case.operand([columns, size, size, channels], w_type, small, constant=True)
-    sides, pad = [case.size(24, 17, symbolic=0.2) for _ in range(2)], size // 2
-    x = case.input([case.size(2), *sides, channels], x_type, draw)
-    shape = [x.shape[0], *((n + 2 * pad - size) // 2 + 1 for n in sides), columns]
-    window = {"strides": [2, 2], "dilations": [1, 1], "pads": [pad] * 4}
-    sums = case.op("conv", [x, weights, *zeros], shape, I32, **window)
-    return case.output(after_product(case, sums))
+    return strided_conv(case, weights, x_type, draw, zeros, (17, 24))
 
 
 def window_edges(case):

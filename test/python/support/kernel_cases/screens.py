@@ -88,7 +88,13 @@ def listed(case):
         return case.output(after_product(case, sums))
     size, channels = case.pick((3, 144), (3, 160), (2, 292), (1, 1168))
     weights = case.operand([columns, size, size, channels], w_type, data.extreme, constant=True)
-    sides, pad = [case.size(14, 8, symbolic=0.2) for _ in range(2)], size // 2
+    return strided_conv(case, weights, x_type, draw, zeros, (8, 14))
+
+
+def strided_conv(case, weights, x_type, draw, zeros, side_range):
+    columns, size, _, channels = weights.shape
+    shortest, longest = side_range
+    sides, pad = [case.size(longest, shortest, symbolic=0.2) for _ in range(2)], size // 2
     x = case.input([case.size(2), *sides, channels], x_type, draw)
     shape = [x.shape[0], *((n + 2 * pad - size) // 2 + 1 for n in sides), columns]
     window = {"strides": [2, 2], "dilations": [1, 1], "pads": [pad] * 4}
